@@ -1,0 +1,1 @@
+"""Plots of a fitted model, and the HTML page that gathers them."""
