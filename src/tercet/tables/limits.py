@@ -1,0 +1,6 @@
+"""How large a table may be. Each limit is far above real use; past it, tercet refuses at once."""
+
+MAX_COLUMNS = 50_000
+MAX_CATEGORIES = 100_000
+MAX_ENCODED_COLUMNS = 100_000
+MAX_WORKBOOK_BYTES = 2**30  # unpacked: a small xlsx file can expand without bound

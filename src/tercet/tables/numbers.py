@@ -1,0 +1,114 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5 and (12) and $40 and 15 kg."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.tables.cells import as_text, is_gap, refuse_first
+
+_PLAIN = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[iI]nf|[iI]nfinity|INF)"
+_BY_DECIMAL_MARK = {
+    ".": r"[+-]?(?:(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
+    ",": r"[+-]?(?:(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?|,\d+)(?:[eE][+-]?\d+)?",
+}
+_SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?"
+_DIGITS = r"[+(\N{MINUS SIGN}-]?\d(?:[\d.,'\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*\d)?\)?"
+_WITH_UNIT = rf"^[(-]?([$€£¥₹])\s?{_DIGITS}$|^{_DIGITS}\s?([^\d\s.,()-]{{1,8}}[23]?)$"
+_ROWS_TO_FIND_UNIT = 200
+
+
+def read_numbers(column: pd.Series, unit: str | None = None) -> np.ndarray:
+    """A column of any type as float64, NaN for a gap. Words and infinity are refused by row.
+
+    `unit` may stand beside each number; by default it is the one that the column itself shows.
+
+    >>> read_numbers(pd.Series(["1,250.5", "(3)", "n/a"]))
+    array([1250.5,   -3. ,    nan])
+    """
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(np.float64, na_value=np.nan)
+    elif column.dtype.kind == "m":
+        values = column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+    else:
+        text = as_text(column)
+        values = parse_numbers(text, find_unit(text) if unit is None else unit)
+        if np.isnan(values).any():
+            refuse_first(
+                text,
+                np.isnan(values) & ~is_gap(text),
+                "which is not a number; correct it or leave the cell empty",
+            )
+    refuse_first(
+        column, np.isinf(values), "which is not finite; correct it or leave the cell empty"
+    )
+    return values
+
+
+def parse_numbers(text: pd.Series, unit: str = "") -> np.ndarray:
+    """The number in each cell, NaN where there is none. Refuses a 1,234 that nothing explains."""
+    try:
+        return _to_float(text.mask(text == ""))
+    except pa.ArrowInvalid:
+        tidy = _tidy(text.str.replace(unit, "", n=1, regex=False) if unit else text)
+
+    marks = find_decimal_marks(tidy)
+    if len(marks) != 1:
+        refuse_ambiguous(text, tidy, ",")
+    tidy = respell(tidy, "," if marks == {","} else ".")
+    if len(marks) == 2:  # a 12,5 typed among decimal points can mean only one thing
+        tidy = tidy.where(tidy.str.fullmatch(_PLAIN), respell(tidy, ","))
+    return _to_float(tidy.where(tidy.str.fullmatch(_PLAIN)))
+
+
+def find_unit(text: pd.Series) -> str:
+    """The currency or unit that stands beside nearly every number, or the empty text.
+
+    >>> find_unit(pd.Series(["12 kg", "7.5 kg"])), find_unit(pd.Series(["1st", "2nd"]))
+    ('kg', '')
+    """
+    sample = text[~is_gap(text)].head(_ROWS_TO_FIND_UNIT)
+    sides = sample.str.extract(_WITH_UNIT)
+    counts = sides[0].fillna(sides[1]).value_counts()
+    return str(counts.index[0]) if len(counts) and counts.iloc[0] >= 0.9 * len(sample) else ""
+
+
+def find_decimal_marks(text: pd.Series) -> set[str]:
+    """The decimal marks that some cell proves: 12,5 and 1.234.567 do, 1.234 does not."""
+    point, comma = (text.str.fullmatch(pattern) for pattern in _BY_DECIMAL_MARK.values())
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def respell(text: pd.Series, decimal_mark: str) -> pd.Series:
+    """Rewrite the numbers that use `decimal_mark` as plain ones, and leave other cells alone."""
+    if decimal_mark == "." and not text.str.contains(",", regex=False).any():
+        return text
+    grouping = "," if decimal_mark == "." else "."
+    plain = text.str.replace(grouping, "", regex=False).str.replace(",", ".", regex=False)
+    return plain.where(text.str.fullmatch(_BY_DECIMAL_MARK[decimal_mark]), text)
+
+
+def refuse_ambiguous(text: pd.Series, tidy: pd.Series, mark: str) -> None:
+    """Refuse cells such as 1,234, where `mark` may separate either decimals or thousands."""
+    refuse_first(
+        text,
+        tidy.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}").to_numpy(),
+        f"where {mark!r} may mark decimals or thousands; save the table as xlsx, or as "
+        "comma-separated text with decimal points and no thousands marks",
+    )
+
+
+def _tidy(text: pd.Series) -> pd.Series:
+    """Undo typography: wide digits, other minus signs, and spaces between thousands."""
+    plain = pd.array(pc.utf8_normalize(pa.array(text), "NFKC"), dtype="str")
+    text = pd.Series(plain, index=text.index, name=text.name).str.strip()
+    text = text.str.replace("^[\N{MINUS SIGN}\N{EN DASH}-] ?", "-", regex=True)
+    text = text.str.replace(r"^\( ?([\d.,' ]*\d) ?\)$|^([\d.,' ]*\d)-$", r"-\1\2", regex=True)
+    return text.mask(
+        text.str.fullmatch(_SPACED_THOUSANDS), text.str.replace("[ ']", "", regex=True)
+    )
+
+
+def _to_float(text: pd.Series) -> np.ndarray:
+    # Arrow rounds correctly, where pandas.to_numeric can lose the last digit.
+    return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)

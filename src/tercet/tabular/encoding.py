@@ -1,0 +1,144 @@
+"""Turn a table of mixed columns into the finite numbers that networks need."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from tercet.errors import TercetError
+from tercet.tables.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
+from tercet.tables.names import find_columns, list_names
+from tercet.tabular.columns import Column
+from tercet.tabular.encoding_json import column_from_json, column_to_json, is_list, is_text, require
+from tercet.tabular.encoding_kinds import fit_column
+
+
+class Encoded(NamedTuple):
+    """A table as numbers.
+
+    Attributes:
+        values: Shape (n, d), float64, finite and unscaled.
+        unknown: Shape (n, columns). True for a cell unlike any in training: a new category, a
+            gap where there was none, or a change in a constant. It is encoded as the average.
+    """
+
+    values: np.ndarray
+    unknown: np.ndarray
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """What training showed of each column. Cells are later read by that, whatever their type.
+
+    Attributes:
+        columns: The columns in use, in order, each with a `name` and a `kind`.
+        input_names: Every column that `fit` was given; `x0`, `x1`, ... for an array.
+        named: Whether those names came with the table.
+        notes: Sentences on what was left out or read in a special way.
+
+    >>> train = pd.DataFrame({"area": [50.0, 70.0, 90.0], "heating": ["gas", "oil", "gas"]})
+    >>> encoder = TableEncoder.fit(train)
+    >>> encoded = encoder.transform(pd.DataFrame({"Heating": ["oil", "wood"], "area": ["60", ""]}))
+    >>> encoded.values.round(2).tolist(), encoded.unknown.tolist()
+    ([[60.0, 1.0], [70.0, 0.33]], [[False, False], [True, True]])
+    """
+
+    columns: list[Column]
+    input_names: list[str]
+    named: bool
+    notes: list[str]
+
+    @classmethod
+    def fit(cls, X: Any) -> Self:
+        """Learn the columns of a pandas or polars DataFrame, or of a 2-D array."""
+        table, named = _as_pandas(X), hasattr(X, "columns")
+        if not len(table):
+            raise TercetError("the table has no rows")
+        _require_at_most(table.shape[1], MAX_COLUMNS, "columns")
+        names = [str(label) for label in table.columns]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise TercetError(f"the table has several columns named {list_names(repeated)}")
+
+        notes: list[str] = []
+        fitted = (fit_column(cells, notes) for _, cells in table.items())
+        encoder = cls([column for column in fitted if column is not None], names, named, notes)
+        _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
+        return encoder
+
+    @property
+    def source(self) -> np.ndarray:
+        """Shape (d,): for each encoded column, its index into `columns`."""
+        widths = np.array([len(column.continuous) for column in self.columns], dtype=np.intp)
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @property
+    def continuous(self) -> np.ndarray:
+        """Shape (d,): False for the indicators of a category, a truth value or a gap."""
+        return np.array([flag for column in self.columns for flag in column.continuous], dtype=bool)
+
+    def transform(self, X: Any) -> Encoded:
+        """Encode new rows. A DataFrame's columns are matched by name, an array's by position."""
+        table = _as_pandas(X)
+        positions = self._locate([str(label) for label in table.columns], hasattr(X, "columns"))
+        values = np.empty((len(table), len(self.source)))
+        unknown = np.empty((len(table), len(self.columns)), dtype=bool)
+        start = 0
+        for index, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
+            block, unknown[:, index] = column.encode(table.iloc[:, position])
+            values[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
+        return Encoded(values, unknown)
+
+    def _locate(self, names: list[str], named: bool) -> list[int]:
+        wanted = [column.name for column in self.columns]
+        if named and (self.named or set(wanted) <= set(names)):
+            return find_columns(wanted, names)
+        if len(names) != len(self.input_names):
+            raise TercetError(
+                f"X has {len(names)} features, but the model is expecting "
+                f"{len(self.input_names)} features as input; without names they go by position"
+            )
+        return find_columns(wanted, self.input_names)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data for `json.dumps`."""
+        return {
+            "columns": [column_to_json(column) for column in self.columns],
+            "input_names": list(self.input_names),
+            "named": self.named,
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> Self:
+        """The inverse of `to_json`. Raises `FileFormatError` for anything else."""
+        require(isinstance(data, dict) and isinstance(data.get("named"), bool), "layout")
+        for key in ("input_names", "notes"):
+            require(is_list(data.get(key), is_text, MAX_COLUMNS), key)
+        require(is_list(data.get("columns"), bool, MAX_COLUMNS), "columns")
+
+        columns, width = [], 0
+        for column in map(column_from_json, data["columns"]):
+            columns.append(column)
+            width += len(column.continuous)
+            require(width <= MAX_ENCODED_COLUMNS, "width")
+        require({column.name for column in columns} <= set(data["input_names"]), "input_names")
+        return cls(columns, data["input_names"], data["named"], data["notes"])
+
+
+def _as_pandas(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    array = np.asarray(X)
+    if array.ndim != 2:
+        raise TercetError(f"X must be a table of rows by columns; got shape {array.shape}")
+    return pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])], copy=False)
+
+
+def _require_at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TercetError(f"the table has {count:,} {what}, and the limit is {limit:,}")
