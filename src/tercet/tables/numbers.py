@@ -1,11 +1,16 @@
 """Numbers as people write them: 1,234.5 and 1.234,5 and (12) and $40 and 15 kg."""
 
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.tables.cells import as_text, is_gap, refuse_first
+from tercet.tables.cells import GAPS, as_text, is_gap, refuse_first
 
 _PLAIN = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[iI]nf|[iI]nfinity|INF)"
 _BY_DECIMAL_MARK = {
@@ -14,7 +19,7 @@ _BY_DECIMAL_MARK = {
 }
 _SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?"
 _DIGITS = r"[+(\N{MINUS SIGN}-]?\d(?:[\d.,'\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*\d)?\)?"
-_WITH_UNIT = rf"^[(-]?([$€£¥₹])\s?{_DIGITS}$|^{_DIGITS}\s?([^\d\s.,()-]{{1,8}}[23]?)$"
+_WITH_UNIT = re.compile(rf"^[(-]?([$€£¥₹])\s?{_DIGITS}$|^{_DIGITS}\s?([^\d\s.,()-]{{1,8}}[23]?)$")
 _ROWS_TO_FIND_UNIT = 200
 
 
@@ -50,7 +55,7 @@ def parse_numbers(text: pd.Series, unit: str = "") -> np.ndarray:
     try:
         return _to_float(text.mask(text == ""))
     except pa.ArrowInvalid:
-        tidy = _tidy(text.str.replace(unit, "", n=1, regex=False) if unit else text)
+        tidy = strip_decoration(text, unit)
 
     marks = find_decimal_marks(tidy)
     if len(marks) != 1:
@@ -61,16 +66,28 @@ def parse_numbers(text: pd.Series, unit: str = "") -> np.ndarray:
     return _to_float(tidy.where(tidy.str.fullmatch(_PLAIN)))
 
 
+def compact(table: pd.DataFrame) -> pd.DataFrame:
+    """Store columns of plain decimal numbers as floats, in a third of the memory of their text.
+
+    Columns of whole numbers stay text, because they may be codes such as 007.
+    """
+    table = table.copy(deep=False)
+    for position, (_, cells) in enumerate(table.items()):
+        if cells.dtype == "str" and cells.str.contains(".", regex=False).any():
+            with suppress(pa.ArrowInvalid):
+                table.isetitem(position, _to_float(cells.mask(cells == "")))
+    return table
+
+
 def find_unit(text: pd.Series) -> str:
     """The currency or unit that stands beside nearly every number, or the empty text.
 
     >>> find_unit(pd.Series(["12 kg", "7.5 kg"])), find_unit(pd.Series(["1st", "2nd"]))
     ('kg', '')
     """
-    sample = text[~is_gap(text)].head(_ROWS_TO_FIND_UNIT)
-    sides = sample.str.extract(_WITH_UNIT)
-    counts = sides[0].fillna(sides[1]).value_counts()
-    return str(counts.index[0]) if len(counts) and counts.iloc[0] >= 0.9 * len(sample) else ""
+    sample = list(islice((cell for cell in text if cell not in GAPS), _ROWS_TO_FIND_UNIT))
+    units = Counter(match[1] or match[2] for match in map(_WITH_UNIT.match, sample) if match)
+    return next((unit for unit, count in units.items() if count >= 0.9 * len(sample)), "")
 
 
 def find_decimal_marks(text: pd.Series) -> set[str]:
@@ -98,8 +115,10 @@ def refuse_ambiguous(text: pd.Series, tidy: pd.Series, mark: str) -> None:
     )
 
 
-def _tidy(text: pd.Series) -> pd.Series:
-    """Undo typography: wide digits, other minus signs, and spaces between thousands."""
+def strip_decoration(text: pd.Series, unit: str) -> pd.Series:
+    """Undo the unit and the typography: wide digits, other minus signs, spaced thousands."""
+    if unit:
+        text = text.str.replace(unit, "", n=1, regex=False)
     plain = pd.array(pc.utf8_normalize(pa.array(text), "NFKC"), dtype="str")
     text = pd.Series(plain, index=text.index, name=text.name).str.strip()
     text = text.str.replace("^[\N{MINUS SIGN}\N{EN DASH}-] ?", "-", regex=True)

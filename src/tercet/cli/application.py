@@ -1,0 +1,82 @@
+"""The list of commands, and how each of them ends: on bad input, a closed pipe or Ctrl-C."""
+
+import io
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from tercet.cli.cache import keep_compiled_code
+from tercet.cli.console import say
+from tercet.cli.demo import demo
+from tercet.cli.evaluate import evaluate
+from tercet.cli.fit import fit
+from tercet.cli.predict import predict
+from tercet.errors import TercetError
+
+BAD_INPUT = 2
+INTERRUPTED = 130  # as a shell reports SIGINT
+PIPE_CLOSED = 141  # and SIGPIPE
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise typer.Exit(PIPE_CLOSED) from None
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
+        except (TercetError, OSError) as error:
+            say(f"Error: {error}")
+            raise typer.Exit(BAD_INPUT) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, fit, predict, evaluate):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tercet {version('tercet')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tercet(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Regression with error bars you can act on. Start with: tercet demo"""
+
+
+def main() -> None:
+    """Run the command line as a process of its own."""
+    keep_compiled_code()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="tercet")
+    except SystemExit as stop:
+        if stop.code in (INTERRUPTED, PIPE_CLOSED):
+            # An orderly exit would wait for compiled code still running, or flush the dead pipe.
+            os._exit(stop.code)
+        raise

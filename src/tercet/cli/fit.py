@@ -1,0 +1,75 @@
+"""`tercet fit`: learn a model from a table and save it."""
+
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from typer import Option
+
+from tercet.cli import options
+from tercet.cli.cluster import use_scheduler
+from tercet.cli.console import count, say
+from tercet.errors import TercetError, require_positive
+
+Method = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
+
+
+def fit(
+    train: options.TrainFile,
+    target: Annotated[
+        list[str],
+        Option("--target", "-t", metavar="COLUMN", help="What to predict. Repeat for several."),
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+    ],
+    ignore: options.Ignore = None,
+    weight: options.Weight = None,
+    censored: options.Censored = None,
+    target_scale: Annotated[
+        Literal["linear", "log"], Option(help="log suits positive, skewed targets such as prices.")
+    ] = "linear",
+    effort: options.Effort = "standard",
+    method: Annotated[
+        Method, Option(metavar="NAME", help=f"One of {', '.join(get_args(Method))}.")
+    ] = "auto",
+    noise: Annotated[
+        Literal["averaged", "fixed"],
+        Option(help="Average over the noise network too, or hold it as trained."),
+    ] = "averaged",
+    temperature: Annotated[
+        float, Option(help="Below 1 the posterior narrows; above 1 it widens.")
+    ] = 1.0,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Learn a model from a table and save it."""
+    from tercet.cli.inputs import ROLES_KEY, read_training_rows
+    from tercet.tables import check_output
+
+    require_positive("--temperature", temperature)
+    if str(output) == "-" or output.suffix.lower() in {".csv", ".tsv", ".xlsx", ".parquet"}:
+        raise TercetError(f"-o names the model's file, as in -o model.tercet; got {output}")
+    check_output(output, train)
+    rows = read_training_rows(train, target, ignore, weight, censored)
+
+    from tercet.tabular import StagedRegressor
+
+    model = StagedRegressor(
+        effort=effort,
+        method=method,
+        noise=noise,
+        temperature=temperature,
+        target_scale=target_scale,
+        random_state=seed,
+        n_jobs=jobs,
+    )
+    with use_scheduler(scheduler):
+        model.fit(rows.X, rows.y, sample_weight=rows.weight, censored=rows.censored)
+    model.metadata_[ROLES_KEY] = rows.roles
+    model.save(output)
+    used = count(len(model.encoder_.columns), "column")
+    say(
+        str(model.diagnostics_),
+        f"Saved {output}, fitted on {count(len(rows.y), 'row')} and {used}.",
+    )

@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share. Importing this file must stay quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+_FORMATS = "CSV, TSV, space-aligned text, xlsx or Parquet; - for standard input."
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by tercet fit.")]
+TrainFile = Annotated[Path, Argument(metavar="TRAIN", help=f"The rows to learn from: {_FORMATS}")]
+NewFile = Annotated[Path, Argument(metavar="NEW", help=f"The rows to predict: {_FORMATS}")]
+TestFile = Annotated[
+    Path, Argument(metavar="TEST", help=f"Rows not trained on, with their targets: {_FORMATS}")
+]
+OutputTable = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="OUT", help="Write CSV here, not to standard output."),
+]
+Level = Annotated[float, Option(help="The probability that an interval holds the outcome.")]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat for several.")
+]
+Weight = Annotated[
+    str | None, Option(metavar="COLUMN", help="How many times each row counts (0 or more).")
+]
+Censored = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Yes or 1 where the target is only a lower bound."),
+]
+Effort = Annotated[
+    Literal["quick", "standard", "thorough"], Option(help="How long to train and sample.")
+]
+Seed = Annotated[
+    int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
+]
+Jobs = Annotated[int, Option(metavar="N", help="Jobs to run at once; -1 for one on each core.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
+]

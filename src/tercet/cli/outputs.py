@@ -1,0 +1,53 @@
+"""Stream a table back out with result columns added."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from tercet.cli.console import say
+from tercet.errors import TercetError
+from tercet.tables import check_output, open_output, read_chunks, to_csv
+from tercet.tables.names import quote
+
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".zip", ".tercet"}
+
+
+def check_table_output(output: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work is done, a path that cannot take CSV or is one of the inputs."""
+    check_output(output, *inputs)
+    if output is not None and output.suffix.lower() in _OTHER_FORMATS:
+        raise TercetError(f"results are written as CSV; name the file {output.with_suffix('.csv')}")
+
+
+def write_with_results(
+    source: Path, output: Path | None, compute: Callable[[pd.DataFrame], pd.DataFrame]
+) -> int:
+    """Write each row of `source` as it came, then its results. Gives the number of rows.
+
+    `compute` takes a chunk's values and gives one row of results for each of its rows.
+    """
+    separator = "\t" if output is not None and output.suffix.lower() == ".tsv" else ","
+    rows, names = 0, None
+    with open_output(output) as stream:
+        for chunk in read_chunks(source):
+            say(*chunk.notes)
+            results = compute(chunk.values).set_axis(chunk.cells.index)
+            names = names or _make_room(list(chunk.cells.columns), set(results.columns))
+            both = pd.concat([chunk.cells.set_axis(names, axis=1), results], axis=1)
+            stream.write(to_csv(both, header=not rows, separator=separator))
+            stream.flush()
+            rows += len(both)
+    return rows
+
+
+def _make_room(names: list[str], results: set[str]) -> list[str]:
+    """Programs look for the results by name, so an input column of the same name gives way."""
+    for position, name in enumerate(list(names)):
+        if name in results:
+            renamed = name
+            while renamed in results or renamed in names:
+                renamed = f"input_{renamed}"
+            names[position] = renamed
+            say(f"The input's column {quote(name)} is written as {quote(renamed)}.")
+    return names

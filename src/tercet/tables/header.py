@@ -1,0 +1,60 @@
+"""Find the row of column names among the first rows of a sheet."""
+
+import re
+import statistics
+
+from tercet.tables.cells import GAPS
+
+_NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,\s]*(?:[eE][+-]?\d+)?[%)]?")
+_MOST_ROWS_ABOVE = 30
+
+
+def find_header(rows: list[list[str]]) -> tuple[int, bool]:
+    """The index of the table's first row, and whether that row holds names.
+
+    Titles, export details and group headings may stand above it. Some row must be filled.
+
+    >>> find_header([["Sales"], [], ["town", "price"], ["Bath", "12"], ["York", "15"]])
+    (2, True)
+    >>> find_header([["1", "0.5"], ["2", "0.7"]])
+    (0, False)
+    """
+    rows = [[cell.strip() for cell in row] for row in rows]
+    filled = [sum(map(bool, row)) for row in rows]
+    body = [row for row in rows if any(row)]
+    body = body[len(body) // 2 :]
+    numeric = {i for i in range(max(map(len, body))) if _is_numeric(body, i)}
+    usual = statistics.median_low(sum(map(bool, row)) for row in body)
+    wide = [index for index, count in enumerate(filled) if count > usual / 2]
+
+    def labels_numbers(row: list[str]) -> bool:
+        return any(i in numeric and _is_word(cell) for i, cell in enumerate(row))
+
+    start = wide[0]
+    for index in wide[1:_MOST_ROWS_ABOVE]:
+        row = rows[index]
+        if row == rows[start] or not labels_numbers(row) or any(map(_NUMBER.fullmatch, row)):
+            continue
+        above = max(filled[:index])
+        # Export details are pairs, set off by an empty row; group headings leave cells empty.
+        if filled[index] > above or (filled[index] == above == 2 and not filled[index - 1]):
+            start = index
+
+    first = rows[start]
+    counts_columns = first == [str(i) for i in range(len(first))]  # as pandas names them
+    is_data = any(map(_NUMBER.fullmatch, first)) and not labels_numbers(first)
+    if not is_data or counts_columns:
+        return start, True
+    # A header too short for its rows is still the header: the rows are then refused by number.
+    if start and filled[start - 1] and labels_numbers(rows[start - 1]):
+        return start - 1, True
+    return start, False
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in GAPS and not _NUMBER.fullmatch(cell)
+
+
+def _is_numeric(rows: list[list[str]], column: int) -> bool:
+    cells = [row[column] for row in rows if column < len(row) and row[column] not in GAPS]
+    return sum(map(_is_word, cells)) < len(cells) / 2

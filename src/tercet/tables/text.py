@@ -1,0 +1,107 @@
+"""Text files, as rows of cells: which character separates the cells?"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO, Any
+
+import charset_normalizer
+
+from tercet.errors import TercetError
+from tercet.tables.grid import Grid
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+_SEPARATORS = ["\t", ";", "|", ","]  # the comma loses a tie, because numbers hold commas too
+_SPACINGS = [" ", "  "]  # any run of spaces; a run of two or more, as names may hold one
+_SAMPLE_LINES = 100
+_ONE_NUMBER = re.compile(r"\s*[+-]?\d+(,\d+)?\s*")
+
+
+def read_text(head: bytes, rest: IO[bytes]) -> Grid:
+    """The rows of a file that starts with `head`, which ends with a line, and goes on in `rest`."""
+    lines = _decode(head, rest)
+    sample = list(islice(lines, _SAMPLE_LINES))
+    filled = [line for line in sample if line.strip()]
+    separator = _find_separator(filled)
+    # Where every separator has a space after it, the space belongs to no cell.
+    padded = all(line.count(separator) == line.count(separator + " ") for line in filled)
+    return Grid(_checked(_split(chain(sample, lines), separator, padded)), separator, [])
+
+
+def _decode(head: bytes, rest: IO[bytes]) -> Iterator[str]:
+    whole_characters = head[: len(head) // 2 * 2] if head.endswith(b"\n") else head  # UTF-16
+    match = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS).best()
+    advice = "save it as CSV in UTF-8, xlsx or Parquet"
+    if match is None:
+        raise TercetError(f"it is not text in a known encoding; {advice}")
+    text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, rest)), match.encoding, newline="")
+    try:
+        yield text.readline().lstrip("\N{ZERO WIDTH NO-BREAK SPACE}")
+        yield from text
+    except UnicodeError as error:
+        raise TercetError(
+            f"it starts as {match.encoding} text but does not stay so; {advice}"
+        ) from error
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with the bytes already taken from it put back, since a pipe cannot seek."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that splits the most lines into the same number of cells; a tab if none does."""
+    if lines and "," not in lines[0] and all(map(_ONE_NUMBER.fullmatch, lines[1:] or [""])):
+        return "\t"  # one column, perhaps with decimal commas
+    agreeing = {separator: _count_agreeing(lines, separator) for separator in _SEPARATORS}
+    # Spaces are everywhere in text, so they separate only if no other character can.
+    if not any(count and separator in lines[0] for separator, count in agreeing.items()):
+        spaced = {spacing: _count_agreeing(lines, spacing) for spacing in _SPACINGS}
+        least = max(len(lines) / 2, 2 * max(agreeing[mark] for mark in "\t;|"), agreeing[","])
+        agreeing |= {spacing: count for spacing, count in spaced.items() if count > least}
+    return max(agreeing, key=agreeing.__getitem__)
+
+
+def _count_agreeing(lines: list[str], separator: str) -> int:
+    widths: Counter[int] = Counter()
+    try:
+        widths.update(len(row) for row in _split(lines, separator, padded=True, strict=False))
+    except csv.Error:
+        return 0
+    return max((count for width, count in widths.items() if width > 1), default=0)
+
+
+def _split(
+    lines: Iterable[str], separator: str, padded: bool, strict: bool = True
+) -> Iterator[list[str]]:
+    if separator == "  ":
+        return (re.split(r"\s{2,}", line.strip()) for line in lines)
+    if separator == " ":
+        lines, padded = (line.strip().replace("\t", " ") for line in lines), True
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
+
+
+def _checked(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    done = 0
+    try:
+        for row in rows:
+            yield row
+            done += 1
+    except csv.Error as error:
+        raise TercetError(
+            f"row {done + 1} has a quotation mark that is not closed, or a cell of more than "
+            f"{csv.field_size_limit():,} characters"
+        ) from error

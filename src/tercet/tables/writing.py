@@ -1,0 +1,90 @@
+"""Write results: CSV in which text stays text, to files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.errors import TercetError
+
+_FORMULA_START = r"\s*[=+@-]"
+_SIGNED_NUMBER = r"\s*[+-]+\s*|\s*[+-][$€£]?[\d.,' \x{a0}\x{202f}]+(?:[eE][+-]?\d+)?[%€]?\s*|-inf"
+
+
+def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> bytes:
+    """The table as UTF-8 lines. Text that a spreadsheet would run gets an apostrophe in front.
+
+    >>> print(to_csv(pd.DataFrame({"code": ["007", "=1+1"], "x": [-0.5, 2.0]})).decode(), end="")
+    code,x
+    007,-0.5
+    '=1+1,2
+    """
+    names = _escape(pa.array([str(name) for name in table.columns], pa.string()))
+    columns = [_to_text(column) for _, column in table.items()]
+    lines = pc.binary_join_element_wise(*columns, separator).to_pylist()
+    top = [separator.join(names.to_pylist())] if header else []
+    return "\n".join([*top, *lines, ""]).encode()
+
+
+def _to_text(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":  # the shortest digits that give the same number back
+        return pc.cast(pa.array(column), pa.string()).fill_null("")
+    if column.dtype.kind == "O" and not pd.api.types.is_string_dtype(column):
+        column = column.astype(object).map(str, na_action="ignore")
+    return _escape(pc.cast(pa.array(column.astype("str")), pa.string()).fill_null(""))
+
+
+def _escape(text: pa.Array) -> pa.Array:
+    formula = pc.and_not(
+        pc.match_substring_regex(text, f"^{_FORMULA_START}"),
+        pc.match_substring_regex(text, f"^(?:{_SIGNED_NUMBER})$"),
+    )
+    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
+
+
+def check_output(path: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work is done, a path that cannot be written or is one of the inputs."""
+    if path is None or str(path) == "-":
+        return
+    if path.is_dir():
+        raise TercetError(f"cannot write {path}: it is a folder; name a file in it")
+    if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise TercetError(f"cannot write {path}: it is also an input; choose another name")
+    if path.exists() and not path.is_file():
+        return
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        raise TercetError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise TercetError(f"cannot write {path}: permission denied")
+
+
+@contextmanager
+def open_output(path: Path | None) -> Iterator[IO[bytes]]:
+    """A stream to `path`, which is replaced only on success; to standard output for None or -."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+    elif path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        with path.open("wb") as stream:
+            yield stream
+    else:
+        path = path.resolve()
+        partial = path.with_name(f".tercet-{secrets.token_hex(4)}.partial")
+        try:
+            with partial.open("xb") as stream:
+                if path.exists():
+                    shutil.copymode(path, partial)
+                yield stream
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
