@@ -1,0 +1,207 @@
+"""Time tercet as a user meets it: whole new processes, imports included. Use an idle machine.
+
+Every run measures afresh, prints Markdown and adds its figures to RESULTS/speed.jsonl.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import psutil
+from datasets import load_split
+from table_summary import markdown, verdict
+from tables import RESULTS, Record, append_record, stopwatch
+
+TERCET = Path(sys.executable).with_name("tercet")
+NO_CACHE = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def target(self) -> str:
+        limits = {"at least": self.at_least, "at most": self.at_most}
+        stated = [f"{word} {limit:.4g}" for word, limit in limits.items() if limit is not None]
+        met = (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+        return f"{', '.join(stated)}: {verdict(met)}" if stated else ""
+
+
+def report(figures: Iterable[Figure], path: Path) -> None:
+    """Print and record each figure as it comes, so that a later failure loses nothing."""
+    print(markdown(["figure", "value", "target"], []), end="", flush=True)
+    for figure in figures:
+        append_record(path, {"measured": time.strftime("%F %T")} | asdict(figure))
+        print(f"| {figure.name} | {figure.value:.4g} | {figure.target()} |", flush=True)
+
+
+def measure(*command: object, env: dict[str, str] | None = None) -> tuple[Record, str]:
+    """Run a command; return its seconds, CPU seconds and peak gigabytes, and its output."""
+    ended = threading.Event()
+    samples = [0]
+
+    def sample_memory() -> None:
+        # The kernel's peak is that of the largest process, so add up the workers ourselves.
+        while not ended.wait(0.2):
+            with suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                family = [parent, *parent.children(recursive=True)]
+                samples.append(sum(member.memory_info().rss for member in family))
+
+    with stopwatch() as costs:
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=Path(__file__).parent,
+            env=os.environ | (env or {}),
+        )
+        threading.Thread(target=sample_memory, daemon=True).start()
+        with process.stdout:
+            output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    # Never below this script's own memory, about 0.2 GB, which the child inherits at its start.
+    largest = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return costs | {"gigabytes": max(largest, *samples) / 1e9}, output
+
+
+def call(
+    function: str, *args: object, python: object = sys.executable, env: dict[str, str] | None = None
+) -> tuple[Record, Record]:
+    """Call `module.function(*args)` in a new process; return its costs and what it returned."""
+    module = function.partition(".")[0]
+    code = f"import json, sys, {module}; print(json.dumps({function}(*json.loads(sys.argv[1]))))"
+    costs, output = measure(python, "-c", code, json.dumps(args, default=str), env=env)
+    return costs, json.loads(output.splitlines()[-1])
+
+
+def concrete(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    """Splits 0-2, each in a new process, taking turns with bde so that both meet the same load."""
+    kept = {
+        "JAX_COMPILATION_CACHE_DIR": str(scratch / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    runners = {
+        "bde": ("bde", args.bde_python, NO_CACHE),
+        "tercet, compiling": ("tercet", sys.executable, NO_CACHE),
+        "tercet, compiled code kept": ("tercet", sys.executable, kept),
+    }
+    # The earlier fit that fills the cache sees other rows than the timed ones.
+    call("tables.run_split", "tercet", args.data, "concrete", 3, env=kept)
+    records = []
+    for index in range(3):
+        for name, (model, python, env) in runners.items():
+            costs, scores = call(
+                "tables.run_split", model, args.data, "concrete", index, python=python, env=env
+            )
+            records.append(scores | costs | {"runner": name})
+    means = pd.DataFrame(records).groupby("runner", sort=False).mean()
+    peer = means.loc["bde"]
+    for (name, mean), share in zip(means.iterrows(), [None, 1, 0.5], strict=True):
+        yield Figure(f"concrete, {name}: NLL", mean.nll, at_most=share and peer.nll)
+        limit = share and share * peer.seconds
+        yield Figure(f"concrete, {name}: seconds", mean.seconds, at_most=limit)
+        yield Figure(f"concrete, {name}: CPU seconds", mean.cpu_seconds)
+
+
+def protein(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    costs, scores = call("tables.run_split", "tercet", args.data, "protein", 0, env=NO_CACHE)
+    yield Figure("protein: NLL", scores["nll"], at_most=2.48)
+    yield Figure("protein: seconds", costs["seconds"], at_most=180)
+    yield Figure("protein: CPU seconds", costs["cpu_seconds"])
+    yield Figure("protein: peak GB", costs["gigabytes"], at_most=2)
+
+
+def time_quick_fits(data: str) -> list[float]:
+    """Seconds for each of four quick fits in one process, on different rows of concrete."""
+    from tercet import StagedRegressor
+
+    split = load_split(Path(data), "concrete", 0)
+    table = pd.concat([split.train, split.test])
+    seconds = []
+    for seed in range(4):
+        rows = table.sample(1000, random_state=seed)
+        with stopwatch() as times:
+            StagedRegressor(effort="quick").fit(rows[split.X.columns], rows[split.target])
+        seconds.append(times["seconds"])
+    return seconds
+
+
+def quick(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    _, (first, *repeats) = call("fit_speed.time_quick_fits", args.data, env=NO_CACHE)
+    yield Figure("quick fit of 1,000 rows, first: seconds", first)
+    yield Figure("quick fit of 1,000 rows, repeated: seconds", np.median(repeats), at_most=3)
+
+
+def command_line(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    split = load_split(args.data, "concrete", 0)
+    train, test, new = (scratch / f"{name}.csv" for name in ("train", "test", "new"))
+    model = scratch / "model.tercet"
+    split.train.to_csv(train, index=False)
+    split.test.to_csv(test, index=False)
+    split.X_test.head(100).to_csv(new, index=False)
+
+    fit, _ = measure(TERCET, "fit", train, "--target", split.target, "-o", model, env=NO_CACHE)
+    evaluate, output = measure(TERCET, "evaluate", model, test, "--json", env=NO_CACHE)
+    scores, both = json.loads(output), "`tercet fit` and `evaluate` on concrete"
+    yield Figure(f"{both}: NLL", scores["nll"], at_most=2.85)
+    yield Figure(f"{both}: 90% coverage", scores["coverage"], at_least=0.82, at_most=0.97)
+    yield Figure(f"{both}: seconds", fit["seconds"] + evaluate["seconds"], at_most=60)
+    yield Figure(f"{both}: peak GB", max(fit["gigabytes"], evaluate["gigabytes"]), at_most=1.5)
+    yield Figure("`tercet --help`: seconds", median_seconds("--help"))
+    yield Figure("`tercet predict` on 100 rows: seconds", median_seconds("predict", model, new))
+
+
+def median_seconds(*words: object) -> float:
+    return np.median([measure(TERCET, *words, env=NO_CACHE)[0]["seconds"] for _ in range(3)])
+
+
+BENCHMARKS: dict[str, Callable[[argparse.Namespace, Path], Iterator[Figure]]] = {
+    "concrete": concrete,
+    "protein": protein,
+    "quick": quick,
+    "cli": command_line,
+}
+
+
+def absolute(path: str) -> Path:
+    return Path(path).absolute()  # Not resolved: an environment's python is a link.
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=absolute, required=True, help="folder with uci/")
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--bde-python", type=absolute, help="the python of bde's environment")
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    args = parser.parse_args()
+    if "concrete" in args.only and args.bde_python is None:
+        parser.error("concrete runs beside bde: give --bde-python, or choose others with --only")
+
+    with TemporaryDirectory() as scratch:
+        figures = (figure for name in args.only for figure in BENCHMARKS[name](args, Path(scratch)))
+        report(figures, args.results / "speed.jsonl")
+
+
+if __name__ == "__main__":
+    main()
