@@ -13,7 +13,9 @@ import charset_normalizer
 from tercet.errors import TercetError
 from tercet.tables.grid import Grid
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+# Other Latin code pages are too like cp1252 to tell apart on the few accents in a table.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_ADVICE = "save it as CSV in UTF-8, as xlsx or as Parquet"
 _SEPARATORS = ["\t", ";", "|", ","]  # the comma loses a tie, because numbers hold commas too
 _SPACINGS = [" ", "  "]  # any run of spaces; a run of two or more, as names may hold one
 _SAMPLE_LINES = 100
@@ -22,29 +24,34 @@ _ONE_NUMBER = re.compile(r"\s*[+-]?\d+(,\d+)?\s*")
 
 def read_text(head: bytes, rest: IO[bytes]) -> Grid:
     """The rows of a file that starts with `head`, which ends with a line, and goes on in `rest`."""
-    lines = _decode(head, rest)
+    encoding = _find_encoding(head)
+    notes = [] if "utf" in encoding else [f"Read as {encoding}; if letters look wrong, {_ADVICE}."]
+    lines = _decode(head, rest, encoding)
     sample = list(islice(lines, _SAMPLE_LINES))
     filled = [line for line in sample if line.strip()]
     separator = _find_separator(filled)
     # Where every separator has a space after it, the space belongs to no cell.
     padded = all(line.count(separator) == line.count(separator + " ") for line in filled)
-    return Grid(_checked(_split(chain(sample, lines), separator, padded)), separator, [])
+    return Grid(_checked(_split(chain(sample, lines), separator, padded)), separator, notes)
 
 
-def _decode(head: bytes, rest: IO[bytes]) -> Iterator[str]:
-    whole_characters = head[: len(head) // 2 * 2] if head.endswith(b"\n") else head  # UTF-16
-    match = charset_normalizer.from_bytes(whole_characters, cp_isolation=_ENCODINGS).best()
-    advice = "save it as CSV in UTF-8, xlsx or Parquet"
-    if match is None:
-        raise TercetError(f"it is not text in a known encoding; {advice}")
-    text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, rest)), match.encoding, newline="")
+def _find_encoding(head: bytes) -> str:
+    head = head[: len(head) // 2 * 2] if head.endswith(b"\n") else head  # whole UTF-16 characters
+    # The library ranks by likeness to prose, which a table lacks: valid UTF-8 must win anyway.
+    matches = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    if best is None:
+        raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
+    return best.encoding
+
+
+def _decode(head: bytes, rest: IO[bytes], encoding: str) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, rest)), encoding, newline="")
     try:
         yield text.readline().lstrip("\N{ZERO WIDTH NO-BREAK SPACE}")
         yield from text
     except UnicodeError as error:
-        raise TercetError(
-            f"it starts as {match.encoding} text but does not stay so; {advice}"
-        ) from error
+        raise TercetError(f"it starts as {encoding} but does not stay so; {_ADVICE}") from error
 
 
 class _Rewound(io.RawIOBase):

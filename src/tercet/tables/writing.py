@@ -38,7 +38,8 @@ def _to_text(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iuf":  # the shortest digits that give the same number back
         return pc.cast(pa.array(column), pa.string()).fill_null("")
     if column.dtype.kind == "O" and not pd.api.types.is_string_dtype(column):
-        column = column.astype(object).map(str, na_action="ignore")
+        # Arrow cannot cast lists and records to text.
+        column = pd.Series(pa.array(column).to_pylist(), dtype=object).map(str, na_action="ignore")
     return _escape(pc.cast(pa.array(column.astype("str")), pa.string()).fill_null(""))
 
 

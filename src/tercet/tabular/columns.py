@@ -154,7 +154,7 @@ class Category:
 
     def _find(self, text: str) -> int:
         exact = self._exact.get(unicodedata.normalize("NFC", text))
-        return self._loose.get(_loosen_level(text), -1) if exact is None else exact
+        return self._loose.get(loosen_level(text), -1) if exact is None else exact
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -163,7 +163,7 @@ class Category:
     @cached_property
     def _loose(self) -> dict[str, int]:
         rows: dict[str, int] = {}
-        for row, key in enumerate(map(_loosen_level, self.levels)):
+        for row, key in enumerate(map(loosen_level, self.levels)):
             # `Aa` and `AA` may differ, so `aa` is neither; but any kind of gap will do for a gap.
             rows[key] = rows.get(key, row) if key == "" or key not in rows else -1
         return rows
@@ -186,7 +186,7 @@ class Category:
 Column = Number | Boolean | Date | Category
 
 
-def _loosen_level(text: str) -> str:
+def loosen_level(text: str) -> str:
     """A key under which `007`, `7` and `7.0` agree, as do `USA` and `usa`, and all gaps."""
     if text in GAPS:
         return ""

@@ -12,7 +12,16 @@ from tercet.tables.dates import find_date_order, looks_like_date, read_dates
 from tercet.tables.limits import MAX_CATEGORIES
 from tercet.tables.names import quote
 from tercet.tables.numbers import find_unit, parse_numbers, read_numbers
-from tercet.tabular.columns import SEASON_DAYS, Boolean, Category, Column, Date, Measured, Number
+from tercet.tabular.columns import (
+    SEASON_DAYS,
+    Boolean,
+    Category,
+    Column,
+    Date,
+    Measured,
+    Number,
+    loosen_level,
+)
 
 _STRAY_SHARE = 0.1  # up to this share of a column's cells, words are strays among its numbers
 _FEW_VALUES = 12  # a column with no more whole numbers than this counts or grades something
@@ -114,7 +123,7 @@ def _measure(column: M, values: np.ndarray) -> M:
     return replace(column, gap_share=gap_share, averages=tuple(averages.tolist()))
 
 
-def _fit_category(text: pd.Series, notes: list[str]) -> Category | None:
+def _fit_category(text: pd.Series, notes: list[str]) -> Column | None:
     name, counts = str(text.name), text.value_counts()
     filled = counts.drop("", errors="ignore")
     if len(filled) > max(1, _IDENTIFIER_SHARE * filled.sum()):
@@ -125,10 +134,18 @@ def _fit_category(text: pd.Series, notes: list[str]) -> Category | None:
             f"column {quote(name)} has {len(counts):,} categories, and the limit is "
             f"{MAX_CATEGORIES:,}; group them or leave the column out"
         )
-    # Sorted by name within a count, so that the order of the rows does not matter.
     counts = counts.groupby(counts.index.str.normalize("NFC")).sum()
-    counts = counts.sort_values(ascending=False, kind="stable")
+    # Equal counts stay sorted by name, so the order of the rows does not matter.
+    counts = _absorb_slips(counts.sort_values(ascending=False, kind="stable"))
     return Category(name, tuple(counts.index), tuple(counts.tolist()))
+
+
+def _absorb_slips(counts: pd.Series) -> pd.Series:
+    """Count a lone `BATH` as the `Bath` of other rows. Spellings that recur may be meant."""
+    keys = counts.index.map(loosen_level)
+    slips = (counts == 1) & (counts.groupby(keys).transform("size") == 2) & keys.duplicated()
+    counts = (counts + keys.isin(keys[slips]))[~slips]
+    return counts.sort_index().sort_values(ascending=False, kind="stable")
 
 
 def _leave_out(name: str, reason: str, notes: list[str]) -> Column | None:
