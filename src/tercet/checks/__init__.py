@@ -1,0 +1,25 @@
+"""Checks of a predictive against data, and of an inference method against its own model."""
+
+from tercet.checks.distance import total_variation
+from tercet.checks.parameter_intervals import CoverageMatch, coarsened_temperature, match_coverage
+from tercet.checks.pit import Calibration, calibration
+from tercet.checks.replication import PredictiveCheck, predictive_check
+from tercet.checks.simulation import SBC, sbc
+from tercet.checks.variational import PSIS, VSBC, psis, vsbc
+
+__all__ = [
+    "PSIS",
+    "SBC",
+    "VSBC",
+    "Calibration",
+    "CoverageMatch",
+    "PredictiveCheck",
+    "calibration",
+    "coarsened_temperature",
+    "match_coverage",
+    "predictive_check",
+    "psis",
+    "sbc",
+    "total_variation",
+    "vsbc",
+]

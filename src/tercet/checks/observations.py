@@ -1,0 +1,78 @@
+"""Validation of what a predictive is checked against."""
+
+from typing import Any
+
+import numpy as np
+
+from tercet.errors import TercetError
+from tercet.predictive import Predictive, require_same_shape
+
+
+def proper(name: str, dist: Any) -> Predictive:
+    """`dist` in float64, once it is known to have a finite mean and some spread everywhere."""
+    if not isinstance(dist, Predictive):
+        raise TercetError(
+            f"{name} must be a predictive distribution, such as model.predict_distribution(X); "
+            f"got {type(dist).__name__}"
+        )
+    dist = dist.to_numpy()
+    parts = dist.components()
+    with np.errstate(invalid="ignore", over="ignore"):
+        usable = (np.isfinite(parts.quantile(0.5)) & (parts.variance() > 0)).all(axis=0)
+    if not usable.all():
+        raise TercetError(
+            f"{name} needs a finite centre and a variance above zero in every row; "
+            f"row {_first(~usable)} has not"
+        )
+    return dist
+
+
+def targets(dist: Predictive, y: Any) -> np.ndarray:
+    """Finite targets, shaped like `dist`."""
+    values = _numbers("y", y)
+    require_same_shape(values.shape, dist.shape, "the distribution")
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise TercetError(f"y must have shape (n,) or (n, k), with n >= 1; got {values.shape}")
+    if not np.isfinite(values).all():
+        row = _first(~np.isfinite(values))
+        raise TercetError(f"y must be finite; row {row} is {values[row]}")
+    return values
+
+
+def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask of `shape`, from None, one flag per row, or one flag per row and target."""
+    if censored is None:
+        return np.zeros(shape, dtype=bool)
+    flags = _numbers("censored", censored)
+    if flags.shape not in (shape, shape[:1]):
+        raise TercetError(f"censored must have one flag per row, {shape[:1]}; got {flags.shape}")
+    if (odd := (flags != 0) & (flags != 1)).any():
+        row = _first(odd)
+        raise TercetError(f"censored must be true or false; row {row} is {flags[row]}")
+    if flags.all(axis=0).any():
+        raise TercetError("every row is censored; a check needs some targets that were observed")
+    return np.broadcast_to(flags.T == 1, shape[::-1]).T
+
+
+def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """Weights that sum to one."""
+    weights = np.ones(rows) if sample_weight is None else _numbers("sample_weight", sample_weight)
+    if weights.shape != (rows,):
+        raise TercetError(f"sample_weight must have shape ({rows},); got {weights.shape}")
+    if (odd := ~np.isfinite(weights) | (weights < 0)).any():
+        row = _first(odd)
+        raise TercetError(f"sample_weight must be finite and >= 0; row {row} is {weights[row]}")
+    if not weights.any():
+        raise TercetError("sample_weight is zero in every row; some rows must count")
+    return weights / weights.sum()
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TercetError(f"{name} must hold numbers: {error}") from None
+
+
+def _first(mask: np.ndarray) -> int:
+    return int(np.argwhere(np.atleast_1d(mask))[0, 0])
