@@ -37,7 +37,7 @@ def fit(
         Option(help="Average over the noise network too, or hold it as trained."),
     ] = "averaged",
     temperature: Annotated[
-        float, Option(help="Below 1 the posterior narrows; above 1 it widens.")
+        float, Option(help="The power of the likelihood; below 1 the posterior widens.")
     ] = 1.0,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tercet.cli.console import count, say
 from tercet.errors import TercetError
@@ -54,7 +55,9 @@ def read_training_rows(
     first = table.values.columns[0]
     if not table.cells.columns[0].strip() and first in rows.X:
         say("The first column is left out: it has no name, like the row labels of pandas and R.")
-        return rows._replace(X=rows.X.drop(columns=first))
+        rows = rows._replace(X=rows.X.drop(columns=first))
+    del table
+    pa.default_memory_pool().release_unused()  # or training would start with the text's memory
     return rows
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -21,6 +20,8 @@ _SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?"
 _DIGITS = r"[+(\N{MINUS SIGN}-]?\d(?:[\d.,'\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*\d)?\)?"
 _WITH_UNIT = re.compile(rf"^[(-]?([$€£¥₹])\s?{_DIGITS}$|^{_DIGITS}\s?([^\d\s.,()-]{{1,8}}[23]?)$")
 _ROWS_TO_FIND_UNIT = 200
+_EMPTY, _NO_CELL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
+_ADVICE = "correct it or leave the cell empty"
 
 
 def read_numbers(column: pd.Series, unit: str | None = None) -> np.ndarray:
@@ -35,28 +36,30 @@ def read_numbers(column: pd.Series, unit: str | None = None) -> np.ndarray:
         values = column.to_numpy(np.float64, na_value=np.nan)
     elif column.dtype.kind == "m":
         values = column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+    elif (plain := parse_plain_numbers(column)) is not None:
+        values = plain
     else:
         text = as_text(column)
         values = parse_numbers(text, find_unit(text) if unit is None else unit)
-        if np.isnan(values).any():
-            refuse_first(
-                text,
-                np.isnan(values) & ~is_gap(text),
-                "which is not a number; correct it or leave the cell empty",
-            )
-    refuse_first(
-        column, np.isinf(values), "which is not finite; correct it or leave the cell empty"
-    )
+        words = np.isnan(values) & ~is_gap(text)
+        refuse_first(text, words, f"which is not a number; {_ADVICE}")
+    refuse_first(column, np.isinf(values), f"which is not finite; {_ADVICE}")
     return values
+
+
+def parse_plain_numbers(column: pd.Series) -> np.ndarray | None:
+    """The quick way through text that a program wrote; None if any cell needs more thought."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
+    try:
+        return _to_float(column)
+    except pa.ArrowInvalid:
+        return None
 
 
 def parse_numbers(text: pd.Series, unit: str = "") -> np.ndarray:
     """The number in each cell, NaN where there is none. Refuses a 1,234 that nothing explains."""
-    try:
-        return _to_float(text.mask(text == ""))
-    except pa.ArrowInvalid:
-        tidy = strip_decoration(text, unit)
-
+    tidy = strip_decoration(text, unit)
     marks = find_decimal_marks(tidy)
     if len(marks) != 1:
         refuse_ambiguous(text, tidy, ",")
@@ -73,9 +76,9 @@ def compact(table: pd.DataFrame) -> pd.DataFrame:
     """
     table = table.copy(deep=False)
     for position, (_, cells) in enumerate(table.items()):
-        if cells.dtype == "str" and cells.str.contains(".", regex=False).any():
-            with suppress(pa.ArrowInvalid):
-                table.isetitem(position, _to_float(cells.mask(cells == "")))
+        values = parse_plain_numbers(cells)
+        if values is not None and (np.floor(values) < values).any():
+            table.isetitem(position, values)
     return table
 
 
@@ -129,5 +132,7 @@ def strip_decoration(text: pd.Series, unit: str) -> pd.Series:
 
 
 def _to_float(text: pd.Series) -> np.ndarray:
+    cells = pa.array(text)
+    filled = pc.if_else(pc.equal(cells, _EMPTY), _NO_CELL, cells)
     # Arrow rounds correctly, where pandas.to_numeric can lose the last digit.
-    return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)
+    return pc.cast(filled, pa.float64()).to_numpy(zero_copy_only=False)

@@ -27,20 +27,26 @@ def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> by
     007,-0.5
     '=1+1,2
     """
-    names = _escape(pa.array([str(name) for name in table.columns], pa.string()))
+    names = pa.array([str(name) for name in table.columns], pa.string())
     columns = [_to_text(column) for _, column in table.items()]
+    # Escaping all cells at once spares a wide table thousands of small calls.
+    cells, rows = _escape(pa.concat_arrays(columns).fill_null("")), len(table)
+    columns = [cells.slice(i * rows, rows) for i in range(len(columns))]
     lines = pc.binary_join_element_wise(*columns, separator).to_pylist()
-    top = [separator.join(names.to_pylist())] if header else []
+    top = [separator.join(_escape(names).to_pylist())] if header else []
     return "\n".join([*top, *lines, ""]).encode()
 
 
 def _to_text(column: pd.Series) -> pa.Array:
-    if column.dtype.kind in "iuf":  # the shortest digits that give the same number back
-        return pc.cast(pa.array(column), pa.string()).fill_null("")
-    if column.dtype.kind == "O" and not pd.api.types.is_string_dtype(column):
-        # Arrow cannot cast lists and records to text.
-        column = pd.Series(pa.array(column).to_pylist(), dtype=object).map(str, na_action="ignore")
-    return _escape(pc.cast(pa.array(column.astype("str")), pa.string()).fill_null(""))
+    """Numbers get the shortest digits that read back the same; the rest is as Python prints it."""
+    cells = pa.array(column)
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    if column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype):
+        return cells.cast(pa.string())
+    return pa.array(
+        [None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string()
+    )
 
 
 def _escape(text: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ from tercet.tables.cells import TRUTH_WORDS, as_text, describe_first, is_gap, re
 from tercet.tables.dates import find_date_order, looks_like_date, read_dates
 from tercet.tables.limits import MAX_CATEGORIES
 from tercet.tables.names import quote
-from tercet.tables.numbers import find_unit, parse_numbers, read_numbers
+from tercet.tables.numbers import find_unit, parse_numbers, parse_plain_numbers, read_numbers
 from tercet.tabular.columns import (
     SEASON_DAYS,
     Boolean,
@@ -49,6 +49,9 @@ def fit_column(cells: pd.Series, notes: list[str]) -> Column | None:
         )
     if isinstance(dtype, pd.CategoricalDtype):
         return _fit_category(as_text(cells), notes)
+    plain = parse_plain_numbers(cells)
+    if plain is not None and np.isfinite(plain).any() and not cells.str.match(r"0\d").any():
+        return _measure(Number(name, (), 0.0, None), read_numbers(cells))
     return _fit_text(as_text(cells), notes)
 
 
