@@ -1,0 +1,141 @@
+"""Variational EM for any model of independent units."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tercet.errors import TercetError, require_choice, require_count
+from tercet.latent import units as unit_forms
+from tercet.latent.fit import Reporting, VariationalFit, announced
+from tercet.latent.maximise import maximise
+from tercet.latent.problem import Model, Problem
+from tercet.latent.profile import Profile
+from tercet.latent.terms import GaussianFactor, Layout
+from tercet.predictive.numerics import Array
+
+MAX_PARAMETERS = 200
+_MAX_HESSIAN_ENTRIES = 10**8
+_MAX_NODES = 10**5
+
+
+def require_enough_units(units: int, parameters: int, called: str = "units") -> None:
+    """Refuse sizes at which the sandwich does not exist, or does not fit in memory."""
+    if units <= parameters:
+        raise TercetError(
+            f"standard errors need more {called} than parameters; got {units} {called} for "
+            f"{parameters} parameters"
+        )
+    most = min(MAX_PARAMETERS, math.isqrt(_MAX_HESSIAN_ENTRIES // units))
+    if parameters > most:
+        raise TercetError(f"{units:,} {called} allow at most {most} parameters; got {parameters}")
+
+
+class VariationalEM:
+    """Estimate the parameters that independent units share, each unit with its own latent `z`.
+
+    Maximises the sum over units of E_q[log p(unit, z) - log q(z)], with a Gaussian q for each
+    unit, in float64. Write the functions for one unit, in JAX.
+
+    Args:
+        log_joint: `log_joint(params, z, unit)`, the log density of the unit and its `z`, which
+            ranges over the real numbers.
+        start: starting values by name, numbers or arrays. `params` is a dict like it.
+        positive: the names of parameters that must stay above zero.
+        latent_shape: the shape of one unit's `z`.
+        log_row: `log_row(params, z, row)`, added to `log_joint` for each row of `Grouped` units.
+            The fast way to fit units of many sizes.
+        simulate: `simulate(rng, params, units)`, for the consistency test. It gets a NumPy
+            generator and many units, and returns them with new latents and outcomes drawn.
+        mean_field: make the elements of `z` independent under q.
+        nodes: Gauss-Hermite nodes per element of `z`; 2 are exact for a Gaussian model.
+        elbo: `elbo(params, psi, unit)`, your own bound in place of the Gaussian one, with `psi`
+            an unconstrained vector. `log_joint` is then needed only for `one_step`.
+        psi_start: where every unit's `psi` starts, with `elbo`.
+        max_iterations: the most Newton steps to take on the shared parameters.
+
+    >>> from jax.scipy.stats import norm
+    >>> def log_joint(params, z, x):
+    ...     return norm.logpdf(z, params["mu"], params["w"] ** 0.5) + norm.logpdf(x, z)
+    >>> model = VariationalEM(log_joint, {"mu": 0.0, "w": 1.0}, positive=["w"])
+    >>> fit = model.fit(np.tile([-2.0, 1.0, 1.0, 1.0, 1.0, 4.0], 2))
+    >>> fit.params.round(3).to_dict(), fit.bse.round(3).to_dict()
+    ({'mu': 1.0, 'w': 2.0}, {'mu': 0.5, 'w': 1.225})
+    """
+
+    def __init__(
+        self,
+        log_joint: Callable[..., Array] | None,
+        start: Mapping[str, Any],
+        *,
+        positive: Iterable[str] = (),
+        latent_shape: int | tuple[int, ...] = (),
+        log_row: Callable[..., Array] | None = None,
+        simulate: Callable[..., Any] | None = None,
+        mean_field: bool = False,
+        nodes: int | None = None,
+        elbo: Callable[..., Array] | None = None,
+        psi_start: Any = None,
+        max_iterations: int = 100,
+    ) -> None:
+        if log_joint is None and elbo is None:
+            raise TercetError("pass log_joint, or your own elbo; got neither")
+        if (elbo is None) != (psi_start is None):
+            raise TercetError("elbo and psi_start go together; got only one of them")
+        if elbo is not None and log_row is not None:
+            raise TercetError("elbo covers a whole unit, so it cannot be combined with log_row")
+        require_count("max_iterations", max_iterations)
+        layout = _layout(start, [positive] if isinstance(positive, str) else list(positive))
+        factor = _factor(latent_shape, mean_field, nodes)
+        psi = None if psi_start is None else np.ravel(psi_start).astype(float)
+        self._model = Model(layout, factor, log_joint, log_row, elbo, psi, simulate)
+        self._theta, self._max_iterations = layout.pack(start), max_iterations
+
+    def fit(self, units: Any) -> VariationalFit:
+        """Fit the model.
+
+        Args:
+            units: an array, a DataFrame or a dict of arrays, with one unit per entry of the first
+                axis; a list of units of any shapes, compiled once per shape; or `Grouped` rows.
+        """
+        layout = self._model.layout
+        names, size = np.array(layout.names()), len(self._theta)
+        reporting = Reporting(names, layout.logged(), np.eye(size), np.zeros(size))
+        return announced(VariationalFit(*self.solve(units, names), reporting, _corrected=False))
+
+    def solve(self, units: Any, names: Array) -> tuple[Problem, Profile, Array]:
+        """The raw optimum, for a client that reports it in its own `names` and units."""
+        if isinstance(units, unit_forms.Grouped) != (self._model.log_row is not None):
+            raise TercetError("log_row and Grouped units go together; got only one of them")
+        units = unit_forms.checked(units)
+        require_enough_units(unit_forms.count(units), len(names))
+        problem = Problem(self._model, units)
+        return problem, *maximise(problem, self._theta, names, self._max_iterations)
+
+
+def _layout(start: Mapping[str, Any], positive: list[str]) -> Layout:
+    if not isinstance(start, Mapping) or not start:
+        raise TercetError(f"start must be a dict of starting values by name; got {start!r}")
+    for name in positive:
+        require_choice("each name in positive", name, start)
+    for name, value in start.items():
+        numbers, least = np.asarray(value), 0 if name in positive else -np.inf
+        if numbers.dtype.kind not in "iuf" or not np.all((numbers > least) & (numbers < np.inf)):
+            allowed = "positive, finite" if name in positive else "finite"
+            raise TercetError(f"start[{name!r}] must hold {allowed} numbers; got {value!r}")
+    return Layout(tuple((name, np.shape(start[name])) for name in start), frozenset(positive))
+
+
+def _factor(shape: int | tuple[int, ...], mean_field: bool, nodes: int | None) -> GaussianFactor:
+    shape = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    for length in shape:
+        require_count("each length in latent_shape", length)
+    if nodes is not None:
+        require_count("nodes", nodes, least=2)
+        if nodes > 200 or nodes ** math.prod(shape) > _MAX_NODES:
+            raise TercetError(
+                f"nodes must be at most 200, and make a grid of at most {_MAX_NODES:,} points; "
+                f"got {nodes} for each of {math.prod(shape)} latent variables"
+            )
+    return GaussianFactor(shape, mean_field, nodes)

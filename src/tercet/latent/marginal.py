@@ -1,0 +1,63 @@
+"""The true log likelihood's derivatives, with each unit's latent variable integrated out.
+
+The quadrature nodes follow the unit's best Gaussian q. With posterior weights on the nodes and
+l = log p(x, z), the score is E[dl] and the Hessian is E[d2l] + Cov[dl].
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+
+from tercet.errors import TercetError
+from tercet.latent.problem import Problem
+from tercet.latent.profile import Profile, best_psi
+from tercet.predictive.numerics import Array
+
+
+def _node_slopes(term: Any, theta: Array, psi: Array, data: Any) -> tuple[Array, ...]:
+    return term.at_nodes(theta, psi, data), jax.jacfwd(term.at_nodes)(theta, psi, data)
+
+
+def _mean_hessian(term: Any, theta: Array, local: Any, data: Any) -> tuple[Array, ...]:
+    psi, weights = local
+    return (jax.hessian(lambda at: jnp.sum(weights * term.at_nodes(at, psi, data)))(theta),)
+
+
+class Marginal:
+    """The log likelihood `value` and its `scores` `(n, p)`, at the `theta` of a profile."""
+
+    def __init__(self, problem: Problem, at: Profile) -> None:
+        model, psi = problem.model, at.psi
+        if model.log_joint is None:
+            raise TercetError("one_step needs the true likelihood: pass log_joint as well as elbo")
+        if model.elbo is not None or model.factor.mean_field:
+            factor = dataclasses.replace(model.factor, mean_field=False)
+            problem = Problem(dataclasses.replace(model, elbo=None, factor=factor), problem.units)
+            psi = best_psi(problem, at.theta)
+        nodes, node_weights = model.factor.quadrature()
+        log_joint, slopes = problem.totals(_node_slopes, at.theta, psi)
+        minus_log_q = model.factor.entropy(psi)[:, None] + (nodes**2 - 1).sum(axis=1) / 2
+        log_weights = log_joint + minus_log_q + np.log(node_weights)
+        weights = scipy.special.softmax(log_weights, axis=1)
+        self.value = scipy.special.logsumexp(log_weights, axis=1).sum()
+        self.scores = np.einsum("nk,nkp->np", weights, slopes)
+        self._problem, self._theta, self._psi = problem, at.theta, psi
+        self._weights, self._slopes = weights, slopes
+
+    def hessians(self) -> Array:
+        """Each unit's Hessian, `(n, p, p)`."""
+        (mean,) = self._problem.totals(_mean_hessian, self._theta, (self._psi, self._weights))
+        centred = self._slopes - self.scores[:, None, :]
+        return mean + (centred * self._weights[:, :, None]).mT @ centred
+
+
+def exact_profile(problem: Problem, at: Profile) -> Profile:
+    """`at`, with the true log likelihood and its derivatives in place of the criterion's."""
+    exact = Marginal(problem, at)
+    return dataclasses.replace(
+        at, value=exact.value, scores=exact.scores, hessians=exact.hessians()
+    )

@@ -1,0 +1,82 @@
+"""Newton's method on the profiled criterion, and the ways in which it can fail.
+
+It reaches the fixed point of variational EM in a handful of steps, where alternating E and M
+steps can take thousands.
+"""
+
+import numpy as np
+
+from tercet.errors import TrainingError
+from tercet.latent.problem import Problem
+from tercet.latent.profile import SAFE_DECREMENT, Profile, ascent, curvatures, profile, settled
+from tercet.predictive.numerics import Array
+
+_MAX_SHORTENINGS = 25
+
+
+def listed(names: Array) -> str:
+    return ", ".join(repr(str(name)) for name in names)
+
+
+def require_peak(hessian: Array, names: Array) -> None:
+    """Refuse a Hessian that cannot be inverted into standard errors, naming the parameters."""
+    values, vectors, _ = curvatures(hessian)
+    if values[0] < 1e-11:
+        involved = np.abs(vectors[:, values < 1e-11]).max(axis=1) > 1e-3
+        raise TrainingError(
+            f"the data do not identify {listed(names[involved])}: other values fit as well or "
+            "better, so no standard error exists. Remove or fix a parameter, or start elsewhere"
+        )
+
+
+def _advance(problem: Problem, here: Profile, step: Array, safe: bool) -> Profile | None:
+    """The first point along `step`, shortened as needed, that is no lower than `here`."""
+    for shortening in range(_MAX_SHORTENINGS):
+        try:
+            there = profile(problem, here.theta + step / 3**shortening, here)
+        except TrainingError:
+            continue  # The step left the region where the model is defined.
+        if safe or there.value >= here.value:
+            return there
+    return None
+
+
+def maximise(
+    problem: Problem, theta: Array, names: Array, max_iterations: int
+) -> tuple[Profile, Array]:
+    """The top of the criterion, and a mask that is false for positive parameters that hit zero."""
+    logged, free = problem.model.layout.logged(), np.ones(len(theta), dtype=bool)
+    here = profile(problem, theta)
+    before, earlier_spread = np.inf, np.inf
+    for _ in range(max_iterations):
+        hessian, step = here.hessians.sum(axis=0)[np.ix_(free, free)], np.zeros(len(theta))
+        step[free], decrement = ascent(here.scores.sum(axis=0)[free], hessian, logged[free])
+        values, vectors, scale = curvatures(hessian)
+        spread = np.zeros(len(theta))
+        spread[free] = vectors**2 @ (1 / np.maximum(np.abs(values), 1e-13)) / scale**2
+        if max(decrement, before) < SAFE_DECREMENT:
+            # Near a true top the curvature stops changing. Where it keeps fading, the top lies
+            # at infinity, which for a log is a parameter of zero.
+            fading = spread > 1.5 * earlier_spread
+            at_zero = fading & logged & (step < -0.1)
+            if at_zero.any() and (free & ~at_zero).any():
+                free, before = free & ~at_zero, np.inf
+                continue
+            if fading.any() and values[0] > 1e-11:
+                limit = "zero" if at_zero.any() else "infinity"
+                raise TrainingError(
+                    f"the fit keeps improving as {listed(names[fading])} runs to {limit}, so no "
+                    "standard error exists; the data may be separated"
+                )
+            if fading.any() or settled(decrement, before):
+                require_peak(hessian, names[free])
+                return here, free
+        there = _advance(problem, here, step, safe=decrement < SAFE_DECREMENT)
+        if there is None:
+            break
+        here, before, earlier_spread = there, decrement, spread
+    raise TrainingError(
+        f"the fit did not converge within max_iterations={max_iterations}: "
+        f"{listed(names[free][[np.argmax(np.abs(step[free]) * scale)]])} was still moving. "
+        "Check the model and its starting values, or allow more iterations"
+    )

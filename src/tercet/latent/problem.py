@@ -1,0 +1,107 @@
+"""A model bound to its units: sums of derivatives per unit, in time linear in the rows.
+
+Rows pass through compiled code in chunks of a fixed size and are then added up by unit. So no
+unit is padded to the size of another, and data of a new length needs no new compilation.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tercet.latent import units as unit_forms
+from tercet.latent.terms import ExpectedTerm, GaussianFactor, Layout, WrittenTerm
+from tercet.predictive.numerics import Array
+
+# operation(term, theta, what belongs to the unit, one row or unit) -> a tuple of arrays
+Operation = Callable[[Any, Array, Any, Any], tuple[Array, ...]]
+
+_NUMBERS_PER_CHUNK = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The checked arguments of `VariationalEM`."""
+
+    layout: Layout
+    factor: GaussianFactor
+    log_joint: Callable[..., Array] | None
+    log_row: Callable[..., Array] | None
+    elbo: Callable[..., Array] | None
+    psi_start: Array
+    simulate: Callable[..., Any] | None
+
+
+class _Chunk(NamedTuple):
+    term: Any
+    data: Any  # padded with copies of its last entry
+    owners: Array  # the unit of each entry, padding included
+    length: int  # entries before the padding
+    starts: Array  # where each unit's run of entries begins
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _apply(operation: Operation, term: Any, theta: Array, local: Any, data: Any) -> Any:
+    return jax.vmap(functools.partial(operation, term, theta))(local, data)
+
+
+def _chunks(term: Any, stack: Any, owners: Array, width: int, nodes: int) -> Iterator[_Chunk]:
+    entry = max((leaf[0].size for leaf in jax.tree.leaves(stack)), default=1)
+    size = 256 if len(owners) <= 2048 else 4096
+    while size > 1 and size * width * (nodes + entry + width) > _NUMBERS_PER_CHUNK:
+        size //= 4
+    for start in range(0, len(owners), size):
+        index = np.minimum(np.arange(start, start + size), len(owners) - 1)
+        starts = np.flatnonzero(np.diff(owners[index], prepend=-1))
+        data = jax.device_put(unit_forms.take(stack, index))
+        yield _Chunk(term, data, owners[index], min(size, len(owners) - start), starts)
+
+
+class Problem:
+    """A model and its units, which `units.checked` has seen."""
+
+    def __init__(self, model: Model, units: Any) -> None:
+        self.model, self.units, self.count = model, units, unit_forms.count(units)
+        layout, factor = model.layout, model.factor
+        unit_term: Any
+        if model.elbo is not None:
+            unit_term, nodes = WrittenTerm(model.elbo, layout), 1
+            self.psi_start, self.psi_logged = model.psi_start, np.zeros(len(model.psi_start), bool)
+        else:
+            assert model.log_joint is not None
+            unit_term = ExpectedTerm(model.log_joint, layout, factor, with_entropy=True)
+            nodes = len(factor.quadrature()[1])
+            self.psi_start, self.psi_logged = np.zeros(len(factor.logged())), factor.logged()
+        parts = [(unit_term, *stack) for stack in unit_forms.stacks(units)]
+        if model.log_row is not None:
+            row_term = ExpectedTerm(model.log_row, layout, factor, with_entropy=False)
+            parts.append((row_term, units.rows, units.groups))
+        self.entries = sum(len(owners) for _, _, owners in parts)
+        width = len(layout.logged()) + len(self.psi_start)
+        with jax.enable_x64(True):
+            self._chunks = [
+                chunk
+                for term, stack, owners in parts
+                for chunk in _chunks(term, stack, owners, width, nodes)
+            ]
+
+    def totals(
+        self, operation: Operation, theta: Array, local: Any, wanted: Array | None = None
+    ) -> list[Array]:
+        """Each output of `operation`, summed over each unit's terms: arrays `(units, ...)`.
+
+        `local` has one entry per unit. Given the mask `wanted`, only those units are complete.
+        """
+        totals: list[Array] = []
+        with jax.enable_x64(True), np.errstate(invalid="ignore", over="ignore"):
+            for term, data, owners, length, starts in self._chunks:
+                if wanted is not None and not wanted[owners].any():
+                    continue
+                outputs = _apply(operation, term, theta, unit_forms.take(local, owners), data)
+                totals = totals or [np.zeros((self.count, *out.shape[1:])) for out in outputs]
+                for total, output in zip(totals, outputs, strict=True):
+                    total[owners[starts]] += np.add.reduceat(np.asarray(output)[:length], starts)
+        return totals

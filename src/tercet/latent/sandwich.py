@@ -1,0 +1,89 @@
+"""The sandwich covariance of an M-estimate, and its correction for few units.
+
+With scores g_i, Hessians H_i and A = -sum H_i, the sandwich is inv(A) (sum g_i g_i') inv(A).
+It is too small with few units, because the estimate has moved towards each of them. In
+coordinates where A = I, unit i has the leverage matrix L_i = -H_i, and its score has shrunk by
+(I - L_i)^(1/2). Kauermann and Carroll's correction undoes that. Bell and McCaffrey's degrees of
+freedom then allow for the noise in the sandwich itself.
+"""
+
+import numpy as np
+import scipy.stats
+
+from tercet.latent.profile import curvatures
+from tercet.predictive.numerics import Array
+
+# Past this leverage a unit's score says little, and the model's own curvature stands in for it.
+_MAX_LEVERAGE = 0.9
+
+
+def inverse_root(hessian: Array) -> Array:
+    """R such that R R' = inv(-hessian)."""
+    values, vectors, scale = curvatures(hessian)
+    return vectors / np.sqrt(values) / scale[:, None]
+
+
+def _spectral(values: Array, vectors: Array) -> Array:
+    return (vectors * values[:, None, :]) @ vectors.mT
+
+
+class Sandwich:
+    """Covariances `(p, p)` from each unit's score `(n, p)` and Hessian `(n, p, p)`.
+
+    Attributes:
+        profiled: inv(A), which trusts the model.
+        plain: the sandwich.
+        corrected: the sandwich with the leverage correction.
+        unreplicated: the part of `plain` taken from `profiled`, along directions that one unit
+            decides alone. Its score is zero there, whatever the error.
+    """
+
+    def __init__(self, scores: Array, hessians: Array) -> None:
+        root = inverse_root(hessians.sum(axis=0))
+        leverage, vectors = np.linalg.eigh(-root.T @ hessians @ root)
+        alone = np.abs(leverage - 1) < 1e-6
+        # An observed Hessian need not be concave, so its leverages can stray outside [0, 1].
+        leverage = leverage.clip(0, 1)
+        stretch = 1 / (1 - np.minimum(leverage, _MAX_LEVERAGE))
+        missed = _spectral(leverage * (1 - (1 - leverage) * stretch), vectors).sum(axis=0)
+        whitened = scores @ root
+        stretched = np.einsum("nij,nj->ni", _spectral(np.sqrt(stretch), vectors), whitened)
+
+        self.profiled = root @ root.T
+        self.unreplicated = root @ _spectral(alone, vectors).sum(axis=0) @ root.T
+        self.plain = root @ whitened.T @ whitened @ root.T + self.unreplicated
+        self.corrected = root @ (stretched.T @ stretched + missed) @ root.T
+        self._root, self._vectors = root, vectors
+        self._leverage, self._stretch = leverage, stretch
+
+    def degrees_of_freedom(self, contrast: Array) -> float:
+        """Satterthwaite's degrees of freedom for the corrected variance of `contrast @ theta`."""
+        # That variance is a quadratic form with the eigenvalues of diag(own) - shared shared'.
+        along = (contrast @ self._root) @ self._vectors * np.sqrt(self._stretch)
+        own = (self._leverage * along**2).sum(axis=1)
+        shared = np.einsum("nij,nj->ni", self._vectors, self._leverage * along)
+        overlap = (shared**2).sum(axis=1)
+        squares = own @ own - 2 * own @ overlap + ((shared.T @ shared) ** 2).sum()
+        trace = own.sum() - overlap.sum()
+        return float(np.clip(trace**2 / squares if squares > 0 else 1, 1, len(own) - 1))
+
+
+def critical_value(level: float, degrees_of_freedom: Array) -> Array:
+    return scipy.stats.t.ppf((1 + level) / 2, degrees_of_freedom)
+
+
+def positive_interval(
+    estimate: float, error: float, critical: float, units: int
+) -> tuple[float, float]:
+    """An interval for a positive parameter, symmetric in log(parameter + shift).
+
+    A variance between units is measured through noise: what follows a scaled chi-square is the
+    variance plus the noise's share, and the standard error tells how large that sum is. Without
+    the shift, an estimate near zero would get an absurd upper end and could never reach zero.
+
+    >>> [round(end, 2) for end in positive_interval(0.01, 0.1, 2.0, units=51)]
+    [0.0, 0.26]
+    """
+    total = max(estimate, error * np.sqrt((units - 1) / 2))
+    lower, upper = estimate + total * np.expm1(np.array([-1, 1]) * critical * error / total)
+    return max(float(lower), 0.0), float(upper)
