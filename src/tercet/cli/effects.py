@@ -1,0 +1,202 @@
+"""`tercet effects`: how much of the scatter lies between groups, plus or minus what."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from tercet.cli import options
+from tercet.cli.console import count, say
+from tercet.errors import TercetError, require_level
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tercet.latent import RandomEffectsFit
+
+_MAX_CORRECTIONS = 10
+
+
+def effects(
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="Rows in groups, as for tercet fit; - to pipe them.")
+    ],
+    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The outcome.")],
+    group: Annotated[
+        str, Option("--group", "-g", metavar="COLUMN", help="Each row's batch, lab or subject.")
+    ],
+    family: Annotated[
+        Literal["gaussian", "binomial", "poisson"],
+        Option(help="For measurements, successes or counts."),
+    ] = "gaussian",
+    trials: Annotated[
+        str | None, Option(metavar="COLUMN", help="The trials behind each binomial count.")
+    ] = None,
+    offset: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="A known part of the predictor, such as a log exposure."),
+    ] = None,
+    category: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of numbers that are labels. Repeat for several."),
+    ] = None,
+    ignore: options.Ignore = None,
+    level: Annotated[float, Option(help="The confidence level of the intervals.")] = 0.95,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="OUT", help="Also write each group's effect, as CSV."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Split the scatter within and between groups, with standard errors.
+
+    Fits a random intercept for each group. Every column without a role is a fixed effect.
+    """
+    from tercet.cli.outputs import check_table_output
+    from tercet.tables import open_output, to_csv
+
+    require_level("--level", level)
+    if trials is not None and family != "binomial":
+        raise TercetError(f"--trials needs --family binomial; got --family {family}")
+    if str(output) == "-":
+        raise TercetError("-o needs a file name, because the summary goes to standard output")
+    check_table_output(output, table)
+    roles = {"y": target, "groups": group, "trials": trials, "offset": offset}
+    X, special = _read(table, roles, category or [], ignore or [], yes_no=family == "binomial")
+    fit = _fit(family, X, special)
+    if output is not None:
+        with open_output(output) as stream:
+            separator = "\t" if output.suffix.lower() == ".tsv" else ","
+            stream.write(to_csv(fit.group_effects.reset_index(), separator=separator))
+    print(_to_json(fit, level) if as_json else fit.summary(level=level))
+
+
+def _read(
+    source: Path, roles: dict[str, str | None], category: list[str], ignore: list[str], yes_no: bool
+) -> tuple["pd.DataFrame", dict[str, "pd.Series"]]:
+    """The fixed effects, and the columns with a role, in the rows where none is missing."""
+    import pandas as pd
+
+    from tercet.tables import read_table
+    from tercet.tables.cells import TRUTH_WORDS, as_text, read_booleans
+    from tercet.tables.names import find_columns, list_names, quote
+    from tercet.tables.numbers import read_numbers
+
+    table = read_table(source)
+    say(*table.notes)
+    cells, names = table.values, list(table.values.columns)
+    given = {role: name for role, name in roles.items() if name is not None}
+    wanted = [*given.values(), *dict.fromkeys(category), *dict.fromkeys(ignore)]
+    taken = [find_columns([name], names)[0] for name in wanted]
+    if twice := sorted({names[position] for position in taken if taken.count(position) > 1}):
+        raise TercetError(f"column {list_names(twice)} is given more than once; give each one role")
+    if not table.cells.columns[0].strip() and 0 not in taken:
+        say("The first column is left out: it has no name, like the row labels of pandas and R.")
+        taken.append(0)
+
+    special = {}
+    for role, position in zip(given, taken, strict=False):
+        column = cells.iloc[:, position]
+        if role == "groups":
+            special[role] = _labels(column)
+            continue
+        worded = role == "y" and yes_no and as_text(column).str.lower().isin(TRUTH_WORDS).any()
+        values = read_booleans(column) if worded else read_numbers(column)
+        special[role] = pd.Series(values, column.index, name=column.name)
+    labelled = taken[len(given) :][: len(set(category))]
+    fixed = [
+        _labels(column) if position in labelled else _fixed_effect(column)
+        for position, (_, column) in enumerate(cells.items())
+        if position in labelled or position not in taken
+    ]
+    used = pd.concat([*special.values(), *fixed], axis=1)
+    complete = used.notna().all(axis=1)
+    if not complete.all():
+        worst = used.isna().sum().idxmax()
+        if not complete.any():
+            raise TercetError(f"every row has a gap, most often in column {quote(worst)}")
+        skipped, first = count(int((~complete).sum()), "row"), complete.idxmin()
+        say(f"Skipped {skipped} with a gap, mostly in {quote(worst)} (the first is row {first}).")
+    X = used.iloc[:, len(special) :][complete]
+    return X, {role: column[complete] for role, column in special.items()}
+
+
+def _fixed_effect(cells: "pd.Series") -> "pd.Series | None":
+    """A column read as `tercet fit` would read it; None if that would leave it out."""
+    import pandas as pd
+
+    from tercet.tables.names import quote
+    from tercet.tabular.columns import Category, Date
+    from tercet.tabular.encoding_kinds import fit_column
+
+    notes: list[str] = []
+    kind = fit_column(cells, notes)
+    say(*notes)
+    if kind is None:
+        return None
+    if isinstance(kind, Category):
+        return _labels(cells)
+    values = pd.Series(kind.read(cells), cells.index, name=cells.name)
+    if isinstance(kind, Date):
+        say(f"Column {quote(cells.name)} counts as days since its earliest date.")
+        return values - values.min()
+    return values
+
+
+def _labels(cells: "pd.Series") -> "pd.Series":
+    """A column as categories, in order of value if they are numbers, so that 2 precedes 10."""
+    import pandas as pd
+
+    from tercet.tables.cells import as_text, is_gap
+    from tercet.tables.names import loosen, quote
+
+    text = as_text(cells).str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    # As a treatment or a grade, "none" is an answer.
+    text = text.mask(is_gap(text) & (text.str.lower() != "none"))
+    counts, usual = text.value_counts(), {}
+    for spelling, rows in counts.items():
+        common = usual.setdefault(loosen(spelling), spelling)
+        if common != spelling:
+            slip = rows == 1 < counts[common]
+            verdict = "counts as" if slip else "is kept apart from"
+            say(f"In column {quote(cells.name)}, {quote(spelling)} {verdict} {quote(common)}.")
+            if slip:
+                text = text.replace(spelling, common)
+    levels = pd.Series(sorted(text.dropna().unique()), dtype="str")
+    in_order = levels.iloc[pd.to_numeric(levels, errors="coerce").to_numpy().argsort(kind="stable")]
+    return text.astype(pd.CategoricalDtype(in_order))
+
+
+def _fit(family: str, X: "pd.DataFrame", special: dict[str, "pd.Series"]) -> "RandomEffectsFit":
+    """Fit, and move on to maximum likelihood if the variational estimates are notably off it."""
+    from tercet.latent import FitWarning, RandomEffects
+    from tercet.latent.fit import NOTABLE_DISTANCE
+
+    with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
+        fit = RandomEffects(family).fit(X, **special)
+        if family != "gaussian" and fit.distance_to_ml.max() > NOTABLE_DISTANCE:
+            say("The variational estimates were biased, so they are corrected to the likelihood's.")
+            for _ in range(_MAX_CORRECTIONS):
+                fit = fit.one_step()
+                if fit.distance_to_ml.max() < 1e-3:
+                    break
+    return fit
+
+
+def _to_json(fit: "RandomEffectsFit", level: float) -> str:
+    def plain(values: "pd.Series") -> dict[str, float | None]:  # JSON has no NaN
+        return values.astype(object).where(values.notna(), None).to_dict()
+
+    result = {
+        "family": fit.family,
+        "rows": int(fit.group_effects["rows"].sum()),
+        "groups": fit.n_units,
+        "level": level,
+        "parameters": {name: plain(row) for name, row in fit.table(level=level).iterrows()},
+        "notes": fit.notes,
+    }
+    if fit.family == "gaussian":
+        result["between_share"] = plain(fit.between_share(level=level))
+    return json.dumps(result)
