@@ -66,6 +66,7 @@ SAVED = {
     "title in a sheet": "Homes,,\n,,\n" + CLEAN,
     "export details": "Exported,2024-01-31\nRows,3\n\n" + CLEAN,
     "group headings": "where,what,\n" + CLEAN,
+    "comments": "# Homes, flats, farms\n# 2024\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": "\n" + CLEAN.replace("1200\n", "1200\n\n  \n") + ",,\n,,\n",
     "last separator": CLEAN.replace("\n", ",\n"),
@@ -105,6 +106,16 @@ def test_letters_survive(save, word, encoding):
 def test_a_lone_column_is_not_split(save, name, mark):
     table = read_table(save(f"{name}\n1{mark}5\n2{mark}25\n"))
     np.testing.assert_array_equal(read_numbers(table.values[name]), [1.5, 2.25])
+
+
+def test_a_lone_column_may_have_spaces_in_its_cells(save):
+    days = ["2024-01-01 10:00", "2024-01-02 11:00", "2024-01-03 11:00"]
+    assert read_table(save("\n".join(["day", *days]))).values.to_dict("list") == {"day": days}
+
+
+def test_years_may_be_names(save):
+    table = read_table(save("town,2023,2024\nBath,1,2\nYork,3,4\n"))
+    assert list(table.values.columns) == ["town", "2023", "2024"]
 
 
 def test_aligned_text_may_have_spaces_in_its_cells(save):

@@ -35,20 +35,27 @@ def find_header(rows: list[list[str]]) -> tuple[int, bool]:
         row = rows[index]
         if row == rows[start] or not labels_numbers(row) or any(map(_NUMBER.fullmatch, row)):
             continue
-        above = max(filled[:index])
+        above = max(0 if _is_comment(rows[i]) else filled[i] for i in range(index))
         # Export details are pairs, set off by an empty row; group headings leave cells empty.
         if filled[index] > above or (filled[index] == above == 2 and not filled[index - 1]):
             start = index
 
     first = rows[start]
     counts_columns = first == [str(i) for i in range(len(first))]  # as pandas names them
-    is_data = any(map(_NUMBER.fullmatch, first)) and not labels_numbers(first)
+    # Names can be numbers too, as in "town, 2023, 2024", but a name does not recur below itself.
+    below = {pair for row in rows[start + 1 :] for pair in enumerate(row)}
+    words = {(i, cell) for i, cell in enumerate(first) if _is_word(cell)}
+    is_data = any(map(_NUMBER.fullmatch, first)) and words <= below
     if not is_data or counts_columns:
         return start, True
     # A header too short for its rows is still the header: the rows are then refused by number.
     if start and filled[start - 1] and labels_numbers(rows[start - 1]):
         return start - 1, True
     return start, False
+
+
+def _is_comment(row: list[str]) -> bool:
+    return bool(row) and row[0].startswith("# ")
 
 
 def _is_word(cell: str) -> bool:

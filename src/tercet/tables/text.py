@@ -28,10 +28,9 @@ def read_text(head: bytes, rest: IO[bytes]) -> Grid:
     notes = [] if "utf" in encoding else [f"Read as {encoding}; if letters look wrong, {_ADVICE}."]
     lines = _decode(head, rest, encoding)
     sample = list(islice(lines, _SAMPLE_LINES))
-    filled = [line for line in sample if line.strip()]
-    separator = _find_separator(filled)
+    separator = _find_separator(sample)
     # Where every separator has a space after it, the space belongs to no cell.
-    padded = all(line.count(separator) == line.count(separator + " ") for line in filled)
+    padded = all(line.count(separator) == line.count(separator + " ") for line in sample)
     return Grid(_checked(_split(chain(sample, lines), separator, padded)), separator, notes)
 
 
@@ -69,13 +68,17 @@ class _Rewound(io.RawIOBase):
         return len(data)
 
 
-def _find_separator(lines: list[str]) -> str:
+def _find_separator(sample: list[str]) -> str:
     """The one that splits the most lines into the same number of cells; a tab if none does."""
-    if lines and "," not in lines[0] and all(map(_ONE_NUMBER.fullmatch, lines[1:] or [""])):
+    lines = [line for line in sample if line.strip()]
+    if not lines or ("," not in lines[0] and all(map(_ONE_NUMBER.fullmatch, lines[1:]))):
         return "\t"  # one column, perhaps with decimal commas
     agreeing = {separator: _count_agreeing(lines, separator) for separator in _SEPARATORS}
-    # Spaces are everywhere in text, so they separate only if no other character can.
-    if not any(count and separator in lines[0] for separator, count in agreeing.items()):
+    # Spaces are everywhere in text, so they separate only where nothing else does, and not under
+    # a single name: "day" above "2024-01-31 10:00" is one column.
+    separated = any(count and separator in lines[0] for separator, count in agreeing.items())
+    one_name = len(lines[0].split()) == 1 and sample[1:2] == lines[1:2]  # a title is set off
+    if not (separated or one_name):
         spaced = {spacing: _count_agreeing(lines, spacing) for spacing in _SPACINGS}
         least = max(len(lines) / 2, 2 * max(agreeing[mark] for mark in "\t;|"), agreeing[","])
         agreeing |= {spacing: count for spacing, count in spaced.items() if count > least}
