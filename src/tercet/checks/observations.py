@@ -29,7 +29,7 @@ def proper(name: str, dist: Any) -> Predictive:
 
 def targets(dist: Predictive, y: Any) -> np.ndarray:
     """Finite targets, shaped like `dist`."""
-    values = _numbers("y", y)
+    values = numbers("y", y)
     require_same_shape(values.shape, dist.shape, "the distribution")
     if values.ndim not in (1, 2) or values.size == 0:
         raise TercetError(f"y must have shape (n,) or (n, k), with n >= 1; got {values.shape}")
@@ -43,7 +43,7 @@ def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A mask of `shape`, from None, one flag per row, or one flag per row and target."""
     if censored is None:
         return np.zeros(shape, dtype=bool)
-    flags = _numbers("censored", censored)
+    flags = numbers("censored", censored)
     if flags.shape not in (shape, shape[:1]):
         raise TercetError(f"censored must have one flag per row, {shape[:1]}; got {flags.shape}")
     if (odd := (flags != 0) & (flags != 1)).any():
@@ -56,7 +56,7 @@ def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     """Weights that sum to one."""
-    weights = np.ones(rows) if sample_weight is None else _numbers("sample_weight", sample_weight)
+    weights = np.ones(rows) if sample_weight is None else numbers("sample_weight", sample_weight)
     if weights.shape != (rows,):
         raise TercetError(f"sample_weight must have shape ({rows},); got {weights.shape}")
     if (odd := ~np.isfinite(weights) | (weights < 0)).any():
@@ -67,7 +67,8 @@ def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _numbers(name: str, values: Any) -> np.ndarray:
+def numbers(name: str, values: Any) -> np.ndarray:
+    """`values` in float64."""
     try:
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

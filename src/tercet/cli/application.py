@@ -10,11 +10,13 @@ from typer.core import TyperGroup
 
 from tercet.cli.cache import keep_compiled_code
 from tercet.cli.console import say
+from tercet.cli.decide import decide
 from tercet.cli.demo import demo
 from tercet.cli.effects import effects
 from tercet.cli.evaluate import evaluate
 from tercet.cli.fit import fit
 from tercet.cli.predict import predict
+from tercet.cli.report import report
 from tercet.errors import TercetError
 
 BAD_INPUT = 2
@@ -45,7 +47,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, effects):
+for command in (demo, fit, predict, evaluate, report, decide, effects):
     app.command()(command)
 
 

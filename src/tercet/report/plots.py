@@ -3,6 +3,7 @@
 Names and values from a table are drawn as plain text, never as mathematics.
 """
 
+from collections.abc import Iterable
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -14,37 +15,178 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tercet.predictive import Predictive
+    from tercet.tabular import StagedRegressor
 
-INK, NOISE, EPISTEMIC = "#1f3552", "#8fb8de", "#f2b56b"
+INK, NOISE, EPISTEMIC, MISS, CHANCE = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b", "#dde3ea"
+_MOST_VECTOR_POINTS = 300
 
 
 def plot_band(x: Any, dist: "Predictive", level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
     """Draw the mean and its moment-matched band along one input.
 
     The inner band is what noise alone would need. The outer one adds the epistemic variance, so
-    the strip between them is what more data could remove.
+    the strip between them is what more data could remove. A target modelled on the log scale is
+    matched there, so its band stays positive and its line is the median.
 
     Args:
-        x: the input, `(n,)` or `(n, 1)`, in any order.
+        x: the input, `(n,)` or `(n, 1)`, in any order. Texts get a bar each.
         dist: the predictive at those inputs, `(n,)` or `(n, 1)`.
     """
     require_level("level", level)
-    x, summary = _column("x", x), dist.to_numpy().moment_matched()
-    mean = _column("dist", summary.mean(), len(x))
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    x, logs = _column("x", x), getattr(dist, "log_target", None)
+    summary = (dist if logs is None else logs).to_numpy().moment_matched()
+    centre, z = _column("dist", summary.mean(), len(x)), NormalDist().inv_cdf((1 + level) / 2)
     noise = z * np.sqrt(summary.aleatoric_variance).ravel()
     total = z * np.sqrt(summary.variance()).ravel()
-    order = np.argsort(x, kind="stable")
-    x, mean, noise, total = x[order], mean[order], noise[order], total[order]
+    curves = centre + np.array([-total, -noise, 0 * noise, noise, total])
+    curves = curves if logs is None else np.exp(curves)
 
-    ax = _axis(ax)
-    ax.plot(x, mean, color=INK, label="mean")
-    label = f"noise ({100 * level:g}%)"
-    ax.fill_between(x, mean - noise, mean + noise, color=NOISE, alpha=0.7, lw=0, label=label)
-    strip: dict[str, Any] = {"color": EPISTEMIC, "alpha": 0.7, "lw": 0}
-    ax.fill_between(x, mean + noise, mean + total, label="plus epistemic", **strip)
-    ax.fill_between(x, mean - total, mean - noise, **strip)
-    ax.legend(frameon=False)
+    ax, line = _axis(ax), {"color": INK, "label": "mean" if logs is None else "median"}
+    inner = {"color": NOISE, "lw": 0, "label": f"noise ({100 * level:g}%)"}
+    outer = {"color": EPISTEMIC, "lw": 0, "label": "plus epistemic"}
+    if x.dtype.kind in "iufM":
+        order = np.argsort(x, kind="stable")
+        _draw_curves(ax, x[order], curves[:, order], line, inner, outer)
+    else:
+        _draw_bars(ax, x, curves, line, inner, outer)
+    ax.legend(edgecolor="none")
+    return ax
+
+
+def _draw_curves(
+    ax: "Axes", x: np.ndarray, curves: np.ndarray, line: Any, inner: Any, outer: Any
+) -> None:
+    ax.plot(x, curves[2], **line)
+    ax.fill_between(x, curves[1], curves[3], **inner)
+    ax.fill_between(x, curves[3], curves[4], **outer)
+    ax.fill_between(x, curves[0], curves[1], **outer | {"label": None})
+    if x.dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+
+
+def _draw_bars(
+    ax: "Axes", names: np.ndarray, curves: np.ndarray, line: Any, inner: Any, outer: Any
+) -> None:
+    places = np.arange(len(names))
+    ax.use_sticky_edges = False
+    ax.hlines(curves[2], places - 0.3, places + 0.3, zorder=3, **line)
+    ax.bar(places, curves[3] - curves[1], 0.6, curves[1], zorder=2, **inner)
+    ax.bar(places, curves[4] - curves[0], 0.6, curves[0], zorder=1, **outer)
+    _name_ticks(ax, names)
+
+
+def plot_effect(
+    model: "StagedRegressor",
+    X: Any,
+    column: str,
+    level: float = 0.9,
+    ax: "Axes | None" = None,
+    *,
+    target: str | None = None,
+) -> "Axes":
+    """Draw the band as one column varies, with the others held at the most typical row of `X`.
+
+    Args:
+        target: which of several targets to draw; by default the first.
+    """
+    from tercet.report.features import inputs_of, sweep
+    from tercet.tables.names import find_columns
+
+    names = model.target_names_
+    [index] = [0] if target is None else find_columns([target], names, "the model's target")
+    x, rows = sweep(model, inputs_of(model, X), column)
+    dist = model.predict_distribution(rows)
+    ax = plot_band(x, dist if len(dist.shape) == 1 else dist[:, index], level, ax)
+    ax.set_xlabel(_shorten(column), parse_math=False)
+    ax.set_ylabel(_shorten(names[index]), parse_math=False)
+    return ax
+
+
+def plot_predictions(
+    dist: "Predictive",
+    y: Any,
+    level: float = 0.9,
+    ax: "Axes | None" = None,
+    *,
+    censored: Any = None,
+) -> "Axes":
+    """Draw each observed target against its predicted mean and interval. Misses are red.
+
+    Args:
+        dist, y: one target, `(n,)` or `(n, 1)`.
+        censored: rows whose `y` is only a lower bound, drawn as triangles.
+    """
+    y = _column("y", y).astype(float)
+    mean = _column("dist", dist.mean(), len(y))
+    lower, upper = np.reshape(dist.interval(level), (-1, 2)).T
+    bound = (
+        np.zeros(len(y), bool) if censored is None else _column("censored", censored, len(y)) > 0
+    )
+    missed = (y > upper) | ((y < lower) & ~bound)
+
+    ax, many = _axis(ax), len(y) > _MOST_VECTOR_POINTS
+    label = f"{100 * level:g}% interval"
+    ax.vlines(mean, lower, upper, color=NOISE, lw=0.8, rasterized=many, label=label)
+    for rows, colour, marker, name in [
+        (~missed & ~bound, INK, "o", "inside"),
+        (~missed & bound, "grey", "^", "at least this"),
+        (missed, MISS, "o", "outside"),
+    ]:
+        if rows.any():
+            style: dict[str, Any] = {"s": 5 if many else 14, "lw": 0, "rasterized": many}
+            ax.scatter(
+                mean[rows], y[rows], color=colour, marker=marker, label=name, zorder=3, **style
+            )
+    ends = [mean.min(), mean.max()]
+    ax.plot(ends, ends, color="grey", lw=0.8)
+    if hasattr(dist, "log_target") and (y > 0).all() and y.max() > 30 * y.min():
+        ax.set(xscale="log", yscale="log")
+    ax.set(xlabel="predicted mean", ylabel="observed")
+    ax.legend(loc="upper left", edgecolor="none")
+    return ax
+
+
+def plot_feature_coverage(
+    x: Any,
+    dist: "Predictive",
+    y: Any,
+    level: float = 0.9,
+    ax: "Axes | None" = None,
+    *,
+    censored: Any = None,
+    sample_weight: Any = None,
+) -> "Axes":
+    """Draw the intervals' coverage across one feature, over the range that chance allows.
+
+    Args:
+        x: numbers or dates, which are cut into groups of equal size, or categories.
+        dist, y: one target, `(n,)`.
+    """
+    import pandas as pd
+
+    from tercet.checks.observations import row_weights, targets
+    from tercet.checks.pit import covered, pit_range
+    from tercet.report.features import coverage_by_group
+
+    require_level("level", level)
+    hits = _column("y", covered(*pit_range(dist, targets(dist, y), censored), level))
+    values = pd.Series(_column("x", x, len(hits)), name=getattr(x, "name", None))
+    groups = coverage_by_group(values, hits, row_weights(sample_weight, len(hits)), level)
+    return plot_groups(groups, level, ax)
+
+
+def plot_groups(groups: Any, level: float, ax: "Axes | None" = None) -> "Axes":
+    """Draw a table made by `features.coverage_by_group`."""
+    ax, places = _axis(ax), np.arange(len(groups))
+    low, high, coverage = groups["chance_low"], groups["chance_high"], groups["coverage"]
+    ax.bar(places, high - low, 0.85, low, color=CHANCE)
+    ax.axhline(level, color="grey", lw=0.8)
+    ax.scatter(places, coverage, c=np.where(coverage < low - 1e-9, MISS, INK), zorder=3)
+    _name_ticks(ax, groups.index)
+    ax.set(ylabel="share of rows covered", ylim=(min(low.min(), coverage.min()) - 0.05, 1.02))
+    ax.set_xlabel(_shorten(groups.index.name or ""), parse_math=False)
     return ax
 
 
@@ -60,7 +202,19 @@ def _column(name: str, values: Any, rows: int | None = None) -> np.ndarray:
     array = np.asarray(values)
     if array.ndim == 0 or array.size != len(array) or rows not in (None, len(array)):
         raise TercetError(
-            f"{name} must hold one value for each row, shaped ({rows or 'n'},); got {array.shape}. "
-            f"Pick one column with {name}[:, 0]"
+            f"{name} must hold one value for each row, shaped ({rows or 'n'},); got {array.shape}"
         )
     return array.ravel()
+
+
+def _name_ticks(ax: "Axes", names: Iterable[Any]) -> None:
+    labels = [_shorten(name, 24) for name in names]
+    crowded = max(map(len, labels)) * len(labels) > 36
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(labels)), labels, parse_math=False, **(slant if crowded else {}))
+
+
+def _shorten(name: Any, most: int = 36) -> str:
+    """One printable line that fits beside a plot."""
+    text = "".join(character if character.isprintable() else " " for character in str(name))
+    return text if len(text) <= most else text[: most - 1] + "…"

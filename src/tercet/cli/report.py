@@ -1,0 +1,47 @@
+"""`tercet report`: one HTML page on whether a model's intervals can be trusted."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tercet.cli import options
+from tercet.cli.console import say
+from tercet.errors import TercetError, require_level
+
+
+def report(
+    model_file: options.ModelFile,
+    test: options.TestFile,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="PAGE", help="Where to write the page.")
+    ] = Path("report.html"),
+    level: options.Level = 0.9,
+    max_rows: Annotated[
+        int, Option(min=1, metavar="N", help="Judge a longer table on this many random rows.")
+    ] = 5000,
+) -> None:
+    """Write a page on whether the intervals can be trusted.
+
+    The page is one HTML file that needs no network. Its verdict is also printed.
+    """
+    from tercet.cli.inputs import read_test_rows
+    from tercet.tables import check_output
+
+    require_level("--level", level)
+    check_output(output, model_file, test)
+    if output.suffix.lower() not in {"", ".html", ".htm"}:
+        raise TercetError(f"the report is an HTML page; name it {output.with_suffix('.html')}")
+
+    from tercet.report import make_report
+    from tercet.tabular import load
+
+    model = load(model_file)
+    rows = read_test_rows(test, model)
+    page = make_report(
+        model, rows.X, rows.y, rows.weight, rows.censored, level=level, max_rows=max_rows
+    )
+    page.save(output)
+    if str(output) != "-":
+        print(page, flush=True)
+        say(f"Wrote {output}.")

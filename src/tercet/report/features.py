@@ -1,0 +1,126 @@
+"""The input columns as the model reads them: their values, groups and sweeps."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tercet.report.wording import number
+from tercet.tables.cells import as_text
+from tercet.tables.names import find_columns
+from tercet.tabular.columns import Boolean, Category, Date, loosen_level
+
+if TYPE_CHECKING:
+    from tercet.tabular import StagedRegressor
+
+MISSING = "(missing)"
+_GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
+
+
+def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
+    """The columns of `X` that the model uses, under the model's names for them."""
+    encoder, named = model.encoder_, hasattr(X, "columns")
+    table = X.to_pandas() if hasattr(X, "to_pandas") else X if named else np.asarray(X)
+    encoder.transform(table[:1] if table.ndim else table)  # names a missing column or a bad shape
+    table = pd.DataFrame(table)
+    wanted, names = [column.name for column in encoder.columns], list(map(str, table.columns))
+    if not (named and (encoder.named or set(wanted) <= set(names))):
+        names = encoder.input_names
+    return table.iloc[:, find_columns(wanted, names)].set_axis(wanted, axis=1)
+
+
+def main_columns(model: "StagedRegressor") -> list[str]:
+    """The columns that varied in training, the most important first."""
+    names = [column.name for column in model.encoder_.columns if column.kind != "constant"]
+    return list(model.importances_.reindex(names).sort_values(ascending=False, kind="stable").index)
+
+
+def values_of(model: "StagedRegressor", table: pd.DataFrame, name: str) -> pd.Series:
+    """One column as floats, dates or texts, whatever its cells were typed as."""
+    [position] = find_columns([name], list(table.columns), "the model")
+    column, cells = model.encoder_.columns[position], table.iloc[:, position]
+    if isinstance(column, Category):
+        text, spelling = as_text(cells), {loosen_level(v): v for v in reversed(column.levels)}
+        others = text[~text.isin(column.levels)].unique()
+        text = text.replace({v: spelling.get(loosen_level(v), v) for v in others})
+        return text.mask(text == "").reset_index(drop=True)
+    values = pd.Series(column.read(cells), name=cells.name)
+    if isinstance(column, Date):
+        return (values * 86_400).round().astype("Int64").astype("datetime64[s]")
+    return values.map({0.0: "no", 1.0: "yes"}) if isinstance(column, Boolean) else values
+
+
+def sweep(model: "StagedRegressor", table: pd.DataFrame, name: str) -> tuple[Any, pd.DataFrame]:
+    """Values across one column's range, and copies of the most typical row that take them."""
+    values = values_of(model, table, name)
+    seen = values.dropna()
+    if seen.empty:
+        x = np.array([MISSING])
+    elif seen.dtype.kind not in "fM":
+        x = seen.value_counts().index[:_CATEGORIES].to_numpy(object)
+    elif seen.nunique() == 1:
+        x = seen.astype(str).to_numpy(object)[:1]
+    else:
+        # One far outlier must not squeeze all the other rows into a corner.
+        low, high = seen.quantile([0.005, 0.995], interpolation="nearest")
+        low, high = (seen.min(), seen.max()) if low == high else (low, high)
+        x = pd.Series(
+            [low + (high - low) * share for share in np.linspace(0, 1, _SWEEP)]
+        ).to_numpy()
+    rows = table.iloc[np.full(len(x), _typical_row(model, table))].reset_index(drop=True)
+    if not seen.empty:
+        rows[values.name] = x
+    return x, rows
+
+
+def _typical_row(model: "StagedRegressor", table: pd.DataFrame) -> int:
+    values, unknown = model.encoder_.transform(table)
+    spread = values.std(axis=0)
+    distance = (abs(values - np.median(values, axis=0)) / np.where(spread, spread, 1)).sum(axis=1)
+    return int(np.lexsort([distance, unknown.sum(axis=1)])[0])
+
+
+def coverage_by_group(
+    values: pd.Series, hits: np.ndarray, weights: np.ndarray, level: float
+) -> pd.DataFrame:
+    """For each part of a feature's range: `rows`, `coverage`, `chance_low` and `chance_high`.
+
+    `rows` is the number of equally weighted rows that the group is worth.
+    """
+    parts = pd.DataFrame({"weight": weights, "square": weights**2, "hits": weights * hits})
+    sums = parts.groupby(_groups(values), observed=True).sum().query("weight > 0")
+    rows = (sums["weight"] ** 2 / sums["square"]).round().astype(int)
+    fewest, most = stats.binom.interval(0.95, rows, level)
+    table = {"rows": rows, "coverage": sums["hits"] / sums["weight"]}
+    table |= {"chance_low": fewest / rows, "chance_high": most / rows}
+    return pd.DataFrame(table).rename_axis(values.name)
+
+
+def _groups(values: pd.Series) -> pd.Categorical:
+    seen = values.dropna()
+    if seen.dtype.kind in "iufM" and not seen.empty:
+        count = int(np.clip(len(seen) // _GROUP_ROWS, 2, _GROUPS))
+        share = (seen.rank() - 0.5) / len(seen)  # equal values share a rank, and so a group
+        part = seen if seen.nunique() <= count else (share * count).astype(int)
+        ends = seen.groupby(part).agg(["min", "max"])
+        texts = _describe(ends.stack()).unstack()
+        names = texts["min"].where(
+            texts["min"] == texts["max"], texts["min"] + " to " + texts["max"]
+        )
+        labels, order = part.map(names), list(names)
+    else:
+        text = seen.astype(str)
+        order = list(text.value_counts().index[:_CATEGORIES])
+        labels, order = text.where(text.isin(order), "(others)"), [*order, "(others)"]
+    labels = labels.astype(object).reindex(values.index).fillna(MISSING)
+    return pd.Categorical(labels, list(dict.fromkeys([*order, MISSING])))
+
+
+def _describe(ends: pd.Series) -> pd.Series:
+    """The ends of the groups, with as few digits as tell the groups apart."""
+    span = ends.iloc[2:].min() - ends.iloc[0] if len(ends) > 2 else ends.iloc[-1] - ends.iloc[0]
+    if ends.dtype.kind != "M":
+        return ends.map(lambda value: number(value, 10 * span, trim=True))
+    days = span / pd.Timedelta(days=1)
+    return ends.dt.strftime("%Y-%m" if days > 90 else "%Y-%m-%d" if days > 2 else "%m-%d %H:%M")

@@ -1,0 +1,128 @@
+"""The report's two answers: can the intervals be trusted, and would more data help?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tercet.checks import Calibration
+from tercet.predictive import Predictive
+from tercet.report.wording import percent, rows
+from tercet.tables.names import quote
+
+_FEWEST_ROWS = 30
+_TOLERATED = 1.4  # times the stated miss rate: 86% coverage for a 90% interval
+_TOLERATED_GAP = 0.05  # in the probability of any one-sided bound
+_SHAPES = {
+    "too narrow": "too narrow",
+    "too wide": "too wide",
+    "biased low": "centred too low",
+    "biased high": "centred too high",
+    "the wrong shape": "of the wrong shape",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A few words, the sentences behind them, and a `tone` for the page's colour."""
+
+    short: str
+    reasons: list[str]
+    tone: Literal["good", "care", "bad", "neutral"]
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.short}.", *self.reasons])
+
+
+def trust(
+    coverage: float,
+    level: float,
+    check: Calibration,
+    groups: Sequence[pd.DataFrame],
+    problems: Sequence[str],
+) -> Answer:
+    """Judge the intervals. A fault counts when it is both beyond chance and large enough to matter.
+
+    Args:
+        groups: tables from `features.coverage_by_group`.
+        problems: what the fit's own diagnostics found wrong.
+    """
+    count, limit = check.rows, 1 - _TOLERATED * (1 - level)
+    exact = stats.binomtest(round(coverage * count), count).proportion_ci()
+    seen = (
+        f"The {100 * level:g}% intervals hold {percent(coverage)} of the outcomes; on "
+        f"{rows(count)}, the true share could be {percent(exact.low)} to {percent(exact.high)}."
+    )
+    shape, weak = _shape_faults(check), _weak_spots(groups, level, limit)
+    if exact.high < level and coverage < limit:
+        return Answer("No", [seen, *shape, *weak, *problems], "bad")
+    if count < _FEWEST_ROWS or coverage < limit:
+        advice = f"About {round(10 / (1 - level)):,} held-out rows give a useful check."
+        advice = advice if count < 10 / (1 - level) - 0.5 else "More held-out rows would settle it."
+        return Answer("Too few rows to tell", [seen, advice, *shape, *problems], "neutral")
+    wide = exact.low > level and 1 - coverage < (1 - level) / _TOLERATED
+    shape = [] if wide and check.verdict == "too wide" else shape
+    if faults := [*shape, *weak, *problems]:
+        return Answer("With care", [seen, *faults], "care")
+    if wide:
+        return Answer("Yes, but they are wider than needed", [seen], "good")
+    if exact.high < level:
+        return Answer("Nearly", [seen, "They are slightly too narrow."], "care")
+    if 1 - exact.low > 2 * (1 - level):
+        return Answer("Probably", [seen, "No fault shows, but so few rows could hide one."], "good")
+    return Answer("Yes", [seen], "good")
+
+
+def _shape_faults(check: Calibration) -> list[str]:
+    [test] = check.tests.values()
+    gap = abs(np.cumsum(test.shares - 1 / len(test.shares))).max()
+    if test.passed or gap < _TOLERATED_GAP:
+        return []
+    fault = " and ".join(_SHAPES[part] for part in test.verdict.split(" and "))
+    return [
+        f"Over all levels the predictions are {fault}: a stated probability can be off by "
+        f"{100 * gap:.0f} percentage points."
+    ]
+
+
+def _weak_spots(groups: Sequence[pd.DataFrame], level: float, limit: float) -> list[str]:
+    """The least likely shortfall, if it is beyond chance after counting every group looked at."""
+    found = [
+        (stats.binom.cdf(round(coverage * count), count, level), table.index.name, label, coverage)
+        for table in groups
+        if len(table) > 1
+        for label, count, coverage in zip(
+            table.index, table["rows"], table["coverage"], strict=True
+        )
+    ]
+    beyond_chance = [spot for spot in found if spot[0] < 0.025 / len(found) and spot[3] < limit]
+    if not beyond_chance:
+        return []
+    _, name, label, coverage = min(beyond_chance)
+    return [f"Where {quote(name)} is {label}, they hold only {percent(coverage)}."]
+
+
+def more_data(dist: Predictive, weights: np.ndarray, extrapolating: np.ndarray) -> Answer:
+    """Judge by how far the intervals would narrow if the epistemic variance were gone."""
+    modelled = getattr(dist, "log_target", dist)
+    outside = float(weights @ extrapolating)
+    reasons = [f"Unlike any in training: {percent(outside)} of these rows."] if outside else []
+    if modelled.components().shape[0] == 1:
+        why = "It was fitted with no posterior, so its intervals hold only noise."
+        return Answer("This model cannot say", [why, *reasons], "neutral")
+    summary = modelled.moment_matched()
+    gain = float(1 - weights @ np.sqrt(summary.aleatoric_variance / summary.variance()))
+    estimate = (
+        "By the model's own estimate, more rows could narrow a typical interval by about "
+        f"{percent(gain)}. The rest it takes for noise, which calls for better features."
+    )
+    if gain >= 0.15:
+        short = "Yes"
+    elif outside >= 0.1:
+        short = "Yes, where it is extrapolating"
+    else:
+        short = "A little" if gain >= 0.05 else "Not much"
+    return Answer(short, [estimate, *reasons], "neutral")

@@ -1,0 +1,105 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from known_model import KnownModel
+
+from tercet.errors import TercetError
+from tercet.report import make_report
+
+NOISE = np.random.default_rng(3).normal(size=400)
+X = pd.DataFrame({"x": np.linspace(0, 3, 400)})
+Y = (X["x"] + NOISE).rename("y")
+MODEL = KnownModel().fit(X, Y)
+
+
+class Page(HTMLParser):
+    def __init__(self, report):
+        super().__init__()
+        self.tags, self.links, self.words = set(), [], []
+        self.feed(report.html)
+        self.text = " ".join(" ".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+    def picture_texts(self):
+        pictures = (ElementTree.fromstring(base64.b64decode(s.split(",")[1])) for s in self.links)
+        return {text.strip() for picture in pictures for text in picture.itertext()}
+
+
+def test_names_and_values_stay_text_in_a_page_that_stands_alone(tmp_path):
+    script = "<script>alert(1)</script>"
+    table = X.set_axis(["$x_$"], axis=1)
+    table[script] = np.resize(["$a_$", '"><b>', "東京\x01"], 400)
+    table["day"] = pd.date_range("2024-01-01", periods=400)
+    y = Y.rename("</title><i>$y_$")
+    report = make_report(KnownModel(problems=["<u>odd</u>"]).fit(table, y), table, y)
+    page = Page(report)
+    assert not page.tags & {"script", "b", "i", "u", "link"}
+    assert all(text in page.text for text in (script, '"><b>', y.name, "<u>odd</u>"))
+    assert {"$x_$", script, "$a_$", '"><b>', "東京", y.name} <= page.picture_texts()
+    assert all(link.startswith("data:image/svg+xml") for link in page.links)
+    report.save(tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text("utf-8") == report.html
+
+
+def test_each_target_gets_its_own_verdict_first():
+    y = pd.DataFrame({"right": Y, "wild": Y + NOISE})
+    report = make_report(KnownModel().fit(X, y), X, y[["wild", "right"]])
+    assert {name: a.short for name, a in report.trust.items()} == {"right": "Yes", "wild": "No"}
+    text = Page(report).text
+    assert text.rindex("Would more data help?") < text.index("Scores")
+    rmse = np.sqrt(np.mean(NOISE**2))
+    assert re.findall(r"error of the mean (\S+)", text) == [f"{rmse:.3f}", f"{2 * rmse:.3f}"]
+    assert "the model is better than a linear one" in text
+    assert "Target 'wild'\nCan these intervals be trusted? No." in repr(report)
+
+
+def test_censored_and_weighted_rows_on_the_log_scale():
+    spoilt = np.arange(400) % 10 == 0
+    sales = np.exp(np.minimum(Y, 2) - 20 * spoilt)
+    model = KnownModel(log=True).fit(X, Y)
+    report = make_report(model, X, sales, sample_weight=~spoilt, censored=Y > 2)
+    assert report.trust["y"].short == "Yes"
+    assert "360 rows of nonzero weight" in Page(report).text
+
+
+def test_rounding_is_not_mistaken_for_a_fault():
+    zero = X.assign(x=np.resize([0.0, 1.0], 400))
+    report = make_report(KnownModel().fit(zero, Y), zero, (zero["x"] + NOISE).round())
+    assert "as chance allows. The outcomes are rounded to steps of 1," in Page(report).text
+
+
+def test_one_row_cannot_tell():
+    assert make_report(MODEL, X[:1], [0.2]).trust["y"].short == "Too few rows to tell"
+
+
+def test_a_long_table_is_sampled():
+    long = pd.concat([X] * 500)
+    report = make_report(MODEL, long, np.tile(Y, 500), max_rows=600)
+    assert "600 rows, drawn at random from 200,000" in Page(report).text
+    assert len(report.html) < 1e6
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": Y[:5]}, "each of X's 400 rows"),
+        ({"y": Y.mask(Y.index == 7)}, "row 7"),
+        ({"X": X[:0], "y": Y[:0]}, "there must be some"),
+        ({"censored": np.ones(400)}, "every row is censored"),
+        ({"level": 90}, "between 0 and 1"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    with pytest.raises(TercetError, match=message):
+        make_report(**{"model": MODEL, "X": X, "y": Y, **change})
