@@ -1,0 +1,1 @@
+"""Inference methods: pure `init` and `step` pairs over a posterior problem."""

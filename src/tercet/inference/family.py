@@ -1,0 +1,114 @@
+"""The functions that a posterior ranges over, indexed by one flat vector."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from tercet.errors import TercetError
+from tercet.networks.functional import (
+    ModelPair,
+    Network,
+    Tree,
+    named_leaves,
+    paths_of,
+    shape_differences,
+    weights_of,
+)
+from tercet.predictive.numerics import Array, Key
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ModelFamily:
+    """Maps a position, the inferred parameters as one vector, to a mean and a noise variance.
+
+    Attributes:
+        network: A `ModelPair`; its `parameters` are the inferred ones, at the warm start.
+        frozen: With fixed noise, the trained pair that gives the variance. Otherwise None.
+    """
+
+    network: Network
+    frozen: Network | None
+
+    @property
+    def start(self) -> np.ndarray:
+        """The position of the warm start."""
+        leaves = jax.tree.leaves(self.network.parameters)
+        return np.concatenate([np.ravel(np.asarray(leaf)) for leaf in leaves])
+
+    @property
+    def dropout_rates(self) -> list[float]:
+        return [float(layer.rate) for layer in _dropout_layers(self.network.build().mean_model)]
+
+    def unravel(self, position: Array) -> Tree:
+        leaves, layout = jax.tree.flatten(self.network.parameters)
+        parts = jax.lax.split(position, [leaf.size for leaf in leaves])
+        return layout.unflatten(
+            p.reshape(leaf.shape) for p, leaf in zip(parts, leaves, strict=True)
+        )
+
+    def parameters(self, position: Array) -> Tree:
+        """The inferred parameters as a prior sees them."""
+        tree = self.unravel(position)
+        return tree if self.frozen is None else tree["mean_model"]
+
+    def fixed_variance(self, inputs: Array) -> Array | None:
+        """The aleatoric variance if it is held fixed, otherwise None."""
+        return None if self.frozen is None else self.frozen.build().squared_residual(inputs).mean()
+
+    def moments(
+        self, position: Array, inputs: Array, dropout_key: Key | None = None
+    ) -> tuple[Array, Array | None]:
+        """The mean and, if it is inferred, the variance. Dropout is off unless given a key."""
+        pair = self.network.build(self.unravel(position), dropout_key)
+        if dropout_key is not None:
+            for layer in _dropout_layers(pair.mean_model):
+                layer.deterministic = False
+        return pair.moments(inputs) if self.frozen is None else (pair.mean(inputs), None)
+
+
+def warm_started_family(
+    mean_model: nnx.Module,
+    variance_model: nnx.Module,
+    *,
+    stand_in: nnx.Module | None = None,
+    inferred: Any = nnx.Param,
+    infer_noise: bool = True,
+) -> ModelFamily:
+    """The family around copies of two trained models; `stand_in` replaces the mean model's graph."""
+    trained = ModelPair(mean_model, variance_model)
+    pair = nnx.clone(trained)
+    if stand_in is not None:
+        pair.mean_model = _sharing_variables(nnx.clone(stand_in), pair.mean_model)
+    selected = {("mean_model", *path) for path in paths_of(pair.mean_model, inferred)}
+    if not selected:
+        raise TercetError(
+            f"inferred_subnetwork selects no parameter of the mean model: {inferred!r}"
+        )
+    if not infer_noise:
+        network = Network.of(ModelPair(pair.mean_model), selected.__contains__)
+        return ModelFamily(network, Network.of(trained))
+    network = Network.of(pair, lambda path: path in selected or path[0] == "variance_model")
+    return ModelFamily(network, None)
+
+
+def _sharing_variables(stand_in: nnx.Module, source: nnx.Module) -> nnx.Module:
+    # The variables themselves, not their values: the variance model may hold them too.
+    ours, theirs = named_leaves(weights_of(stand_in)), named_leaves(weights_of(source))
+    if reason := shape_differences(ours, theirs, "in the mean model"):
+        raise TercetError(f"model= must have the mean model's parameter tree, but {reason}")
+    owners, sources = dict(nnx.iter_graph(stand_in)), dict(nnx.iter_graph(source))
+    for path, _ in nnx.to_flat_state(nnx.state(source, nnx.Not(nnx.RngState))):
+        owner = owners[path[:-1]]
+        if isinstance(owner, (dict, list, nnx.List)):
+            owner[path[-1]] = sources[path]
+        else:
+            setattr(owner, str(path[-1]), sources[path])
+    return stand_in
+
+
+def _dropout_layers(model: nnx.Module) -> list[nnx.Dropout]:
+    return [node for _, node in nnx.iter_graph(model) if isinstance(node, nnx.Dropout)]

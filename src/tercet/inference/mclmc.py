@@ -1,0 +1,104 @@
+"""Microcanonical Langevin Monte Carlo (Robnik, De Luca, Silverstein and Seljak, 2023)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tercet.errors import TercetError, require_count, require_positive
+from tercet.inference.chain import Chain, require_schedule
+from tercet.inference.posteriors import Posterior
+from tercet.inference.problem import PosteriorProblem
+from tercet.predictive.numerics import Array, Key, numpy_generator
+from tercet.training.batch import Batch
+from tercet.training.loop import Metrics
+
+_FIRST_STEP = 1e-4
+_ADAPTATION_RATE = 0.02
+# A step whose squared energy error is this many times the goal has left the integrator's range.
+_DIVERGENT = 1e3
+
+
+class State(NamedTuple):
+    dynamics: Any
+    log_step: Array
+    chain: Chain
+
+
+@dataclass(frozen=True)
+class MCLMC:
+    """A full-batch sampler that moves at constant speed and bends toward high density.
+
+    The integrator is BlackJAX's. Its tuner is not used, because it starts from a step far too long
+    for a warm-started network. Here the step starts short and is steered all along so that the
+    energy error keeps the variance `energy_error` per dimension. A divergent step is undone, and
+    counted in the `rejected` metric.
+
+    Args:
+        full_batch_steps: Steps in an epoch, each on all the rows.
+        burn_in: Steps to drop; by default the first half.
+        thinning: Steps between draws; by default as many as leave `num_draws`.
+        energy_error: Larger values take longer steps, at the price of a wider posterior.
+    """
+
+    full_batch_steps: int = 100
+    burn_in: int | None = None
+    thinning: int | None = None
+    energy_error: float = 5e-4
+
+    advice: ClassVar[str] = "Lower energy_error, and standardise the inputs and the targets"
+
+    def __post_init__(self) -> None:
+        require_count("full_batch_steps", self.full_batch_steps)
+        require_positive("energy_error", self.energy_error)
+        require_schedule(self.burn_in, self.thinning)
+
+    def init(self, problem: PosteriorProblem, key: Key) -> State:
+        from blackjax.mcmc.integrators import IntegratorState
+
+        start = problem.start
+        if len(start) < 2:
+            raise TercetError("MCLMC needs at least two inferred parameters; use SGHMC for one")
+        direction = numpy_generator(key).standard_normal(len(start)).astype(start.dtype)
+        # The first step fills in the density and its gradient, which spares a compilation here.
+        dynamics = IntegratorState(
+            start, direction / np.linalg.norm(direction), start.dtype.type(0), np.zeros_like(start)
+        )
+        chain = Chain.start(problem, self.burn_in, self.thinning)
+        return State(dynamics, start.dtype.type(math.log(_FIRST_STEP)), chain)
+
+    def step(
+        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
+    ) -> tuple[State, Metrics]:
+        from blackjax.mcmc.integrators import isokinetic_velocity_verlet
+
+        before, size = state.dynamics, len(state.dynamics.position)
+        step_size = jnp.exp(state.log_step)
+        integrator = isokinetic_velocity_verlet(lambda at: problem.log_density(at, batch))
+        after, kinetic_change = integrator(before, step_size)
+
+        energy_change = kinetic_change - after.logdensity + before.logdensity
+        # Rounding alone makes this much error; chasing less would shrink the step to nothing.
+        goal = size * self.energy_error + (8 * jnp.spacing(before.logdensity)) ** 2
+        excess = jnp.where(state.chain.steps == 0, 0, energy_change**2 / goal)
+        accepted = excess < _DIVERGENT
+        undone = before._replace(momentum=-before.momentum)
+        after = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), after, undone)
+
+        # The direction is forgotten over the width of a unit prior, or sooner if steps are short.
+        memory = jnp.minimum(math.sqrt(size), 2 * size * step_size)
+        spread = jnp.sqrt(jnp.expm1(2 * jnp.minimum(step_size / memory, 0.25)) / size)
+        momentum = after.momentum + spread * jax.random.normal(key, (size,), step_size.dtype)
+        after = after._replace(momentum=momentum / jnp.linalg.norm(momentum))
+
+        rate = _ADAPTATION_RATE * jnp.where(state.chain.burn_in_progress < 1, 1, 0.1)
+        log_step = state.log_step + rate * (1 - jnp.where(excess < 20, excess, 20))
+        metrics = {"step_size": step_size, "rejected": 1.0 - accepted}
+        chain = state.chain.record(after.position)
+        return State(after, log_step, chain), problem.loss(after.logdensity) | metrics
+
+    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+        return state.chain.posterior(problem)

@@ -1,0 +1,160 @@
+"""Posteriors over functions. A draw is one whole function, the same at every input."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tercet.errors import TercetError, require_count
+from tercet.inference.family import ModelFamily
+from tercet.predictive import PosteriorPredictive
+from tercet.predictive.numerics import Array, Key, numpy_generator
+from tercet.training.keys import as_key
+
+# Draws are evaluated in groups of a fixed size, so that a growing chain compiles nothing new.
+_DRAWS_PER_CALL = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(ABC):
+    """A distribution over a family of functions. Its other fields are arrays, which are saved."""
+
+    family: ModelFamily
+
+    @property
+    def num_draws(self) -> int | None:
+        """How many draws a finite posterior has; None for an unlimited one."""
+        return None
+
+    @abstractmethod
+    def _draw(self, generator: np.random.Generator, count: int) -> "FinitePosterior": ...
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {name: np.asarray(value) for name, value in values.items() if value is not None}
+
+    def draws(self, key: Key | None = None, num_samples: int | None = None) -> "FinitePosterior":
+        """Fix `num_samples` draws. A finite posterior refuses the count, and gives all it has."""
+        if num_samples is None or key is None:
+            raise TercetError(
+                "an unlimited posterior needs a key and num_samples, a count of draws"
+            )
+        require_count("num_samples", num_samples)
+        return self._draw(numpy_generator(key), num_samples)
+
+    def predictive(
+        self, inputs: Any, key: Key | None = None, num_samples: int | None = None
+    ) -> PosteriorPredictive:
+        """The posterior predictive at `inputs`."""
+        return PosteriorPredictive(*jax.device_put(self.draws(key, num_samples).moments(inputs)))
+
+    def sample_means(
+        self, inputs: Any, key: Key | None = None, num_samples: int | None = None
+    ) -> Array:
+        """Each draw's mean at `inputs`, shaped `[S, *batch]`."""
+        return jax.device_put(self.draws(key, num_samples).moments(inputs)[0])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(draws={self.num_draws or 'unlimited'})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FinitePosterior(Posterior):
+    """A fixed set of equally likely draws.
+
+    Attributes:
+        positions: Shape (S, d).
+        anchor: Shape (d,). If given, each draw is the network linearised at this position.
+        dropout_seeds: Shape (S, 2). If given, each draw applies the dropout mask of its seed.
+    """
+
+    positions: Array
+    anchor: Array | None = None
+    dropout_seeds: Array | None = None
+
+    @property
+    def num_draws(self) -> int:
+        return len(self.positions)
+
+    def draws(self, key: Key | None = None, num_samples: int | None = None) -> "FinitePosterior":
+        if num_samples is not None:
+            raise TercetError(
+                f"a finite posterior always uses all its {self.num_draws} draws; "
+                f"leave out num_samples (got {num_samples})"
+            )
+        return self
+
+    def _draw(self, generator: np.random.Generator, count: int) -> "FinitePosterior":
+        return self
+
+    def select(self, indices: Any) -> "FinitePosterior":
+        """Only the draws at `indices`."""
+        seeds = None if self.dropout_seeds is None else self.dropout_seeds[indices]
+        return replace(self, positions=self.positions[indices], dropout_seeds=seeds)
+
+    def moments(self, inputs: Any) -> tuple[Array, Array]:
+        """Each draw's mean, and the aleatoric variance: per draw too if it was inferred."""
+        xp: Any = jnp if isinstance(inputs, jax.core.Tracer) else np
+        family, inputs = jax.device_put((self.family, xp.asarray(inputs)))
+        groups = np.arange(-(-self.num_draws // _DRAWS_PER_CALL) * _DRAWS_PER_CALL)
+        parts = [
+            _moments(family, group.positions, self.anchor, group.dropout_seeds, inputs)
+            for group in map(self.select, (groups % self.num_draws).reshape(-1, _DRAWS_PER_CALL))
+        ]
+        means, variances = zip(*parts, strict=True)
+        if self.family.frozen is not None:
+            return xp.concatenate(means)[: self.num_draws], xp.asarray(variances[0])
+        return xp.concatenate(means)[: self.num_draws], xp.concatenate(variances)[: self.num_draws]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianPosterior(Posterior):
+    """position = loc + scale z, for standard normal z; `scale` is a vector or a matrix."""
+
+    loc: Array
+    scale: Array
+    anchor: Array | None = None
+
+    def _draw(self, generator: np.random.Generator, count: int) -> FinitePosterior:
+        noise = generator.standard_normal((count, len(self.loc))).astype(self.loc.dtype)
+        offsets = noise * self.scale if self.scale.ndim == 1 else noise @ self.scale.T
+        return FinitePosterior(self.family, self.loc + offsets, self.anchor)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DropoutPosterior(Posterior):
+    """One position, under a fresh dropout mask for each draw."""
+
+    position: Array
+
+    def _draw(self, generator: np.random.Generator, count: int) -> FinitePosterior:
+        seeds = generator.integers(2**32, size=(count, 2), dtype=np.uint32)
+        positions = np.broadcast_to(self.position, (count, len(self.position)))
+        return FinitePosterior(self.family, positions, dropout_seeds=seeds)
+
+
+@jax.jit
+def _moments(
+    family: ModelFamily, positions: Array, anchor: Array | None, seeds: Array | None, inputs: Array
+) -> tuple[Array, Array]:
+    def of_draw(draw: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
+        position, seed = draw
+        if seed is not None:
+            # Row by row under one key, so that every row meets the same mask.
+            rows = jax.vmap(lambda row: family.moments(position, row[None], as_key(seed)))(inputs)
+            return jax.tree.map(lambda output: output[:, 0], rows)
+        if anchor is None:
+            return family.moments(position, inputs)
+        (mean, variance), (mean_change, variance_change) = jax.jvp(
+            lambda at: family.moments(at, inputs), (anchor,), (position - anchor,)
+        )
+        # The variance is linearised in its logarithm, which keeps it positive.
+        if variance is not None:
+            variance = variance * jnp.exp(jnp.clip(variance_change / variance, -10, 10))
+        return mean + mean_change, variance
+
+    means, variances = jax.lax.map(of_draw, (positions, seeds))
+    return means, family.fixed_variance(inputs) if variances is None else variances

@@ -1,0 +1,66 @@
+"""Preconditioned stochastic gradient Langevin dynamics (Li, Chen, Carlson and Carin, 2016)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tercet.errors import TercetError, require_positive
+from tercet.inference.chain import Chain, require_schedule
+from tercet.inference.posteriors import Posterior
+from tercet.inference.problem import PosteriorProblem
+from tercet.predictive.numerics import Array, Key
+from tercet.training.batch import Batch
+from tercet.training.loop import Metrics
+
+
+class State(NamedTuple):
+    position: Array
+    squared_gradient: Array
+    chain: Chain
+
+
+@dataclass(frozen=True)
+class PreconditionedSGLD:
+    """Langevin steps scaled as RMSprop scales them. With g the gradient of -log p:
+
+        V = decay V + (1 - decay) g^2,   G = 1 / (stability + sqrt V)
+        position += -(step_size / 2) G g + N(0, step_size G)
+
+    As is usual, the paper's small correction for G's dependence on the position is left out.
+    `burn_in` and `thinning` count batches.
+    """
+
+    step_size: float
+    burn_in: int = 0
+    thinning: int = 1
+    decay: float = 0.99
+    stability: float = 1e-5
+
+    advice: ClassVar[str] = "Lower step_size"
+
+    def __post_init__(self) -> None:
+        require_positive("step_size", self.step_size)
+        require_positive("stability", self.stability)
+        require_schedule(self.burn_in, self.thinning)
+        if not 0 <= self.decay < 1:
+            raise TercetError(f"decay must be at least 0 and below 1; got {self.decay!r}")
+
+    def init(self, problem: PosteriorProblem, key: Key) -> State:
+        chain = Chain.start(problem, self.burn_in, self.thinning)
+        return State(problem.start, np.zeros_like(problem.start), chain)
+
+    def step(
+        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
+    ) -> tuple[State, Metrics]:
+        log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
+        squared = self.decay * state.squared_gradient + (1 - self.decay) * gradient**2
+        size = self.step_size / (self.stability + jnp.sqrt(squared))
+        noise = jax.random.normal(key, gradient.shape, gradient.dtype)
+        position = state.position + size / 2 * gradient + jnp.sqrt(size) * noise
+        return State(position, squared, state.chain.record(position)), problem.loss(log_density)
+
+    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+        return state.chain.posterior(problem)

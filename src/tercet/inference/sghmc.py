@@ -1,0 +1,92 @@
+"""Stochastic gradient Hamiltonian Monte Carlo (Chen, Fox and Guestrin, 2014)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tercet.errors import require_level, require_positive
+from tercet.inference.chain import Chain, require_schedule
+from tercet.inference.posteriors import Posterior
+from tercet.inference.problem import PosteriorProblem
+from tercet.predictive.numerics import Array, Key
+from tercet.training.batch import Batch
+from tercet.training.loop import Metrics
+
+_WARM_UP_STEPS = 200
+
+
+class State(NamedTuple):
+    position: Array
+    momentum: Array
+    curvature: Array
+    chain: Chain
+
+
+@dataclass(frozen=True)
+class SGHMC:
+    """A minibatch sampler with momentum, which sets its own step for each parameter.
+
+    Over the posterior, a parameter's mean squared minibatch gradient is its curvature H times the
+    number of batches B in the data set. In units of 1 / sqrt(H), a step h therefore lets the
+    gradient's noise add a share `heat` = h^2 B / (2 friction) to the noise that the dynamics
+    need. That fixes h:
+
+        momentum = (1 - friction) momentum + h g / sqrt(H) + N(0, friction (2 - friction))
+        position += h momentum / sqrt(H)
+
+    Unlike the paper, we do not subtract that share from the injected noise. Shuffled epochs
+    cancel most of it, and the subtraction would then make the posterior too narrow.
+
+    Args:
+        burn_in: Batches to drop; by default the first half.
+        thinning: Batches between draws; by default as many as leave `num_draws`.
+        heat: Larger values take longer steps, at the price of a wider posterior.
+        burn_in_heat: The heat at which the burn-in starts, to travel far; it falls to `heat`.
+        friction: The share of momentum lost in a step.
+    """
+
+    burn_in: int | None = None
+    thinning: int | None = None
+    heat: float = 0.25
+    burn_in_heat: float = 1.0
+    friction: float = 0.05
+
+    advice: ClassVar[str] = "Lower heat and burn_in_heat, or use larger batches"
+
+    def __post_init__(self) -> None:
+        require_positive("heat", self.heat)
+        require_positive("burn_in_heat", self.burn_in_heat)
+        require_level("friction", self.friction)
+        require_schedule(self.burn_in, self.thinning)
+
+    def init(self, problem: PosteriorProblem, key: Key) -> State:
+        start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
+        return State(start, np.zeros_like(start), problem.curvature(start, key), chain)
+
+    def step(
+        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
+    ) -> tuple[State, Metrics]:
+        log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
+        batches = 1 + problem.temperature * jnp.maximum(problem.batch_scale - 1, 0)
+        progress = state.chain.burn_in_progress
+        rate = jnp.where(progress < 1, 1e-2, 1e-3)
+        observed = gradient**2 / batches + problem.prior_curvature(state.position)
+        curvature = state.curvature + rate * (observed - state.curvature)
+
+        heat = self.heat + (self.burn_in_heat - self.heat) * (1 + jnp.cos(jnp.pi * progress)) / 2
+        heat *= jnp.minimum((state.chain.steps + 1) / _WARM_UP_STEPS, 1)
+        step_size = jnp.sqrt(2 * self.friction * heat / batches)
+        noise = jax.random.normal(key, gradient.shape, gradient.dtype)
+        stride = step_size * jax.lax.rsqrt(curvature)
+        momentum = (1 - self.friction) * state.momentum + stride * gradient
+        momentum += math.sqrt(self.friction * (2 - self.friction)) * noise
+        position = state.position + stride * momentum
+        moved = State(position, momentum, curvature, state.chain.record(position))
+        return moved, problem.loss(log_density)
+
+    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+        return state.chain.posterior(problem)

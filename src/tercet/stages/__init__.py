@@ -1,0 +1,1 @@
+"""The three stages, for any Flax NNX modules."""

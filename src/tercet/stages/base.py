@@ -1,0 +1,243 @@
+"""The order of the stages, and the one way in which each of them trains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+
+from tercet.errors import TercetError, TrainingError
+from tercet.networks.functional import weights_of
+from tercet.stages import resuming
+from tercet.stages.identity import digest, misfit
+from tercet.stages.options import StageOptions
+from tercet.storage.stores import Checkpoint
+from tercet.training.batch import Batch, Loader
+from tercet.training.driver import Driver, Progress, Scores
+from tercet.training.feed import Feed
+from tercet.training.keys import derive_seed
+from tercet.training.loop import Loop, Task
+from tercet.training.state import StageState, TrainingState
+
+_EARLIER_MODELS = {
+    "mean": (),
+    "variance": ("mean_model",),
+    "posterior": ("mean_model", "variance_model"),
+}
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """How a stage ended.
+
+    Attributes:
+        metrics: `"split/metric"` to its value at the best epoch or, with no stopper, the last.
+    """
+
+    state: TrainingState
+    metrics: dict[str, float]
+    epochs: int
+    best_epoch: int | None
+
+    @property
+    def loss(self) -> float:
+        """The training loss."""
+        return self.metrics["train/loss"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one stage contributes to a run. Each function takes a state of the loop.
+
+    Attributes:
+        describe: The settings that a resumed run must share with the interrupted one.
+        snapshot: A checkpoint that `restore` can use.
+        finish: Checks the result and hands it to the training state.
+        repeats: Steps in an epoch, if they all use the same single batch.
+    """
+
+    task: Task
+    initial: Any
+    score: Callable[[Any, int], Scores]
+    describe: Callable[[], dict[str, Any]]
+    snapshot: Callable[[Any], Checkpoint]
+    finish: Callable[[Any], None]
+    advice: str
+    validates: bool
+    repeats: int | None = None
+
+
+class Stage(ABC):
+    """`prepare` then `train`, or else `restore`. A call out of order changes nothing."""
+
+    name: ClassVar[str]
+    follows: ClassVar[tuple[StageState, ...]]
+    reaches: ClassVar[StageState]
+
+    train_loader: Loader
+    options: StageOptions
+    _resume_from: Checkpoint | None = None
+
+    @abstractmethod
+    def _register(self, state: TrainingState) -> None:
+        """Check the stage's models against the state, then enter them there."""
+
+    @abstractmethod
+    def _plan(self, state: TrainingState, feed: Feed) -> Plan: ...
+
+    @abstractmethod
+    def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
+        """Check that a checkpoint fits, and only then take its content."""
+
+    def prepare(self, state: TrainingState) -> None:
+        """Enter this stage into the run, and freeze the earlier ones."""
+        self._require_turn(state, "prepare")
+        if state.prepared_stage is self:
+            raise TercetError(f"the {self.name} stage is already prepared; call train next")
+        self._register(state)
+        state.frozen_components = frozenset(_EARLIER_MODELS[self.name])
+        state.prepared_stage, self._resume_from = self, None
+
+    def train(self, state: TrainingState) -> StageResult:
+        """Train, resuming from the store's periodic checkpoint if this run was interrupted."""
+        self._require_turn(state, "train")
+        if state.prepared_stage is not self:
+            raise TercetError(f"call prepare on this {self.name} stage before train")
+        options, store = self.options, self.options.checkpoint_store
+        devices = options.devices or jax.local_devices()
+        feed = Feed(self.train_loader, "train", self.name, row_multiple=len(devices))
+        plan = self._plan(state, feed)
+        stopper = options.early_stopper
+        if stopper is not None and stopper.source == "validation" and not plan.validates:
+            raise TercetError(
+                f"the early stopper watches validation, but the {self.name} stage has none; "
+                "give a validation_loader, or use source='train'"
+            )
+        loop = Loop(plan.task, derive_seed(state.rng_state, self.name), devices, plan.repeats)
+        loop.start(plan.initial)
+
+        interrupted = self._interrupted()
+        run = self._describe(state, feed, plan) if store is not None or interrupted else {}
+        progress = resuming.resume(interrupted, run, loop) if interrupted else Progress()
+
+        def on_epoch(progress: Progress) -> None:
+            state.metric_history.update(progress.history)
+            if store is not None and progress.best_epoch == progress.epochs_done - 1:
+                self._save_best(state, plan.snapshot(progress.best_state), "best", progress)
+            if store is not None and progress.epochs_done % options.checkpoint_every == 0:
+                periodic = resuming.periodic_checkpoint(self.name, run, loop, progress)
+                store.save(f"{self.name}/latest", periodic)
+
+        blocks = _whole_data(feed) if plan.repeats else _epochs(feed)
+        sinks, epochs = options.event_sinks, options.epochs
+        driver = Driver(
+            self.name, epochs, loop, blocks, plan.score, on_epoch, stopper, sinks, plan.advice
+        )
+        try:
+            final = driver.run(progress)
+            plan.finish(final)
+        except TrainingError:
+            self._end_resuming()
+            raise
+        self._advance(state, progress.history)
+        if store is not None:
+            self._save_best(state, plan.snapshot(final), "finalized", progress)
+        self._end_resuming()
+        at = -1 if progress.best_epoch is None else progress.best_epoch
+        metrics = {name.split("/", 1)[1]: values[at] for name, values in progress.history.items()}
+        return StageResult(state, metrics, progress.epochs_done, progress.best_epoch)
+
+    def restore(self, state: TrainingState, checkpoint: Checkpoint) -> None:
+        """Take this stage's result from a checkpoint, in place of `prepare` and `train`.
+
+        A periodic checkpoint takes the place of `prepare` alone: `train` then goes on from it.
+        """
+        self._require_turn(state, "restore")
+        metadata = checkpoint.metadata
+        if metadata.get("stage") != self.name:
+            raise misfit(self.name, f"it is from the {metadata.get('stage')} stage")
+        if resuming.is_resumable(checkpoint):
+            if state.prepared_stage is not self:
+                self.prepare(state)
+            self._resume_from = checkpoint
+            return
+        if metadata["status"] == "ended":
+            raise misfit(self.name, f"its run has ended; restore '{self.name}/best'")
+        for model, fingerprint in self._earlier_models(state).items():
+            if metadata["earlier"][model] != fingerprint:
+                raise misfit(self.name, f"it is from another run, with other weights in {model}")
+        self._load(state, checkpoint)
+        self._advance(state, {name: list(values) for name, values in metadata["history"].items()})
+
+    def _require_turn(self, state: TrainingState, call: str) -> None:
+        if state.lifecycle_state in self.follows:
+            return
+        order = list(StageState)
+        if order.index(state.lifecycle_state) >= order.index(self.reaches):
+            remedy = "it is done; to run it again, start from a new state or an earlier branch()"
+        else:
+            missing = "variance" if state.lifecycle_state is StageState.MEAN_READY else "mean"
+            remedy = f"train or restore the {missing} stage first"
+        raise TercetError(
+            f"cannot {call} the {self.name} stage while the state is "
+            f"{state.lifecycle_state.name}: {remedy}"
+        )
+
+    def _advance(self, state: TrainingState, history: dict[str, list[float]]) -> None:
+        kept = {k: v for k, v in state.metric_history.items() if not k.startswith(f"{self.name}/")}
+        state.metric_history = kept | history
+        state.frozen_components = frozenset(_EARLIER_MODELS[self.name])
+        state.lifecycle_state, state.prepared_stage = self.reaches, None
+
+    def _earlier_models(self, state: TrainingState) -> dict[str, str]:
+        models = _EARLIER_MODELS[self.name]
+        return {name: digest(weights_of(state.model_components[name])) for name in models}
+
+    def _describe(self, state: TrainingState, feed: Feed, plan: Plan) -> dict[str, Any]:
+        return {
+            "rng_state": digest(derive_seed(state.rng_state, self.name)),
+            "the number of rows": feed.survey.rows,
+            "the batch size": feed.survey.batch_size,
+            "the data's fingerprint": digest(feed.survey.sample),
+            "the early stopper": repr(self.options.early_stopper),
+            **self._earlier_models(state),
+            **plan.describe(),
+        }
+
+    def _interrupted(self) -> Checkpoint | None:
+        store, key = self.options.checkpoint_store, f"{self.name}/latest"
+        if self._resume_from is not None or store is None or not store.exists(key):
+            return self._resume_from
+        latest = store.load(key)
+        return latest if resuming.is_resumable(latest) else None
+
+    def _save_best(
+        self, state: TrainingState, snapshot: Checkpoint, status: str, progress: Progress
+    ) -> None:
+        assert self.options.checkpoint_store is not None
+        metadata = snapshot.metadata | {
+            "stage": self.name,
+            "status": status,
+            "earlier": self._earlier_models(state),
+            "history": progress.history,
+        }
+        self.options.checkpoint_store.save(
+            f"{self.name}/best", Checkpoint(metadata, snapshot.arrays)
+        )
+
+    def _end_resuming(self) -> None:
+        store, key = self.options.checkpoint_store, f"{self.name}/latest"
+        if store is not None and store.exists(key):
+            store.save(key, resuming.ended_checkpoint(self.name))
+
+
+def _epochs(feed: Feed) -> Callable[[int], Iterable[Batch]]:
+    return lambda epoch: (block.stacked for block in feed.blocks(epoch))
+
+
+def _whole_data(feed: Feed) -> Callable[[int], Iterable[Batch]]:
+    parts = [block.flat() for block in feed.blocks(0)]
+    whole = jax.tree.map(lambda *arrays: np.concatenate(arrays)[None], *parts)
+    return lambda epoch: [whole]

@@ -1,0 +1,54 @@
+"""Refuse a posterior that has plainly lost the fit that it started from."""
+
+import numpy as np
+
+from tercet.errors import TrainingError
+from tercet.inference.posteriors import FinitePosterior, Posterior
+from tercet.inference.priors import IsotropicGaussianPrior
+from tercet.inference.problem import PosteriorProblem
+
+_DRAWS = 16
+
+
+def require_sound(problem: PosteriorProblem, posterior: Posterior, advice: str) -> None:
+    """Compare the posterior's mean with the warm start, on a sample of the training rows.
+
+    Both tests are relative to the warm start's own error, so an unconverged run passes.
+    """
+    if isinstance(posterior, FinitePosterior):
+        draws = posterior.select(np.linspace(0, posterior.num_draws - 1, _DRAWS).astype(int))
+    else:
+        draws = posterior.draws(0, _DRAWS)
+    start, sample = problem.start, problem.sample
+
+    def root_mean_square(values: np.ndarray) -> float:
+        return float(np.average(values.astype(float) ** 2, weights=sample.sample_weight) ** 0.5)
+
+    def error(means: np.ndarray) -> float:
+        residuals = sample.targets - means.mean(axis=0, dtype=float)
+        if sample.censored is not None:
+            residuals = np.where(sample.censored, np.maximum(residuals, 0), residuals)
+        return root_mean_square(residuals)
+
+    warm_means, variance = FinitePosterior(problem.family, start[None]).moments(sample.inputs)
+    before, after = error(warm_means), error(draws.moments(sample.inputs)[0])
+    size = root_mean_square(sample.targets)
+    spread = root_mean_square(sample.targets - sample.targets.mean(axis=0))
+    change = f"its error on the training rows grew from {before:.3g} to {after:.3g}"
+
+    # On targets of ordinary size, a tight prior that the user chose is meant to pull.
+    prior = problem.prior.value
+    unintended = size > 10 or prior == IsotropicGaussianPrior()
+    if unintended and after > max(2 * before, 0.05 * spread):
+        centre = draws.positions.mean(axis=0)
+        gain = float(problem.log_prior(centre) - problem.log_prior(start))
+        if gain > len(start) + 20:
+            raise TrainingError(
+                f"posterior stage: the prior {prior!r} dragged the network away from its warm "
+                f"start: {change}. The trained weights are too large for this prior, as happens "
+                f"when the data are not on a unit scale (the targets' is {size:.3g}). Standardise "
+                "the inputs and the targets, or pass a wider prior"
+            )
+    expected = (before**2 + float(np.mean(variance)) / problem.temperature) ** 0.5
+    if not after <= max(5 * expected, spread):
+        raise TrainingError(f"posterior stage: the run diverged: {change}. {advice}")

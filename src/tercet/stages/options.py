@@ -1,0 +1,114 @@
+"""How long a stage runs, and how it is validated, watched and saved."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import optax
+from flax import nnx
+
+from tercet.errors import TercetError, require_count
+from tercet.storage.stores import CheckpointStore
+from tercet.training.batch import Loader
+from tercet.training.events import EventSink
+from tercet.training.metrics import (
+    MetricSuite,
+    NegativeLogLikelihood,
+    SampleContinuousRankedProbabilityScore,
+)
+from tercet.training.stopping import EarlyStopper
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """An Optax transformation `tx`, bound to the parameters of `model` that `wrt` selects."""
+
+    model: nnx.Module
+    tx: optax.GradientTransformation
+    wrt: Any = nnx.Param
+
+
+def create_optimizer(
+    model: nnx.Module, transformation: optax.GradientTransformation, wrt: Any = nnx.Param
+) -> Optimizer:
+    """Bind an Optax transformation to a model. Runs that share the transformation compile once."""
+    if not (hasattr(transformation, "init") and hasattr(transformation, "update")):
+        raise TercetError(
+            f"expected an Optax transformation such as optax.adam(1e-3); got {transformation!r}"
+        )
+    return Optimizer(model, transformation, wrt)
+
+
+@dataclass(frozen=True)
+class HeldOutValidation:
+    """Validation of `model` on the `"validation"` split of `loader`.
+
+    Attributes:
+        loss: `loss(model, inputs, targets, sample_weight, key, training)`, a batch's mean loss, to
+            record in place of the stage's own. In the variance stage its targets are the squared
+            residuals.
+        metrics: A suite for validation alone.
+    """
+
+    model: nnx.Module
+    loader: Loader
+    loss: Callable[..., Any] | None = None
+    metrics: MetricSuite | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageOptions:
+    """What every stage's options hold.
+
+    Attributes:
+        checkpoint_every: Epochs between the checkpoints from which an interrupted run resumes.
+        devices: The JAX devices that share each batch's rows; by default all the local ones.
+    """
+
+    epochs: int = field(kw_only=False)
+    validation_loader: Loader | None = None
+    early_stopper: EarlyStopper | None = None
+    event_sinks: Sequence[EventSink] = ()
+    checkpoint_store: CheckpointStore | None = None
+    checkpoint_every: int = 1
+    devices: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        require_count("epochs", self.epochs)
+        require_count("checkpoint_every", self.checkpoint_every)
+
+
+@dataclass(frozen=True)
+class SupervisedStageOptions(StageOptions):
+    """Options of the mean and variance stages.
+
+    Attributes:
+        metrics: Scored each epoch on the training and validation rows. Without it, validation
+            records `loss`, `nll` and `rmse`, and training its `loss`.
+    """
+
+    validation: HeldOutValidation | None = None
+    metrics: MetricSuite | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.validation is not None and self.validation_loader is not None:
+            raise TercetError("give either validation or validation_loader, not both")
+
+
+@dataclass(frozen=True)
+class PosteriorStageOptions(StageOptions):
+    """Options of the posterior stage.
+
+    Attributes:
+        num_draws: The draws that validate an unlimited posterior, and that MCLMC and SGHMC retain.
+    """
+
+    num_draws: int = 32
+    validation_metrics: MetricSuite = field(
+        default=MetricSuite((NegativeLogLikelihood(), SampleContinuousRankedProbabilityScore()))
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("num_draws", self.num_draws)

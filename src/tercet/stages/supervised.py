@@ -1,0 +1,199 @@
+"""What the mean and variance stages share: both train one of the caller's models in place."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from flax import nnx
+
+from tercet.errors import TercetError
+from tercet.networks.functional import (
+    ModelPair,
+    Network,
+    assign,
+    named_leaves,
+    paths_of,
+    shape_differences,
+    weights_of,
+)
+from tercet.networks.static import Static
+from tercet.predictive import Gaussian, Predictive
+from tercet.predictive.numerics import Array
+from tercet.stages import identity
+from tercet.stages.base import Plan, Stage
+from tercet.stages.objectives import Objective, Weights
+from tercet.stages.options import Optimizer, SupervisedStageOptions
+from tercet.storage.stores import Checkpoint
+from tercet.training.batch import Batch, Loader
+from tercet.training.driver import Scores
+from tercet.training.feed import SCORING_BLOCK_BYTES, Feed, gather
+from tercet.training.keys import as_key
+from tercet.training.metrics import MetricSuite, NegativeLogLikelihood, RootMeanSquaredError
+from tercet.training.state import ParameterRole, TrainingState
+
+_DEFAULT_METRICS = MetricSuite((NegativeLogLikelihood(), RootMeanSquaredError()))
+_custom_loss = jax.jit(Objective.custom_loss)
+
+
+class SupervisedStage(Stage):
+    """Trains `model` by gradient descent, and writes the result into it only on success."""
+
+    component: ClassVar[str]
+    role: ClassVar[ParameterRole]
+    options: SupervisedStageOptions
+
+    def __init__(
+        self,
+        model: nnx.Module,
+        optimizer: Optimizer,
+        train_loader: Loader,
+        options: SupervisedStageOptions,
+    ) -> None:
+        if getattr(optimizer, "model", model) is not model or not hasattr(optimizer, "tx"):
+            raise TercetError(
+                f"the {self.name} stage needs create_optimizer(model, ...) of its own model"
+            )
+        if options.validation is not None and options.validation.model is not model:
+            raise TercetError(f"the {self.name} stage's validation holds another model")
+        self.model, self.optimizer = model, optimizer
+        self.train_loader, self.options = train_loader, options
+
+    @abstractmethod
+    def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair: ...
+
+    @abstractmethod
+    def _objective(self, network: Network, feed: Feed) -> Objective: ...
+
+    def _validation_loader(self) -> Loader | None:
+        validation = self.options.validation
+        return self.options.validation_loader if validation is None else validation.loader
+
+    def _register(self, state: TrainingState) -> None:
+        state.model_components[self.component] = self.model
+        state.parameter_roles[self.component] = self.role
+
+    def _plan(self, state: TrainingState, feed: Feed) -> Plan:
+        pair, optimizer = self._pair(state, self.model), self.optimizer.tx
+        # A layer shared with the mean model has its path under that model, and so is left alone.
+        selected = {(self.component, *path) for path in paths_of(self.model, self.optimizer.wrt)}
+        network = Network.of(pair, selected.__contains__)
+        if not jax.tree.leaves(network.parameters):
+            raise TercetError(f"the {self.name} model has no parameters of its own to train")
+        task, sample = self._objective(network, feed), feed.survey.sample
+        noise = np.maximum(sample.targets.var(axis=0), 1e-12)
+        parameters, buffers = task.network.parameters, task.network.buffers
+        scoring = self._scoring()
+
+        def score(weights: Weights, epoch: int) -> Scores:
+            return {
+                split: self._score(task, weights, rows, epoch, suite)
+                for split, (rows, suite) in scoring.items()
+            }
+
+        def describe() -> dict[str, Any]:
+            return {
+                "the starting weights' fingerprint": identity.digest(parameters),
+                "the starting loss": float(np.mean(task.score(initial, sample)[0])),
+                "the optimizer's first step": identity.first_update(optimizer, parameters),
+            }
+
+        def snapshot(weights: Weights) -> Checkpoint:
+            trained = task.network.with_arrays(weights.parameters, weights.buffers)
+            model, probe = (
+                getattr(trained.build(), self.component),
+                identity.probe_inputs(sample.inputs),
+            )
+            arrays = named_leaves(weights_of(model), "weights/")
+            arrays |= {"probe/inputs": probe, "probe/outputs": np.asarray(_outputs(trained, probe))}
+            return Checkpoint({"functions": identity.functions_in(model)}, arrays)
+
+        def finish(weights: Weights) -> None:
+            assign(pair, weights.parameters, weights.buffers)
+            self.model.eval()
+
+        initial = Weights(parameters, buffers, optimizer.init(parameters), noise)
+        advice = "Lower the optimizer's learning rate, or standardise the inputs and the targets"
+        return Plan(
+            task, initial, score, describe, snapshot, finish, advice, "validation" in scoring
+        )
+
+    def _scoring(self) -> dict[str, tuple[Feed, MetricSuite]]:
+        options, loaders = self.options, {}
+        if options.metrics is not None:
+            loaders["train"] = self.train_loader, options.metrics
+        if (loader := self._validation_loader()) is not None:
+            own = options.validation.metrics if options.validation else None
+            loaders["validation"] = loader, own or options.metrics or _DEFAULT_METRICS
+        return {
+            split: (Feed(loader, split, self.name, block_bytes=SCORING_BLOCK_BYTES), suite)
+            for split, (loader, suite) in loaders.items()
+        }
+
+    def _score(
+        self, task: Objective, weights: Weights, feed: Feed, epoch: int, suite: MetricSuite
+    ) -> dict[str, float]:
+        rows, (each, prediction) = gather(feed, epoch, lambda batch: task.score(weights, batch))
+        loss = float(np.average(each, weights=rows.sample_weight))
+        if not isinstance(prediction, Predictive):
+            prediction = Gaussian(prediction, max(loss, 1e-30) ** 0.5)
+        scores = suite.evaluate(prediction, rows.targets, rows.sample_weight, rows.censored)
+        if feed.split == "train":
+            return scores
+        if self.options.validation is not None and self.options.validation.loss is not None:
+            loss = _average_loss(
+                task, Static(self.options.validation.loss), weights, feed.batches(epoch)
+            )
+        return {"loss": loss} | scores
+
+    def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
+        current = weights_of(self.model)
+        ours = named_leaves(current)
+        theirs = {
+            name.removeprefix("weights/"): array
+            for name, array in checkpoint.arrays.items()
+            if name.startswith("weights/")
+        }
+        if reason := shape_differences(ours, theirs, "in the checkpoint"):
+            raise identity.misfit(self.name, f"shapes differ: {reason}")
+        saved = jax.tree.structure(current).unflatten(theirs[name] for name in ours)
+        trial = nnx.clone(self._pair(state, self.model))
+        assign(getattr(trial, self.component), saved)
+        network = Network.of(trial)
+        identity.require_same_function(
+            self.name, lambda probe: _outputs(network, probe), self.model, checkpoint
+        )
+        self._register(state)
+        assign(self.model, saved)
+        self.model.eval()
+
+
+@jax.jit
+def _outputs(network: Network, inputs: Array) -> Array:
+    pair = network.build()
+    return pair.mean(inputs) if pair.variance_model is None else pair.moments(inputs)[1]
+
+
+def _average_loss(
+    task: Objective, loss: Static[Any], weights: Weights, batches: Iterable[Batch]
+) -> float:
+    # A user's loss may ignore weights, so it sees the loader's own batches and never padding.
+    values, totals = [], []
+    for batch in batches:
+        total = float(batch.targets.size)
+        if batch.sample_weight is not None:
+            batch = _without_weightless_rows(batch)
+            total = float(np.sum(batch.sample_weight))
+        if total > 0:
+            values.append(
+                float(_custom_loss(task, loss, weights, batch, as_key(np.zeros(2, np.uint32))))
+            )
+            totals.append(total)
+    return float(np.average(values, weights=totals))
+
+
+def _without_weightless_rows(batch: Batch) -> Batch:
+    live = np.reshape(batch.sample_weight, (len(batch.inputs), -1)).any(axis=1)
+    return jax.tree.map(lambda array: array[live], replace(batch, censored=None))

@@ -1,0 +1,111 @@
+"""Stage two: a Gamma network on the frozen mean's squared residuals."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from tercet.errors import TercetError
+from tercet.networks.functional import ModelPair, Network, assign, buffers_of
+from tercet.networks.heads import ResidualScale
+from tercet.networks.static import Static
+from tercet.predictive import Gaussian, require_same_shape
+from tercet.predictive.numerics import Array
+from tercet.stages.objectives import GammaLikelihood, Objective
+from tercet.stages.options import Optimizer, SupervisedStageOptions
+from tercet.stages.supervised import SupervisedStage
+from tercet.training.batch import Loader
+from tercet.training.feed import Feed
+from tercet.training.state import ParameterRole, StageState, TrainingState
+
+# How far from the residuals' size a model without a ResidualScale may start.
+_REACH = 1e4
+
+
+class GammaVarianceStage(SupervisedStage):
+    """Freezes the mean, and trains `model` in place as a Gamma over the squared residuals.
+
+    Afterwards `model(inputs).mean()` is the aleatoric variance in the target's units. Residuals
+    are computed batch by batch, so nothing is copied. Layers shared with the mean stay as they are.
+
+    Args:
+        source_loader: Gives the original inputs and targets.
+        splits: The splits that it serves. Unless the options name other validation, a
+            `"validation"` split that has rows validates each epoch.
+    """
+
+    name = "variance"
+    component = "variance_model"
+    role = ParameterRole.VARIANCE
+    follows = (StageState.MEAN_READY,)
+    reaches = StageState.VARIANCE_READY
+
+    def __init__(
+        self,
+        model: nnx.Module,
+        optimizer: Optimizer,
+        source_loader: Loader,
+        options: SupervisedStageOptions,
+        splits: Sequence[str] = ("train", "validation"),
+    ) -> None:
+        if not {"train"} <= set(splits) <= {"train", "validation"}:
+            raise TercetError(
+                f"splits must be ('train',) or ('train', 'validation'); got {splits!r}"
+            )
+        super().__init__(model, optimizer, source_loader, options)
+        self.splits = tuple(splits)
+
+    def predict(self, state: TrainingState, inputs: Any) -> Gaussian:
+        """The Gaussian of the trained mean and the aleatoric variance."""
+        if state.lifecycle_state not in (StageState.VARIANCE_READY, StageState.POSTERIOR_READY):
+            raise TercetError("train or restore the variance stage before predict")
+        pair = self._pair(state, state.model_components["variance_model"])
+        mean, variance = _moments(Network.of(pair), inputs)
+        return Gaussian(mean, variance**0.5)
+
+    def _validation_loader(self) -> Loader | None:
+        if (given := super()._validation_loader()) is not None or "validation" not in self.splits:
+            return given
+        has_rows = any(True for _ in self.train_loader(split="validation", epoch=0))
+        return self.train_loader if has_rows else None
+
+    def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair:
+        return ModelPair(state.model_components["mean_model"], model)
+
+    def _objective(self, network: Network, feed: Feed) -> Objective:
+        sample = feed.survey.sample
+        mean, variance = map(np.asarray, _moments(network, sample.inputs))
+        require_same_shape(sample.targets.shape, mean.shape, "the mean model")
+        weight = np.asarray(sample.sample_weight, np.float64)
+        # An exact fit leaves only rounding, which is then the scale.
+        squared = (sample.targets - mean.astype(float)) ** 2 + (1e-7 * sample.targets) ** 2 + 1e-24
+        scale = (weight * squared + 1e-50).sum(axis=0) / (weight + 1e-50).sum(axis=0)
+
+        pair = network.build()
+        scales = nnx.to_flat_state(nnx.state(pair, ResidualScale))
+        for path, variable in scales:
+            fitted = scale.ravel() if scale.size == variable.size else scale.mean()
+            value: Any = np.broadcast_to(fitted, variable.shape).astype(variable.dtype)
+            for part in reversed(path):
+                value = {part: value}
+            assign(pair, value)
+        if not len(scales) and not 1 / _REACH < np.median(variance) / scale.mean() < _REACH:
+            raise TercetError(
+                f"the squared residuals average {scale.mean():.3g}, but the variance model starts "
+                f"at {np.median(variance):.3g}; end it in a GammaHead, which rescales itself, or "
+                "standardise the targets"
+            )
+        return GammaLikelihood(
+            replace(network, buffers=buffers_of(pair)),
+            Static(self.optimizer.tx.update),
+            feed.survey.weight / feed.survey.batches,
+            (1e-8 * scale).astype(mean.dtype),
+        )
+
+
+@jax.jit
+def _moments(network: Network, inputs: Array) -> tuple[Array, Array]:
+    return network.build().moments(inputs)

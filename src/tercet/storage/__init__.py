@@ -1,0 +1,1 @@
+"""The file format of models and checkpoints, and the stores that hold checkpoints."""

@@ -1,0 +1,1 @@
+"""The one compiled training loop, and what feeds, watches and stops it."""

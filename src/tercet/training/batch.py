@@ -1,0 +1,117 @@
+"""A batch of rows, and a loader that makes batches from arrays."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from tercet.errors import TercetError, require_choice, require_count
+from tercet.predictive.numerics import Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Batch:
+    """Rows along the first axis of every array.
+
+    Attributes:
+        inputs: Any trailing shape.
+        targets: The shape that the mean model predicts.
+        sample_weight: Per row or per target. A weight of 2 counts a row twice.
+        censored: Per row or per target. True where the target is only a lower bound.
+    """
+
+    inputs: Array
+    targets: Array
+    sample_weight: Array | None = None
+    censored: Array | None = None
+
+
+class Loader(Protocol):
+    """Gives the batches of one epoch of `"train"` or `"validation"`; the same ones if asked again."""
+
+    def __call__(self, *, split: str, epoch: int) -> Iterable[Batch]: ...
+
+
+class ArrayLoader:
+    """Batches from arrays or memory maps, shuffled anew each epoch.
+
+    Args:
+        validation_fraction: The share of rows, chosen at random, served as `"validation"`.
+        batches_per_epoch: Fix an epoch's length. Epochs then walk on through one shuffle after
+            another, every batch is full, and the loader declares that it `subsamples`.
+
+    >>> loader = ArrayLoader(np.zeros((10, 3)), np.zeros((10, 1)), 4, validation_fraction=0.2)
+    >>> loader.dataset_size, [len(batch.inputs) for batch in loader(split="train", epoch=0)]
+    (8, [4, 4])
+    """
+
+    def __init__(
+        self,
+        inputs: Any,
+        targets: Any,
+        batch_size: int = 64,
+        *,
+        sample_weight: Any = None,
+        censored: Any = None,
+        validation_fraction: float = 0.0,
+        batches_per_epoch: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+    ) -> None:
+        require_count("batch_size", batch_size)
+        if batches_per_epoch is not None:
+            require_count("batches_per_epoch", batches_per_epoch)
+        given = (inputs, targets, sample_weight, censored)
+        self._rows = Batch(*(None if array is None else np.asarray(array) for array in given))
+        lengths = [len(array) for array in jax.tree.leaves(self._rows)]
+        if len(set(lengths)) > 1:
+            raise TercetError(f"the arrays must have the same number of rows; got {lengths}")
+        held_out = int(np.ceil(validation_fraction * lengths[0]))
+        if not 0 <= held_out < lengths[0] or validation_fraction < 0:
+            raise TercetError(
+                f"validation_fraction must be at least 0 and leave rows to train on; "
+                f"got {validation_fraction} of {lengths[0]} rows"
+            )
+        order = np.random.default_rng(seed).permutation(lengths[0])
+        self._splits = {"validation": np.sort(order[:held_out]), "train": np.sort(order[held_out:])}
+        self.batch_size, self.batches_per_epoch = batch_size, batches_per_epoch
+        self.shuffle, self.seed = shuffle, seed
+        self._last_sweep = (-1, order)
+
+    @property
+    def dataset_size(self) -> int:
+        """The number of training rows."""
+        return len(self._splits["train"])
+
+    @property
+    def subsamples(self) -> bool:
+        return self.batches_per_epoch is not None
+
+    def __call__(self, *, split: str, epoch: int) -> Iterator[Batch]:
+        require_choice("split", split, self._splits)
+        rows = self._splits[split] if split == "validation" else self._training_rows(epoch)
+        arrays = list(vars(self._rows).values())
+        for start in range(0, len(rows), self.batch_size):
+            chosen = rows[start : start + self.batch_size]
+            yield Batch(*(None if array is None else array.take(chosen, 0) for array in arrays))
+
+    def _training_rows(self, epoch: int) -> np.ndarray:
+        if self.batches_per_epoch is None:
+            return self._sweep(epoch)
+        length = self.batches_per_epoch * self.batch_size
+        first, offset = divmod(epoch * length, self.dataset_size)
+        count = -(-(offset + length) // self.dataset_size)
+        sweeps = [self._sweep(first + index) for index in range(count)]
+        return (np.concatenate(sweeps) if count > 1 else sweeps[0])[offset : offset + length]
+
+    def _sweep(self, index: int) -> np.ndarray:
+        if not self.shuffle:
+            return self._splits["train"]
+        known, rows = self._last_sweep
+        if known != index:
+            rows = np.random.default_rng([self.seed, index]).permutation(self._splits["train"])
+            self._last_sweep = (index, rows)
+        return rows

@@ -1,0 +1,83 @@
+"""The compiled loop: every stage and every inference method takes its steps here."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from tercet.predictive.numerics import Array, Key
+from tercet.training.batch import Batch
+from tercet.training.keys import as_key
+
+Metrics = dict[str, Array]
+
+
+class Task(Protocol):
+    """A pytree that knows one training step. Its arrays are arguments of the compiled program."""
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Add whatever depends on the rows alone. It runs once however often they are used."""
+
+    def step(self, state: Any, batch: Batch, key: Key) -> tuple[Any, Metrics]: ...
+
+
+@partial(jax.jit, static_argnames="repeats", donate_argnames="state")
+def _scan(
+    task: Task, state: Any, rows: Batch, seed: Array, first: Array, repeats: int | None
+) -> tuple[Any, Metrics]:
+    """One step per stacked batch or, given `repeats`, that many steps on a single batch."""
+    key = as_key(seed)
+    whole = task.prepare(jax.tree.map(lambda array: array[0], rows)) if repeats else None
+
+    def advance(state: Any, item: tuple[Array, Batch]) -> tuple[Any, Metrics]:
+        index, batch = item
+        batch = task.prepare(batch) if whole is None else whole
+        return task.step(state, batch, jax.random.fold_in(key, index))
+
+    indices = first + jnp.arange(repeats or len(rows.inputs), dtype=np.uint32)
+    return jax.lax.scan(advance, state, (indices, None if repeats else rows))
+
+
+class Loop:
+    """Runs a task from a state. With several devices, each takes a share of every batch's rows."""
+
+    def __init__(
+        self, task: Task, seed: np.ndarray, devices: Sequence[Any], repeats: int | None = None
+    ) -> None:
+        mesh = Mesh(np.array(devices), ("rows",))
+        several = len(devices) > 1
+        self._everywhere = NamedSharding(mesh, PartitionSpec()) if several else devices[0]
+        self._by_rows = NamedSharding(mesh, PartitionSpec(None, "rows")) if several else None
+        self._task = jax.device_put(task, self._everywhere)
+        self._seed, self._repeats = seed, repeats
+
+    def start(self, state: Any, steps: int = 0) -> None:
+        # A copy, because each call gives the state's memory away to its successor.
+        self.state = jax.device_put(
+            jax.tree.map(np.array, state), self._everywhere, may_alias=False
+        )
+        self.steps = steps
+
+    def run(self, blocks: Iterable[Batch]) -> dict[str, float]:
+        """Step through stacked batches, and return each metric's average over the steps."""
+        history: list[Metrics] = []
+        for rows in blocks:
+            if self._by_rows is not None:
+                rows = jax.device_put(rows, self._by_rows)
+            # Waiting for the block before keeps a fast loader from piling blocks up in memory.
+            jax.block_until_ready(history[-1:])
+            self.state, metrics = _scan(
+                self._task, self.state, rows, self._seed, np.uint32(self.steps), self._repeats
+            )
+            self.steps += self._repeats or len(rows.inputs)
+            history.append(metrics)
+        return {
+            name: float(
+                np.concatenate([np.asarray(part[name]) for part in history]).mean(dtype=float)
+            )
+            for name in history[0]
+        }
