@@ -7,6 +7,7 @@ import argparse
 import multiprocessing
 import resource
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -25,7 +26,9 @@ def measure(tool, groups, giant):
         def fit():
             return MixedLM(y, add_constant(X), labels).fit(reml=False)
     else:
-        from tercet.latent import RandomEffects
+        from tercet.latent import FitWarning, RandomEffects
+
+        warnings.simplefilter("ignore", FitWarning)
 
         def fit():
             return RandomEffects(tool).fit(X, y, labels)

@@ -1,5 +1,7 @@
 """RandomEffects against statsmodels, direct integration and known limits."""
 
+import pickle
+
 import jax
 import numpy as np
 import pandas as pd
@@ -146,6 +148,11 @@ def test_text_becomes_contrasts_with_the_first_level():
     assert "compared with kind[new]" in fit.summary()
     with pytest.raises(TercetError, match="'odd' in row 0, which is not among"):
         fit.predict({"kind": ["odd"]})
+
+
+def test_a_pickled_fit_keeps_its_precision(fit):
+    copy = pickle.loads(pickle.dumps(fit))
+    assert_allclose(copy.one_step().params, fit.params, rtol=1e-8)
 
 
 def test_a_refit_on_other_data_compiles_nothing(fit, caplog):

@@ -153,16 +153,17 @@ def test_units_of_unequal_size_as_a_list_or_as_rows():
 
     listed = VariationalEM(normal, {"mu": 0.0}, simulate=draw).fit(units)
     order = rng.permutation(sizes.sum())
-    rows = Grouped(np.concatenate(units)[order], np.repeat(np.arange(25) * 7, sizes)[order])
+    labels, shifts = np.repeat(np.arange(25), sizes), rng.normal(size=25)
+    rows = Grouped((np.concatenate(units) + shifts[labels])[order], 7 * labels[order], shifts)
     by_row = VariationalEM(
-        lambda params, z, _: norm.logpdf(z, params["mu"]),
+        lambda params, z, shift: norm.logpdf(z, params["mu"] + shift),
         {"mu": 0.0},
         log_row=lambda params, z, x: norm.logpdf(x, z),
     ).fit(rows)
     for fit in (listed, by_row):
         assert fit.params["mu"] == pytest.approx(expected)
         assert variances(fit)[1] == pytest.approx(1 / weights.sum())
-    assert_allclose(listed.variational_params, by_row.variational_params, atol=1e-7)
+    assert_allclose(by_row.variational_params[:, 0] - listed.variational_params[:, 0], shifts)
     assert listed.consistency_test(0, 500).passed
 
 

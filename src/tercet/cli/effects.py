@@ -177,12 +177,20 @@ def _fit(family: str, X: "pd.DataFrame", special: dict[str, "pd.Series"]) -> "Ra
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
         fit = RandomEffects(family).fit(X, **special)
         if family != "gaussian" and fit.distance_to_ml.max() > NOTABLE_DISTANCE:
+            fit = _maximum_likelihood(fit)
             say("The variational estimates were biased, so they are corrected to the likelihood's.")
-            for _ in range(_MAX_CORRECTIONS):
-                fit = fit.one_step()
-                if fit.distance_to_ml.max() < 1e-3:
-                    break
     return fit
+
+
+def _maximum_likelihood(fit: "RandomEffectsFit") -> "RandomEffectsFit":
+    for _ in range(_MAX_CORRECTIONS):
+        fit = fit.one_step()
+        if fit.distance_to_ml.max() < 1e-3:
+            return fit
+    raise TercetError(
+        f"the fit did not converge: {fit.distance_to_ml.idxmax()!r} was still moving. The groups "
+        "and columns may nearly separate the outcomes; use more rows or fewer columns"
+    )
 
 
 def _to_json(fit: "RandomEffectsFit", level: float) -> str:

@@ -15,7 +15,7 @@ import scipy.stats
 from tercet.errors import TercetError, require_choice, require_level
 from tercet.latent.consistency import ConsistencyTest, judge, simulated_profile
 from tercet.latent.marginal import Marginal, exact_profile
-from tercet.latent.maximise import listed, require_peak
+from tercet.latent.maximise import advance, listed, require_peak
 from tercet.latent.problem import Problem
 from tercet.latent.profile import Profile, ascent, curvatures, profile
 from tercet.latent.sandwich import Sandwich, critical_value, inverse_root, positive_interval
@@ -218,13 +218,17 @@ class VariationalFit:
                 scores, which is worse with few units.
         """
         require_choice("information", information, ("hessian", "outer"))
+
+        def evaluate(theta: Array, near: Profile) -> Profile:
+            return exact_profile(self._problem, profile(self._problem, theta, near))
+
         free, at = self._free, exact_profile(self._problem, self._at)
         for _ in range(_MAX_CORRECTIONS):
             scores, hessians = self._free_part(at.scores, at.hessians)
             hessian = hessians.sum(axis=0) if information == "hessian" else -scores.T @ scores
-            theta = at.theta.copy()
-            theta[free] += ascent(scores.sum(axis=0), hessian, self._reporting.logged[free])[0]
-            at = exact_profile(self._problem, profile(self._problem, theta, at))
+            step = np.zeros(len(free))
+            step[free], decrement = ascent(scores.sum(0), hessian, self._reporting.logged[free])
+            at = advance(evaluate, at, step, decrement) or at
             # A step that lands where the likelihood is not concave has no errors: take another.
             hessian = self._free_part(at.scores, at.hessians)[1].sum(axis=0)
             if curvatures(hessian)[0][0] > 0:

@@ -4,6 +4,9 @@ It reaches the fixed point of variational EM in a handful of steps, where altern
 steps can take thousands.
 """
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from tercet.errors import TrainingError
@@ -29,14 +32,16 @@ def require_peak(hessian: Array, names: Array) -> None:
         )
 
 
-def _advance(problem: Problem, here: Profile, step: Array, safe: bool) -> Profile | None:
+def advance(
+    evaluate: Callable[[Array, Profile], Profile], here: Profile, step: Array, decrement: float
+) -> Profile | None:
     """The first point along `step`, shortened as needed, that is no lower than `here`."""
     for shortening in range(_MAX_SHORTENINGS):
         try:
-            there = profile(problem, here.theta + step / 3**shortening, here)
+            there = evaluate(here.theta + step / 3**shortening, here)
         except TrainingError:
             continue  # The step left the region where the model is defined.
-        if safe or there.value >= here.value:
+        if decrement < SAFE_DECREMENT or there.value >= here.value:
             return there
     return None
 
@@ -71,7 +76,7 @@ def maximise(
             if fading.any() or settled(decrement, before):
                 require_peak(hessian, names[free])
                 return here, free
-        there = _advance(problem, here, step, safe=decrement < SAFE_DECREMENT)
+        there = advance(functools.partial(profile, problem), here, step, decrement)
         if there is None:
             break
         here, before, earlier_spread = there, decrement, spread

@@ -56,7 +56,7 @@ def _chunks(term: Any, stack: Any, owners: Array, width: int, nodes: int) -> Ite
     for start in range(0, len(owners), size):
         index = np.minimum(np.arange(start, start + size), len(owners) - 1)
         starts = np.flatnonzero(np.diff(owners[index], prepend=-1))
-        data = jax.device_put(unit_forms.take(stack, index))
+        data = unit_forms.take(stack, index)
         yield _Chunk(term, data, owners[index], min(size, len(owners) - start), starts)
 
 
@@ -81,12 +81,7 @@ class Problem:
             parts.append((row_term, units.rows, units.groups))
         self.entries = sum(len(owners) for _, _, owners in parts)
         width = len(layout.logged()) + len(self.psi_start)
-        with jax.enable_x64(True):
-            self._chunks = [
-                chunk
-                for term, stack, owners in parts
-                for chunk in _chunks(term, stack, owners, width, nodes)
-            ]
+        self._chunks = [chunk for part in parts for chunk in _chunks(*part, width, nodes)]
 
     def totals(
         self, operation: Operation, theta: Array, local: Any, wanted: Array | None = None
