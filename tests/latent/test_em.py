@@ -40,15 +40,16 @@ def two_summed(params, z, x):
     return norm.logpdf(z, 0, params["theta"] ** 0.5).sum() + norm.logpdf(x, z.sum())
 
 
-def fit_two_summed(mean_field, copies=1):
+def fit_two_summed(mean_field, x=(-3.0, 0, 0, 0, 0, 3), copies=1):
     model = VariationalEM(
         two_summed,
         {"theta": 1.0},
         latent_shape=2,
         mean_field=mean_field,
+        nodes=2,
         simulate=lambda rng, params, x: rng.normal(0, np.sqrt(1 + 2 * params["theta"]), len(x)),
     )
-    return model.fit(np.tile([-3.0, 0, 0, 0, 0, 3], copies))
+    return model.fit(np.tile(x, copies))
 
 
 def variances(fit):
@@ -109,6 +110,20 @@ def test_an_inconsistent_estimate_is_found_out_and_partly_corrected():
         fit_two_summed(mean_field=True, copies=30).one_step()
     with pytest.raises(TercetError, match="before one_step"):
         fit.one_step().consistency_test(0)
+
+
+@pytest.mark.filterwarnings("ignore:.*off centre")
+def test_a_correction_is_taken_whole_unless_it_overshoots_far():
+    def step_taken_and_whole(x):
+        fit = fit_two_summed(mean_field=True, x=x)
+        theta = fit.params["theta"]
+        scores = np.square(x) / (1 + 2 * theta) ** 2 - 1 / (1 + 2 * theta)
+        return fit.one_step("outer").params["theta"] - theta, scores.sum() / (scores @ scores)
+
+    taken, whole = step_taken_and_whole([1.0, 1, 2, 2, 2, 3])
+    assert taken == pytest.approx(whole)
+    taken, whole = step_taken_and_whole([2.0, 2, 2, 2, 2, 2.1])
+    assert 0 < taken < whole / 2
 
 
 def test_the_default_factor_keeps_correlations():

@@ -23,6 +23,8 @@ from tercet.predictive.numerics import Array, Key
 
 NOTABLE_DISTANCE = 0.3  # standard errors off centre, at which a 95% interval covers 94%
 _FEW_UNITS = 10
+# The log likelihood that a correction may lose before it is shortened: one standard error's worth.
+_OVERSHOOT = 0.5
 _MAX_CORRECTIONS = 20
 
 
@@ -227,8 +229,8 @@ class VariationalFit:
             scores, hessians = self._free_part(at.scores, at.hessians)
             hessian = hessians.sum(axis=0) if information == "hessian" else -scores.T @ scores
             step = np.zeros(len(free))
-            step[free], decrement = ascent(scores.sum(0), hessian, self._reporting.logged[free])
-            at = advance(evaluate, at, step, decrement) or at
+            step[free] = ascent(scores.sum(axis=0), hessian, self._reporting.logged[free])[0]
+            at = advance(evaluate, at, step, _OVERSHOOT) or at
             # A step that lands where the likelihood is not concave has no errors: take another.
             hessian = self._free_part(at.scores, at.hessians)[1].sum(axis=0)
             if curvatures(hessian)[0][0] > 0:

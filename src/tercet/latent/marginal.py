@@ -34,13 +34,15 @@ class Marginal:
         model, psi = problem.model, at.psi
         if model.log_joint is None:
             raise TercetError("one_step needs the true likelihood: pass log_joint as well as elbo")
-        if model.elbo is not None or model.factor.mean_field:
-            factor = dataclasses.replace(model.factor, mean_field=False)
+        # Two nodes suffice for a Gaussian model's bound, but Cov[dl] is of fourth degree in z.
+        per_axis = None if model.factor.per_axis == 2 else model.factor.per_axis
+        factor = dataclasses.replace(model.factor, mean_field=False, per_axis=per_axis)
+        if model.elbo is not None or factor != model.factor:
             problem = Problem(dataclasses.replace(model, elbo=None, factor=factor), problem.units)
             psi = best_psi(problem, at.theta)
-        nodes, node_weights = model.factor.quadrature()
+        nodes, node_weights = factor.quadrature()
         log_joint, slopes = problem.totals(_node_slopes, at.theta, psi)
-        minus_log_q = model.factor.entropy(psi)[:, None] + (nodes**2 - 1).sum(axis=1) / 2
+        minus_log_q = factor.entropy(psi)[:, None] + (nodes**2 - 1).sum(axis=1) / 2
         log_weights = log_joint + minus_log_q + np.log(node_weights)
         weights = scipy.special.softmax(log_weights, axis=1)
         self.value = scipy.special.logsumexp(log_weights, axis=1).sum()

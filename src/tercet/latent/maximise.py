@@ -33,15 +33,15 @@ def require_peak(hessian: Array, names: Array) -> None:
 
 
 def advance(
-    evaluate: Callable[[Array, Profile], Profile], here: Profile, step: Array, decrement: float
+    evaluate: Callable[[Array, Profile], Profile], here: Profile, step: Array, slack: float
 ) -> Profile | None:
-    """The first point along `step`, shortened as needed, that is no lower than `here`."""
+    """The first point along `step`, shortened as needed, at most `slack` below `here`."""
     for shortening in range(_MAX_SHORTENINGS):
         try:
             there = evaluate(here.theta + step / 3**shortening, here)
         except TrainingError:
             continue  # The step left the region where the model is defined.
-        if decrement < SAFE_DECREMENT or there.value >= here.value:
+        if there.value >= here.value - slack:
             return there
     return None
 
@@ -76,7 +76,8 @@ def maximise(
             if fading.any() or settled(decrement, before):
                 require_peak(hessian, names[free])
                 return here, free
-        there = advance(functools.partial(profile, problem), here, step, decrement)
+        slack = np.inf if decrement < SAFE_DECREMENT else 0.0
+        there = advance(functools.partial(profile, problem), here, step, slack)
         if there is None:
             break
         here, before, earlier_spread = there, decrement, spread
