@@ -59,7 +59,9 @@ def test_laplace_picks_the_precision_of_greatest_evidence(warm):
 
     best = np.exp(optimize.minimize_scalar(negative_evidence, bounds=(-5, 5)).x)
     state = warm.branch()
-    run(tercet.PosteriorStage(tercet.Laplace(), LOADER, 128, tercet.PosteriorStageOptions(2)), state)
+    run(
+        tercet.PosteriorStage(tercet.Laplace(), LOADER, 128, tercet.PosteriorStageOptions(2)), state
+    )
     scale = state.model_components["posterior"].scale.astype(float)
     prior_part = np.linalg.inv(scale @ scale.T) - design.T @ design / 0.25
     assert_allclose(np.diag(prior_part), best, rtol=0.07)
@@ -96,7 +98,7 @@ def test_averaged_noise_matches_the_conjugate_model(method, temperature, aleator
     settings["subsamples"] = isinstance(method, tercet.SGHMC)
     stage = tercet.PosteriorStage(method, loader, 6, options, NormalInverseGamma(), **settings)
     run(stage, state)
-    dist = stage.predict(state, features(np.array([1.5, 0, 3]))).to_numpy()[:, 0]
+    dist = stage.predict(features(np.array([1.5, 0, 3]))).to_numpy()[:, 0]
     assert_allclose(dist.moment_matched().aleatoric_variance, aleatoric, rtol=0.1)
     if temperature == 1:
         assert_allclose(dist.mean(), [1.026108, 0.099878, -0.928716], atol=0.06)

@@ -1,7 +1,7 @@
 """The functions that a posterior ranges over, indexed by one flat vector."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from tercet.networks.functional import (
     Network,
     Tree,
     named_leaves,
+    outputs_of,
     paths_of,
     shape_differences,
     weights_of,
@@ -46,9 +47,8 @@ class ModelFamily:
     def unravel(self, position: Array) -> Tree:
         leaves, layout = jax.tree.flatten(self.network.parameters)
         parts = jax.lax.split(position, [leaf.size for leaf in leaves])
-        return layout.unflatten(
-            p.reshape(leaf.shape) for p, leaf in zip(parts, leaves, strict=True)
-        )
+        shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
+        return jax.tree.unflatten(layout, shaped)
 
     def parameters(self, position: Array) -> Tree:
         """The inferred parameters as a prior sees them."""
@@ -57,7 +57,7 @@ class ModelFamily:
 
     def fixed_variance(self, inputs: Array) -> Array | None:
         """The aleatoric variance if it is held fixed, otherwise None."""
-        return None if self.frozen is None else self.frozen.build().squared_residual(inputs).mean()
+        return None if self.frozen is None else outputs_of(self.frozen, inputs)[1]
 
     def moments(
         self, position: Array, inputs: Array, dropout_key: Key | None = None
@@ -78,7 +78,7 @@ def warm_started_family(
     inferred: Any = nnx.Param,
     infer_noise: bool = True,
 ) -> ModelFamily:
-    """The family around copies of two trained models; `stand_in` replaces the mean model's graph."""
+    """The family around copies of two trained models; `stand_in` replaces the mean's graph."""
     trained = ModelPair(mean_model, variance_model)
     pair = nnx.clone(trained)
     if stand_in is not None:
@@ -102,11 +102,11 @@ def _sharing_variables(stand_in: nnx.Module, source: nnx.Module) -> nnx.Module:
         raise TercetError(f"model= must have the mean model's parameter tree, but {reason}")
     owners, sources = dict(nnx.iter_graph(stand_in)), dict(nnx.iter_graph(source))
     for path, _ in nnx.to_flat_state(nnx.state(source, nnx.Not(nnx.RngState))):
-        owner = owners[path[:-1]]
+        owner, name = owners[path[:-1]], cast(Any, path[-1])
         if isinstance(owner, (dict, list, nnx.List)):
-            owner[path[-1]] = sources[path]
+            owner[name] = sources[path]
         else:
-            setattr(owner, str(path[-1]), sources[path])
+            setattr(owner, name, sources[path])
     return stand_in
 
 

@@ -1,6 +1,7 @@
 """The linearised Laplace approximation (MacKay, 1992; Immer, Korzepa and Bauer, 2021)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from tercet.errors import TercetError, require_choice
 from tercet.inference.posteriors import GaussianPosterior, Posterior
 from tercet.inference.priors import IsotropicGaussianPrior
 from tercet.inference.problem import PosteriorProblem, log_likelihoods
+from tercet.networks.compiling import compiled
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
@@ -106,7 +108,8 @@ class Laplace:
             precision = _most_evident_precision(values, pull)
             values, gradient = values + precision, gradient - precision * anchor
         else:
-            prior_gradient, prior_information = _expand_prior(problem, anchor, full)
+            expansion = _expand_prior(problem, anchor, full)
+            prior_gradient, prior_information = (np.asarray(part, float) for part in expansion)
             gradient, information = gradient + prior_gradient, information + prior_information
             values, axes = np.linalg.eigh(information) if full else (information, None)
             # Rounding can push an eigenvalue below the prior's own; an improper prior has none.
@@ -133,7 +136,7 @@ def _most_evident_precision(values: np.ndarray, pull: np.ndarray) -> float:
     return float(_PRECISIONS[np.argmax(evidence)])
 
 
+@partial(compiled, static_argnames="full")
 def _expand_prior(problem: PosteriorProblem, at: Array, full: bool) -> tuple[Array, Array]:
-    gradient = np.asarray(jax.grad(problem.log_prior)(at))
     information = -jax.hessian(problem.log_prior)(at) if full else problem.prior_curvature(at)
-    return gradient, np.asarray(information, np.float64)
+    return jax.grad(problem.log_prior)(at), information

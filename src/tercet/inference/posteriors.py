@@ -10,6 +10,7 @@ import numpy as np
 
 from tercet.errors import TercetError, require_count
 from tercet.inference.family import ModelFamily
+from tercet.networks.compiling import compiled, in_chunks, is_tracing
 from tercet.predictive import PosteriorPredictive
 from tercet.predictive.numerics import Array, Key, numpy_generator
 from tercet.training.keys import as_key
@@ -97,17 +98,21 @@ class FinitePosterior(Posterior):
 
     def moments(self, inputs: Any) -> tuple[Array, Array]:
         """Each draw's mean, and the aleatoric variance: per draw too if it was inferred."""
-        xp: Any = jnp if isinstance(inputs, jax.core.Tracer) else np
-        family, inputs = jax.device_put((self.family, xp.asarray(inputs)))
-        groups = np.arange(-(-self.num_draws // _DRAWS_PER_CALL) * _DRAWS_PER_CALL)
-        parts = [
-            _moments(family, group.positions, self.anchor, group.dropout_seeds, inputs)
-            for group in map(self.select, (groups % self.num_draws).reshape(-1, _DRAWS_PER_CALL))
-        ]
-        means, variances = zip(*parts, strict=True)
-        if self.family.frozen is not None:
-            return xp.concatenate(means)[: self.num_draws], xp.asarray(variances[0])
-        return xp.concatenate(means)[: self.num_draws], xp.concatenate(variances)[: self.num_draws]
+        xp: Any = jnp if is_tracing() else np
+        count = self.num_draws
+        indices = np.arange(-(-count // _DRAWS_PER_CALL) * _DRAWS_PER_CALL) % count
+        groups = [self.select(group) for group in indices.reshape(-1, _DRAWS_PER_CALL)]
+        family = jax.device_put(self.family)
+
+        def of_rows(rows: Array) -> tuple[Array, Array | None]:
+            parts = [
+                _moments(family, group.positions, self.anchor, group.dropout_seeds, rows)
+                for group in groups
+            ]
+            return jax.tree.map(lambda *arrays: xp.concatenate(arrays)[:count], *parts)
+
+        means, variances = in_chunks(of_rows, inputs, axis=1)
+        return means, family.fixed_variance(inputs) if variances is None else variances
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,10 +141,10 @@ class DropoutPosterior(Posterior):
         return FinitePosterior(self.family, positions, dropout_seeds=seeds)
 
 
-@jax.jit
+@compiled
 def _moments(
     family: ModelFamily, positions: Array, anchor: Array | None, seeds: Array | None, inputs: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     def of_draw(draw: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
         position, seed = draw
         if seed is not None:
@@ -156,5 +161,4 @@ def _moments(
             variance = variance * jnp.exp(jnp.clip(variance_change / variance, -10, 10))
         return mean + mean_change, variance
 
-    means, variances = jax.lax.map(of_draw, (positions, seeds))
-    return means, family.fixed_variance(inputs) if variances is None else variances
+    return jax.lax.map(of_draw, (positions, seeds))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from tercet.inference.family import ModelFamily
 from tercet.inference.posteriors import Posterior
 from tercet.inference.priors import Prior
+from tercet.networks.compiling import compiled
 from tercet.networks.static import Static
 from tercet.predictive import Gaussian
 from tercet.predictive.numerics import Array, Key
@@ -20,7 +21,9 @@ _CURVATURE_PROBES = 128
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class _BatchWithVariance(Batch):
+class BatchWithVariance(Batch):
+    """A batch that carries its aleatoric variance, if that is fixed."""
+
     variance: Array | None = None
 
 
@@ -60,9 +63,9 @@ class PosteriorProblem:
 
     def with_variance(self, batch: Batch) -> Any:
         """The batch with its fixed aleatoric variance attached, so that it is computed once."""
-        if isinstance(batch, _BatchWithVariance):
+        if isinstance(batch, BatchWithVariance):
             return batch
-        return _BatchWithVariance(**vars(batch), variance=self.family.fixed_variance(batch.inputs))
+        return BatchWithVariance(**vars(batch), variance=self.family.fixed_variance(batch.inputs))
 
     def moments(
         self, position: Array, batch: Batch, dropout_key: Key | None = None
@@ -94,7 +97,7 @@ class PosteriorProblem:
         _, rows = jax.jvp(jax.grad(self.log_prior), (position,), (jnp.ones_like(position),))
         return jnp.maximum(-rows, 1e-6)
 
-    @jax.jit
+    @compiled
     def curvature(self, position: Array, key: Key) -> Array:
         """The diagonal of the Fisher information plus the prior's, by random probes on `sample`."""
         batch = self.with_variance(self.sample)

@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError
+from tercet.networks.compiling import compiled, in_chunks
 from tercet.networks.static import Static
 from tercet.predictive import Gamma, Predictive
 from tercet.predictive.numerics import Array, Key
@@ -135,6 +136,18 @@ class ModelPair(nnx.Module):
         ):
             return self.variance_model.with_mean(inputs)
         return self.mean(inputs), self.squared_residual(inputs).mean()
+
+
+def outputs_of(network: Network, inputs: Any) -> tuple[Array, Array]:
+    """A `ModelPair`'s mean and aleatoric variance; None for that without a variance model."""
+    network = jax.device_put(network)
+    return in_chunks(lambda rows: _outputs(network, rows), inputs)
+
+
+@compiled
+def _outputs(network: Network, inputs: Array) -> tuple[Array, Array | None]:
+    pair = network.build()
+    return (pair.mean(inputs), None) if pair.variance_model is None else pair.moments(inputs)
 
 
 def _stream_shape(leaf: Array) -> np.ndarray:

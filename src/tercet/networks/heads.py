@@ -40,9 +40,12 @@ class GammaHead(nnx.Module):
 
     def __call__(self, features: Array) -> Gamma:
         raw_sd, raw_concentration = jax.numpy.split(self.linear(features), 2, axis=-1)
-        variance = jax.numpy.broadcast_to(self.scale[...], raw_sd.shape) * _positive(raw_sd) ** 2
         concentration = _positive(raw_concentration) / 2
-        return Gamma(concentration, concentration / variance)
+        # The scale divides last, or the gradient would hold its square, which can overflow.
+        unit_rate = concentration / _positive(raw_sd) ** 2
+        return Gamma(
+            concentration, unit_rate / jax.numpy.broadcast_to(self.scale[...], raw_sd.shape)
+        )
 
 
 class GaussianHead(nnx.Module):

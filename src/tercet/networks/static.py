@@ -1,6 +1,8 @@
 """Carry a Python object through `jax.jit` as part of the compiled program's identity."""
 
 import dataclasses
+from collections.abc import Hashable
+from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -12,20 +14,20 @@ T = TypeVar("T")
 class Static(Generic[T]):
     """Equal values share compiled code. The hash is kept: a module's graph is slow to hash."""
 
-    def __init__(self, value: T, *, by_value: bool = True) -> None:
+    def __init__(self, value: T, identity: Hashable = None) -> None:
         self.value = value
-        self._identity = value if by_value else object()
+        self._identity = value if identity is None else identity
         self._hash = hash(self._identity)
 
-    @classmethod
-    def of_settings(cls, value: Any) -> "Static[Any]":
-        """Wrap a user's object. Only a frozen dataclass can be trusted not to change later."""
-        if dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen:  # type: ignore
+    @staticmethod
+    def of_settings(value: Any) -> "Static[Any]":
+        """Wrap a user's function or object. One that might change later equals only itself."""
+        if isinstance(value, FunctionType) or _is_frozen(value):
             try:
-                return cls(value)
-            except TypeError:  # it holds arrays or lists
+                return Static(value, _essence(value))
+            except (TypeError, ValueError, RecursionError):  # it holds arrays, or itself
                 pass
-        return cls(value, by_value=False)
+        return Static(value, value if isinstance(value, FunctionType) else object())
 
     def __hash__(self) -> int:
         return self._hash
@@ -35,8 +37,22 @@ class Static(Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Hashes differ between processes, so an unpickled copy computes its own.
-        return (Static, (self.value,)) if self._identity is self.value else (_fresh, (self.value,))
+        return (Static if self._identity is self.value else Static.of_settings, (self.value,))
 
 
-def _fresh(value: T) -> Static[T]:
-    return Static(value, by_value=False)
+def _is_frozen(value: Any) -> bool:
+    return getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
+
+
+def _essence(value: Any) -> Hashable:
+    """Optax builds new closures at each call, so two `adam(1e-3)` are compared by their content."""
+    if isinstance(value, FunctionType) and value.__globals__["__name__"].startswith("optax."):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__code__, _essence((cells, value.__defaults__, value.__kwdefaults__))
+    if _is_frozen(value):
+        return type(value), _essence([getattr(value, f.name) for f in dataclasses.fields(value)])
+    if isinstance(value, dict):
+        return dict, _essence(list(value.items()))
+    if isinstance(value, tuple | list):
+        return type(value), *map(_essence, value)
+    return type(value), value

@@ -1,8 +1,10 @@
 """The order of the stages, and the one way in which each of them trains."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -21,11 +23,7 @@ from tercet.training.keys import derive_seed
 from tercet.training.loop import Loop, Task
 from tercet.training.state import StageState, TrainingState
 
-_EARLIER_MODELS = {
-    "mean": (),
-    "variance": ("mean_model",),
-    "posterior": ("mean_model", "variance_model"),
-}
+_COMPONENTS = {"mean": "mean_model", "variance": "variance_model", "posterior": "posterior"}
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,7 @@ class Stage(ABC):
     train_loader: Loader
     options: StageOptions
     _resume_from: Checkpoint | None = None
+    _result: TrainingState | None = None
 
     @abstractmethod
     def _register(self, state: TrainingState) -> None:
@@ -94,10 +93,8 @@ class Stage(ABC):
     def prepare(self, state: TrainingState) -> None:
         """Enter this stage into the run, and freeze the earlier ones."""
         self._require_turn(state, "prepare")
-        if state.prepared_stage is self:
-            raise TercetError(f"the {self.name} stage is already prepared; call train next")
         self._register(state)
-        state.frozen_components = frozenset(_EARLIER_MODELS[self.name])
+        state.frozen_components = frozenset(self._earlier)
         state.prepared_stage, self._resume_from = self, None
 
     def train(self, state: TrainingState) -> StageResult:
@@ -121,14 +118,18 @@ class Stage(ABC):
         interrupted = self._interrupted()
         run = self._describe(state, feed, plan) if store is not None or interrupted else {}
         progress = resuming.resume(interrupted, run, loop) if interrupted else Progress()
+        pace = resuming.Pace(options.checkpoint_every)
 
         def on_epoch(progress: Progress) -> None:
             state.metric_history.update(progress.history)
-            if store is not None and progress.best_epoch == progress.epochs_done - 1:
+            if store is None:
+                return
+            if progress.best_epoch == progress.epochs_done - 1:
                 self._save_best(state, plan.snapshot(progress.best_state), "best", progress)
-            if store is not None and progress.epochs_done % options.checkpoint_every == 0:
-                periodic = resuming.periodic_checkpoint(self.name, run, loop, progress)
-                store.save(f"{self.name}/latest", periodic)
+            periodic = partial(resuming.periodic_checkpoint, self.name, run, loop, progress)
+            pace.save_if_due(
+                progress.epochs_done, lambda: store.save(f"{self.name}/latest", periodic())
+            )
 
         blocks = _whole_data(feed) if plan.repeats else _epochs(feed)
         sinks, epochs = options.event_sinks, options.epochs
@@ -152,15 +153,16 @@ class Stage(ABC):
     def restore(self, state: TrainingState, checkpoint: Checkpoint) -> None:
         """Take this stage's result from a checkpoint, in place of `prepare` and `train`.
 
-        A periodic checkpoint takes the place of `prepare` alone: `train` then goes on from it.
+        A run that is further on goes back to the end of this stage. A periodic checkpoint takes
+        the place of `prepare` alone: `train` then goes on from it.
         """
-        self._require_turn(state, "restore")
+        if not self._is_done(state):
+            self._require_turn(state, "restore")
         metadata = checkpoint.metadata
         if metadata.get("stage") != self.name:
             raise misfit(self.name, f"it is from the {metadata.get('stage')} stage")
         if resuming.is_resumable(checkpoint):
-            if state.prepared_stage is not self:
-                self.prepare(state)
+            self.prepare(state)
             self._resume_from = checkpoint
             return
         if metadata["status"] == "ended":
@@ -169,13 +171,28 @@ class Stage(ABC):
             if metadata["earlier"][model] != fingerprint:
                 raise misfit(self.name, f"it is from another run, with other weights in {model}")
         self._load(state, checkpoint)
+        if metadata["status"] == "best":
+            warnings.warn(
+                f"this checkpoint is the best epoch so far of a {self.name} stage that did not "
+                "finish; to finish it, call prepare and train with the same store instead",
+                stacklevel=2,
+            )
         self._advance(state, {name: list(values) for name, values in metadata["history"].items()})
+
+    def _is_done(self, state: TrainingState) -> bool:
+        order = list(StageState)
+        return order.index(state.lifecycle_state) >= order.index(self.reaches)
+
+    def _finished(self) -> TrainingState:
+        """The run as this stage last left it."""
+        if self._result is None:
+            raise TercetError(f"train or restore the {self.name} stage before predict")
+        return self._result
 
     def _require_turn(self, state: TrainingState, call: str) -> None:
         if state.lifecycle_state in self.follows:
             return
-        order = list(StageState)
-        if order.index(state.lifecycle_state) >= order.index(self.reaches):
+        if self._is_done(state):
             remedy = "it is done; to run it again, start from a new state or an earlier branch()"
         else:
             missing = "variance" if state.lifecycle_state is StageState.MEAN_READY else "mean"
@@ -186,14 +203,23 @@ class Stage(ABC):
         )
 
     def _advance(self, state: TrainingState, history: dict[str, list[float]]) -> None:
-        kept = {k: v for k, v in state.metric_history.items() if not k.startswith(f"{self.name}/")}
-        state.metric_history = kept | history
-        state.frozen_components = frozenset(_EARLIER_MODELS[self.name])
+        for stage, component in list(_COMPONENTS.items())[len(self._earlier) :]:
+            for name in [name for name in state.metric_history if name.startswith(f"{stage}/")]:
+                del state.metric_history[name]
+            if stage != self.name:
+                state.model_components.pop(component, None)
+                state.parameter_roles.pop(component, None)
+        state.metric_history.update(history)
+        state.frozen_components = frozenset(self._earlier)
         state.lifecycle_state, state.prepared_stage = self.reaches, None
+        self._result = state.branch()
+
+    @property
+    def _earlier(self) -> list[str]:
+        return list(_COMPONENTS.values())[: list(_COMPONENTS).index(self.name)]
 
     def _earlier_models(self, state: TrainingState) -> dict[str, str]:
-        models = _EARLIER_MODELS[self.name]
-        return {name: digest(weights_of(state.model_components[name])) for name in models}
+        return {name: digest(weights_of(state.model_components[name])) for name in self._earlier}
 
     def _describe(self, state: TrainingState, feed: Feed, plan: Plan) -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
 """Tell whether a checkpoint belongs to these models, this method and this run."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -22,11 +23,16 @@ def digest(tree: Tree) -> str:
     return summary.hexdigest()[:16]
 
 
-def first_update(optimizer: Any, parameters: Tree) -> float:
-    """The size of an Optax transformation's first step, since it has no settings to compare."""
-    gradient = jax.tree.map(np.ones_like, parameters)
-    updates, _ = optimizer.update(gradient, optimizer.init(parameters), parameters)
-    return float(sum(np.abs(np.asarray(leaf)).sum() for leaf in jax.tree.leaves(updates)))
+def optimizer_digest(optimizer: Any, parameters: Tree) -> str:
+    """A fingerprint of what an Optax transformation computes, since it has no settings to read."""
+    program = jax.make_jaxpr(lambda at: optimizer.update(at, optimizer.init(at), at))(parameters)
+    text = without_addresses(program).encode()
+    return digest([np.frombuffer(text, np.uint8), program.consts])
+
+
+def without_addresses(value: Any) -> str:
+    """A `repr` that is the same in every process."""
+    return re.sub(r" at 0x\w+", "", repr(value))
 
 
 def functions_in(module: nnx.Module) -> dict[str, str]:
@@ -39,7 +45,7 @@ def functions_in(module: nnx.Module) -> dict[str, str]:
 
 
 def probe_inputs(like: Array) -> np.ndarray:
-    """Made-up rows. A model's outputs on them reveal its operations, and none of the user's data."""
+    """Made-up rows. A model's outputs on them reveal its operations but no data of the user's."""
     shape = (8, *like.shape[1:])
     if not jnp.issubdtype(like.dtype, jnp.floating):
         return np.zeros(shape, like.dtype)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from flax import nnx
 
+from tercet.networks.compiling import compiled
 from tercet.networks.functional import ModelPair, Network, Tree, buffers_of
 from tercet.networks.static import Static
 from tercet.predictive import Gaussian, Predictive, require_same_shape
@@ -49,10 +49,6 @@ class Objective(ABC):
     def losses(self, pair: ModelPair, noise: Array, batch: Batch) -> tuple[Array, Any]:
         """Each target's loss, and the prediction: an array of means or a predictive."""
 
-    @abstractmethod
-    def supervised(self, pair: ModelPair, batch: Batch) -> tuple[nnx.Module, Array]:
-        """The model in training, and the targets that it is trained on."""
-
     def next_noise(self, noise: Array, prediction: Any, batch: Batch) -> Array:
         return noise
 
@@ -75,16 +71,11 @@ class Objective(ABC):
         noise = self.next_noise(state.noise, prediction, batch)
         return Weights(parameters, buffers, optimizer, noise), {"loss": loss}
 
-    @jax.jit
+    @compiled
     def score(self, state: Weights, batch: Batch) -> tuple[Array, Any]:
         """`losses` in evaluation mode."""
         pair = self.network.with_arrays(state.parameters, state.buffers).build()
         return self.losses(pair, state.noise, batch)
-
-    def custom_loss(self, loss: Static[Any], state: Weights, batch: Batch, key: Key) -> Array:
-        pair = self.network.with_arrays(state.parameters, state.buffers).build()
-        model, targets = self.supervised(pair, batch)
-        return loss.value(model, batch.inputs, targets, batch.sample_weight, key, False)
 
 
 @jax.tree_util.register_dataclass
@@ -98,9 +89,6 @@ class SquaredError(Objective):
 
     def set_training(self, pair: ModelPair) -> None:
         pair.train()
-
-    def supervised(self, pair: ModelPair, batch: Batch) -> tuple[nnx.Module, Array]:
-        return pair.mean_model, batch.targets
 
     def losses(self, pair: ModelPair, noise: Array, batch: Batch) -> tuple[Array, Any]:
         output, targets = pair.mean_model(batch.inputs), batch.targets
@@ -137,9 +125,6 @@ class GammaLikelihood(Objective):
     def set_training(self, pair: ModelPair) -> None:
         pair.train()
         pair.mean_model.eval()
-
-    def supervised(self, pair: ModelPair, batch: Batch) -> tuple[nnx.Module, Array]:
-        return pair.variance_model, (batch.targets - pair.mean(batch.inputs)) ** 2
 
     def losses(self, pair: ModelPair, noise: Array, batch: Batch) -> tuple[Array, Any]:
         mean, gamma = pair.mean(batch.inputs), pair.squared_residual(batch.inputs)

@@ -1,7 +1,7 @@
 """How long a stage runs, and how it is validated, watched and saved."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import optax
@@ -17,6 +17,10 @@ from tercet.training.metrics import (
     SampleContinuousRankedProbabilityScore,
 )
 from tercet.training.stopping import EarlyStopper
+
+_POSTERIOR_METRICS = MetricSuite(
+    (NegativeLogLikelihood(), SampleContinuousRankedProbabilityScore(name="crps"))
+)
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,8 @@ class HeldOutValidation:
 
     Attributes:
         loss: `loss(model, inputs, targets, sample_weight, key, training)`, a batch's mean loss, to
-            record in place of the stage's own. In the variance stage its targets are the squared
-            residuals.
+            record in place of the stage's own. It sees the loader's batches as they are, in the
+            variance stage too.
         metrics: A suite for validation alone.
     """
 
@@ -57,58 +61,73 @@ class HeldOutValidation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StageOptions:
-    """What every stage's options hold.
+class _Running:
+    """Options that every stage takes by keyword.
 
     Attributes:
-        checkpoint_every: Epochs between the checkpoints from which an interrupted run resumes.
+        checkpoint_every: Epochs between the checkpoints from which an interrupted run resumes. By
+            default every epoch, or fewer if saving is slow.
         devices: The JAX devices that share each batch's rows; by default all the local ones.
     """
 
-    epochs: int = field(kw_only=False)
-    validation_loader: Loader | None = None
-    early_stopper: EarlyStopper | None = None
-    event_sinks: Sequence[EventSink] = ()
-    checkpoint_store: CheckpointStore | None = None
-    checkpoint_every: int = 1
+    checkpoint_every: int | None = None
     devices: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
-        require_count("epochs", self.epochs)
-        require_count("checkpoint_every", self.checkpoint_every)
+        if self.checkpoint_every is not None:
+            require_count("checkpoint_every", self.checkpoint_every)
 
 
 @dataclass(frozen=True)
-class SupervisedStageOptions(StageOptions):
+class SupervisedStageOptions(_Running):
     """Options of the mean and variance stages.
 
     Attributes:
         metrics: Scored each epoch on the training and validation rows. Without it, validation
             records `loss`, `nll` and `rmse`, and training its `loss`.
+        validation_loader: Short for a `validation` that records the stage's own loss.
     """
 
+    epochs: int
     validation: HeldOutValidation | None = None
+    early_stopper: EarlyStopper | None = None
+    event_sinks: Sequence[EventSink] = ()
+    checkpoint_store: CheckpointStore | None = None
     metrics: MetricSuite | None = None
+    validation_loader: Loader | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_count("epochs", self.epochs)
         if self.validation is not None and self.validation_loader is not None:
             raise TercetError("give either validation or validation_loader, not both")
+        if not isinstance(self.validation, HeldOutValidation | None):
+            raise TercetError(
+                f"validation must be a HeldOutValidation; got {self.validation!r}. "
+                "Pass a plain loader as validation_loader"
+            )
 
 
 @dataclass(frozen=True)
-class PosteriorStageOptions(StageOptions):
+class PosteriorStageOptions(_Running):
     """Options of the posterior stage.
 
     Attributes:
         num_draws: The draws that validate an unlimited posterior, and that MCLMC and SGHMC retain.
     """
 
+    epochs: int
     num_draws: int = 32
-    validation_metrics: MetricSuite = field(
-        default=MetricSuite((NegativeLogLikelihood(), SampleContinuousRankedProbabilityScore()))
-    )
+    validation_loader: Loader | None = None
+    validation_metrics: MetricSuite = _POSTERIOR_METRICS
+    early_stopper: EarlyStopper | None = None
+    event_sinks: Sequence[EventSink] = ()
+    checkpoint_store: CheckpointStore | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_count("epochs", self.epochs)
         require_count("num_draws", self.num_draws)
+
+
+StageOptions = SupervisedStageOptions | PosteriorStageOptions

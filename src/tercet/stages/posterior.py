@@ -1,6 +1,5 @@
 """Stage three: a posterior over networks."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,8 @@ from tercet.errors import TercetError, require_choice, require_count, require_po
 from tercet.inference.family import ModelFamily, warm_started_family
 from tercet.inference.posteriors import FinitePosterior, Posterior
 from tercet.inference.priors import IsotropicGaussianPrior, Prior
-from tercet.inference.problem import InferenceMethod, PosteriorProblem
+from tercet.inference.problem import BatchWithVariance, InferenceMethod, PosteriorProblem
+from tercet.networks.compiling import compiled
 from tercet.networks.functional import named_leaves
 from tercet.networks.static import Static
 from tercet.predictive import PosteriorPredictive, require_same_shape
@@ -30,6 +30,7 @@ from tercet.training.loop import Metrics
 from tercet.training.state import ParameterRole, StageState, TrainingState
 
 _UNIT_PRIOR = IsotropicGaussianPrior(precision=1.0)
+_log_prior = compiled(PosteriorProblem.log_prior)
 
 
 @jax.tree_util.register_dataclass
@@ -87,15 +88,10 @@ class PosteriorStage(Stage):
             )
 
     def predict(
-        self,
-        state: TrainingState,
-        inputs: Any,
-        key: Key | None = None,
-        num_samples: int | None = None,
+        self, inputs: Any, key: Key | None = None, num_samples: int | None = None
     ) -> PosteriorPredictive:
         """The posterior predictive. An unlimited posterior defaults to the validation's draws."""
-        if state.lifecycle_state is not StageState.POSTERIOR_READY:
-            raise TercetError("train or restore the posterior stage before predict")
+        state = self._finished()
         draws = self._draws(state, state.model_components["posterior"], key, num_samples)
         return draws.predictive(inputs)
 
@@ -130,16 +126,17 @@ class PosteriorStage(Stage):
                 f"dataset_size is {self.dataset_size}, but an epoch delivers {survey.rows} rows. "
                 "Correct it or, if the loader subsamples, pass subsamples=True"
             )
-        epoch_scale = self.dataset_size / survey.rows
+        epoch_scale, family = self.dataset_size / survey.rows, self._family(state)
+        variance = family.fixed_variance(survey.sample.inputs)
         return PosteriorProblem(
-            family=self._family(state),
+            family=family,
             prior=Static.of_settings(self.prior),
             temperature=float(self.temperature),
             batch_scale=epoch_scale * (1 if repeats else survey.batches),
             dataset_size=float(self.dataset_size),
             steps=self.options.epochs * (repeats or survey.batches),
             num_draws=self.options.num_draws,
-            sample=survey.sample,
+            sample=BatchWithVariance(**vars(survey.sample), variance=variance),
             sample_scale=epoch_scale * survey.weight / float(np.sum(survey.sample.sample_weight)),
         )
 
@@ -152,7 +149,9 @@ class PosteriorStage(Stage):
         require_same_shape(
             sample.targets.shape, _warm_means(family, sample.inputs).shape, "the mean model"
         )
-        held_out = loader and Feed(loader, "validation", self.name, block_bytes=SCORING_BLOCK_BYTES)
+        held_out = None
+        if loader is not None:
+            held_out = Feed(loader, "validation", self.name, block_bytes=SCORING_BLOCK_BYTES)
 
         def score(carried: Any, epoch: int) -> Scores:
             if not held_out or (posterior := method.posterior(problem, carried)).num_draws == 0:
@@ -162,19 +161,17 @@ class PosteriorStage(Stage):
         def describe() -> dict[str, Any]:
             optimizer = getattr(method, "optimizer", None)
             return self._settings(family) | {
-                "the method's settings": re.sub(r" at 0x\w+", "", repr(method)),
-                "the optimizer's first step": optimizer
-                and identity.first_update(optimizer, problem.start),
-                "the warm start's log prior": float(problem.log_prior(problem.start)),
+                "the method's settings": identity.without_addresses(method),
+                "the optimizer's fingerprint": optimizer
+                and identity.optimizer_digest(optimizer, problem.start),
+                "the warm start's log prior": float(_log_prior(problem, problem.start)),
                 "temperature": problem.temperature,
                 "dataset_size": problem.dataset_size,
             }
 
         def snapshot(carried: Any) -> Checkpoint:
-            posterior, probe = (
-                method.posterior(problem, carried),
-                identity.probe_inputs(sample.inputs),
-            )
+            posterior = method.posterior(problem, carried)
+            probe = identity.probe_inputs(sample.inputs)
             metadata = {
                 "posterior": type(posterior).__name__,
                 "settings": self._settings(family),

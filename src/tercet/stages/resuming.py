@@ -1,5 +1,8 @@
 """Periodic checkpoints, from which an interrupted stage goes on exactly where it was."""
 
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,6 +15,24 @@ from tercet.training.driver import Progress
 from tercet.training.loop import Loop
 
 _COUNTERS = ("epochs_done", "history", "best_epoch", "best_value")
+_QUICK_SAVE_SECONDS = 0.05
+_WORK_PER_SAVE = 10
+
+
+@dataclass
+class Pace:
+    """Spaces the periodic checkpoints: `every` so many epochs or, if None, as their cost allows."""
+
+    every: int | None
+    _resting_until: float = 0.0
+
+    def save_if_due(self, epochs_done: int, save: Callable[[], None]) -> None:
+        start = time.monotonic()
+        if epochs_done % self.every == 0 if self.every else start >= self._resting_until:
+            save()
+            cost = time.monotonic() - start
+            if cost > _QUICK_SAVE_SECONDS:
+                self._resting_until = start + (1 + _WORK_PER_SAVE) * cost
 
 
 def is_resumable(checkpoint: Checkpoint) -> bool:
@@ -46,7 +67,7 @@ def resume(checkpoint: Checkpoint, run: dict[str, Any], loop: Loop) -> Progress:
     layout = jax.tree.structure(loop.state)
 
     def tree(prefix: str) -> Any:
-        return layout.unflatten(arrays[prefix + name.removeprefix("state/")] for name in ours)
+        return jax.tree.unflatten(layout, [arrays[prefix + n.removeprefix("state/")] for n in ours])
 
     progress = Progress(**{name: metadata[name] for name in _COUNTERS})
     progress.history = {name: list(values) for name, values in progress.history.items()}

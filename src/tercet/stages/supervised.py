@@ -1,41 +1,36 @@
 """What the mean and variance stages share: both train one of the caller's models in place."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from flax import nnx
 
-from tercet.errors import TercetError
+from tercet.errors import TercetError, TrainingError
 from tercet.networks.functional import (
     ModelPair,
     Network,
     assign,
     named_leaves,
+    outputs_of,
     paths_of,
     shape_differences,
     weights_of,
 )
-from tercet.networks.static import Static
 from tercet.predictive import Gaussian, Predictive
 from tercet.predictive.numerics import Array
 from tercet.stages import identity
 from tercet.stages.base import Plan, Stage
+from tercet.stages.custom_loss import average_loss
 from tercet.stages.objectives import Objective, Weights
 from tercet.stages.options import Optimizer, SupervisedStageOptions
 from tercet.storage.stores import Checkpoint
-from tercet.training.batch import Batch, Loader
+from tercet.training.batch import Loader
 from tercet.training.driver import Scores
 from tercet.training.feed import SCORING_BLOCK_BYTES, Feed, gather
-from tercet.training.keys import as_key
 from tercet.training.metrics import MetricSuite, NegativeLogLikelihood, RootMeanSquaredError
 from tercet.training.state import ParameterRole, TrainingState
-
-_DEFAULT_METRICS = MetricSuite((NegativeLogLikelihood(), RootMeanSquaredError()))
-_custom_loss = jax.jit(Objective.custom_loss)
 
 
 class SupervisedStage(Stage):
@@ -71,6 +66,9 @@ class SupervisedStage(Stage):
         validation = self.options.validation
         return self.options.validation_loader if validation is None else validation.loader
 
+    def _default_metrics(self) -> MetricSuite:
+        return MetricSuite((NegativeLogLikelihood(), RootMeanSquaredError()))
+
     def _register(self, state: TrainingState) -> None:
         state.model_components[self.component] = self.model
         state.parameter_roles[self.component] = self.role
@@ -94,23 +92,24 @@ class SupervisedStage(Stage):
             }
 
         def describe() -> dict[str, Any]:
+            outputs = _probed(task.network.build(), sample.inputs)
             return {
                 "the starting weights' fingerprint": identity.digest(parameters),
-                "the starting loss": float(np.mean(task.score(initial, sample)[0])),
-                "the optimizer's first step": identity.first_update(optimizer, parameters),
+                "the size of the starting outputs": float(np.mean(np.abs(outputs))),
+                "the model's functions": identity.functions_in(self.model),
+                "the optimizer's fingerprint": identity.optimizer_digest(optimizer, parameters),
             }
 
         def snapshot(weights: Weights) -> Checkpoint:
-            trained = task.network.with_arrays(weights.parameters, weights.buffers)
-            model, probe = (
-                getattr(trained.build(), self.component),
-                identity.probe_inputs(sample.inputs),
-            )
+            trained = task.network.with_arrays(weights.parameters, weights.buffers).build()
+            model, probe = getattr(trained, self.component), identity.probe_inputs(sample.inputs)
             arrays = named_leaves(weights_of(model), "weights/")
-            arrays |= {"probe/inputs": probe, "probe/outputs": np.asarray(_outputs(trained, probe))}
+            arrays |= {"probe/inputs": probe, "probe/outputs": _probed(trained, probe)}
             return Checkpoint({"functions": identity.functions_in(model)}, arrays)
 
         def finish(weights: Weights) -> None:
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights.parameters)):
+                raise TrainingError(f"{self.name} stage: its weights became infinite. {advice}")
             assign(pair, weights.parameters, weights.buffers)
             self.model.eval()
 
@@ -126,7 +125,7 @@ class SupervisedStage(Stage):
             loaders["train"] = self.train_loader, options.metrics
         if (loader := self._validation_loader()) is not None:
             own = options.validation.metrics if options.validation else None
-            loaders["validation"] = loader, own or options.metrics or _DEFAULT_METRICS
+            loaders["validation"] = loader, own or options.metrics or self._default_metrics()
         return {
             split: (Feed(loader, split, self.name, block_bytes=SCORING_BLOCK_BYTES), suite)
             for split, (loader, suite) in loaders.items()
@@ -142,10 +141,9 @@ class SupervisedStage(Stage):
         scores = suite.evaluate(prediction, rows.targets, rows.sample_weight, rows.censored)
         if feed.split == "train":
             return scores
-        if self.options.validation is not None and self.options.validation.loss is not None:
-            loss = _average_loss(
-                task, Static(self.options.validation.loss), weights, feed.batches(epoch)
-            )
+        if (validation := self.options.validation) is not None and validation.loss is not None:
+            network = task.network.with_arrays(weights.parameters, weights.buffers)
+            loss = average_loss(validation, network, self.component, epoch)
         return {"loss": loss} | scores
 
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
@@ -158,42 +156,17 @@ class SupervisedStage(Stage):
         }
         if reason := shape_differences(ours, theirs, "in the checkpoint"):
             raise identity.misfit(self.name, f"shapes differ: {reason}")
-        saved = jax.tree.structure(current).unflatten(theirs[name] for name in ours)
+        saved = jax.tree.unflatten(jax.tree.structure(current), [theirs[name] for name in ours])
         trial = nnx.clone(self._pair(state, self.model))
         assign(getattr(trial, self.component), saved)
-        network = Network.of(trial)
         identity.require_same_function(
-            self.name, lambda probe: _outputs(network, probe), self.model, checkpoint
+            self.name, lambda probe: _probed(trial, probe), self.model, checkpoint
         )
         self._register(state)
         assign(self.model, saved)
         self.model.eval()
 
 
-@jax.jit
-def _outputs(network: Network, inputs: Array) -> Array:
-    pair = network.build()
-    return pair.mean(inputs) if pair.variance_model is None else pair.moments(inputs)[1]
-
-
-def _average_loss(
-    task: Objective, loss: Static[Any], weights: Weights, batches: Iterable[Batch]
-) -> float:
-    # A user's loss may ignore weights, so it sees the loader's own batches and never padding.
-    values, totals = [], []
-    for batch in batches:
-        total = float(batch.targets.size)
-        if batch.sample_weight is not None:
-            batch = _without_weightless_rows(batch)
-            total = float(np.sum(batch.sample_weight))
-        if total > 0:
-            values.append(
-                float(_custom_loss(task, loss, weights, batch, as_key(np.zeros(2, np.uint32))))
-            )
-            totals.append(total)
-    return float(np.average(values, weights=totals))
-
-
-def _without_weightless_rows(batch: Batch) -> Batch:
-    live = np.reshape(batch.sample_weight, (len(batch.inputs), -1)).any(axis=1)
-    return jax.tree.map(lambda array: array[live], replace(batch, censored=None))
+def _probed(pair: ModelPair, inputs: Array) -> Array:
+    mean, variance = outputs_of(Network.of(pair), inputs)
+    return mean if variance is None else variance

@@ -9,16 +9,16 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError
-from tercet.networks.functional import ModelPair, Network, assign, buffers_of
+from tercet.networks.functional import ModelPair, Network, assign, buffers_of, outputs_of
 from tercet.networks.heads import ResidualScale
 from tercet.networks.static import Static
 from tercet.predictive import Gaussian, require_same_shape
-from tercet.predictive.numerics import Array
 from tercet.stages.objectives import GammaLikelihood, Objective
 from tercet.stages.options import Optimizer, SupervisedStageOptions
 from tercet.stages.supervised import SupervisedStage
 from tercet.training.batch import Loader
 from tercet.training.feed import Feed
+from tercet.training.metrics import MetricSuite
 from tercet.training.state import ParameterRole, StageState, TrainingState
 
 # How far from the residuals' size a model without a ResidualScale may start.
@@ -58,13 +58,11 @@ class GammaVarianceStage(SupervisedStage):
         super().__init__(model, optimizer, source_loader, options)
         self.splits = tuple(splits)
 
-    def predict(self, state: TrainingState, inputs: Any) -> Gaussian:
+    def predict(self, inputs: Any) -> Gaussian:
         """The Gaussian of the trained mean and the aleatoric variance."""
-        if state.lifecycle_state not in (StageState.VARIANCE_READY, StageState.POSTERIOR_READY):
-            raise TercetError("train or restore the variance stage before predict")
-        pair = self._pair(state, state.model_components["variance_model"])
-        mean, variance = _moments(Network.of(pair), inputs)
-        return Gaussian(mean, variance**0.5)
+        network = Network.of(self._pair(self._finished(), self.model))
+        mean, variance = outputs_of(network, inputs)
+        return Gaussian(*jax.device_put((mean, variance**0.5)))
 
     def _validation_loader(self) -> Loader | None:
         if (given := super()._validation_loader()) is not None or "validation" not in self.splits:
@@ -72,19 +70,23 @@ class GammaVarianceStage(SupervisedStage):
         has_rows = any(True for _ in self.train_loader(split="validation", epoch=0))
         return self.train_loader if has_rows else None
 
+    def _default_metrics(self) -> MetricSuite:
+        # A loss of the user's own may come with a loader of squared residuals.
+        has_own_loss = self.options.validation is not None and self.options.validation.loss
+        return MetricSuite() if has_own_loss else super()._default_metrics()
+
     def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair:
         return ModelPair(state.model_components["mean_model"], model)
 
     def _objective(self, network: Network, feed: Feed) -> Objective:
-        sample = feed.survey.sample
-        mean, variance = map(np.asarray, _moments(network, sample.inputs))
+        sample, pair = feed.survey.sample, network.build()
+        mean, variance = outputs_of(Network.of(pair), sample.inputs)
         require_same_shape(sample.targets.shape, mean.shape, "the mean model")
         weight = np.asarray(sample.sample_weight, np.float64)
         # An exact fit leaves only rounding, which is then the scale.
         squared = (sample.targets - mean.astype(float)) ** 2 + (1e-7 * sample.targets) ** 2 + 1e-24
         scale = (weight * squared + 1e-50).sum(axis=0) / (weight + 1e-50).sum(axis=0)
 
-        pair = network.build()
         scales = nnx.to_flat_state(nnx.state(pair, ResidualScale))
         for path, variable in scales:
             fitted = scale.ravel() if scale.size == variable.size else scale.mean()
@@ -100,12 +102,7 @@ class GammaVarianceStage(SupervisedStage):
             )
         return GammaLikelihood(
             replace(network, buffers=buffers_of(pair)),
-            Static(self.optimizer.tx.update),
+            Static.of_settings(self.optimizer.tx.update),
             feed.survey.weight / feed.survey.batches,
             (1e-8 * scale).astype(mean.dtype),
         )
-
-
-@jax.jit
-def _moments(network: Network, inputs: Array) -> tuple[Array, Array]:
-    return network.build().moments(inputs)

@@ -25,12 +25,12 @@ class Batch:
 
     inputs: Array
     targets: Array
-    sample_weight: Array | None = None
-    censored: Array | None = None
+    sample_weight: Array = None
+    censored: Array = None
 
 
 class Loader(Protocol):
-    """Gives the batches of one epoch of `"train"` or `"validation"`; the same ones if asked again."""
+    """Gives one epoch's batches of `"train"` or `"validation"`; the same ones if asked again."""
 
     def __call__(self, *, split: str, epoch: int) -> Iterable[Batch]: ...
 
@@ -96,7 +96,7 @@ class ArrayLoader:
         arrays = list(vars(self._rows).values())
         for start in range(0, len(rows), self.batch_size):
             chosen = rows[start : start + self.batch_size]
-            yield Batch(*(None if array is None else array.take(chosen, 0) for array in arrays))
+            yield Batch(*(None if array is None else _take(array, chosen) for array in arrays))
 
     def _training_rows(self, epoch: int) -> np.ndarray:
         if self.batches_per_epoch is None:
@@ -115,3 +115,8 @@ class ArrayLoader:
             rows = np.random.default_rng([self.seed, index]).permutation(self._splits["train"])
             self._last_sweep = (index, rows)
         return rows
+
+
+def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    # `take` is the faster, but it first copies the whole of an array that is not in C order.
+    return array.take(rows, 0) if array.flags.c_contiguous else array[rows]

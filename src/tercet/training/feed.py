@@ -1,9 +1,10 @@
 """From a user's loader to checked blocks of equal batches, which the loop can scan."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,6 +16,15 @@ _BLOCK_BATCHES = 1024
 _TRAINING_BLOCK_BYTES = 32 * 2**20
 # Whole blocks pass through a network at once when they are scored, so these are smaller.
 SCORING_BLOCK_BYTES = 2**19
+
+
+class _Rows(NamedTuple):
+    """A batch's arrays in NumPy; several times quicker to make than a `Batch`."""
+
+    inputs: np.ndarray
+    targets: np.ndarray
+    sample_weight: Any
+    censored: Any
 
 
 @dataclass(frozen=True)
@@ -63,42 +73,56 @@ class Feed:
         row_multiple: int = 1,
         block_bytes: int = _TRAINING_BLOCK_BYTES,
     ) -> None:
+        if not callable(loader):
+            raise TercetError(
+                f"{stage} stage: a loader is a function, called as loader(split=..., epoch=...); "
+                f"got a {type(loader).__name__}. For a list, use lambda split, epoch: batches"
+            )
         self._loader, self.split, self._stage = loader, split, stage
         self._row_multiple, self._block_bytes = row_multiple, block_bytes
         self._width = 0
         self._first_epoch: list[Block] | None = None
+        self._unchanging: tuple[Sequence[Batch], Block] | None = None
 
     def blocks(self, epoch: int) -> Iterator[Block]:
         if epoch == 0 and self._first_epoch is not None:
             yield from self._first_epoch
             return
         self._first_epoch = None
-        pending: list[Batch] = []
-        size, delivered = 0, False
-        for batch in self.batches(epoch):
-            pending.append(batch)
-            size, delivered = size + batch.inputs.nbytes, True
+        given = self._loader(split=self.split, epoch=epoch)
+        if self._unchanging is not None and _same_objects(given, self._unchanging[0]):
+            yield self._unchanging[1]
+            return
+        self._unchanging = None
+        pending: list[_Rows] = []
+        size, count = 0, 0
+        for batch in given:
+            rows = self._checked(batch, epoch)
+            if len(rows.inputs):
+                pending.append(rows)
+                size, count = size + rows.inputs.nbytes, count + 1
             if size >= self._block_bytes or len(pending) == _BLOCK_BATCHES:
                 yield self._stack(pending, epoch)
                 pending, size = [], 0
-        if pending:
-            yield self._stack(pending, epoch)
-        if not delivered:
+        if not count:
             raise self._error(epoch, "has no rows; a loader must give its batches at every call")
+        if pending:
+            block = self._stack(pending, epoch)
+            if len(pending) == count and _is_immutable(given):
+                self._unchanging = tuple(given), block  # type: ignore[arg-type]
+            yield block
 
-    def batches(self, epoch: int) -> Iterator[Batch]:
-        """The loader's batches as NumPy arrays, with their shapes checked."""
-        for batch in self._loader(split=self.split, epoch=epoch):
-            if not isinstance(batch, Batch):
-                raise self._error(epoch, f"holds a {type(batch).__name__}, not a tercet.Batch")
-            inputs, targets = np.asarray(batch.inputs), np.asarray(batch.targets)
-            if inputs.shape[:1] != targets.shape[:1] or not inputs.ndim:
-                shapes = f"inputs {inputs.shape} and targets {targets.shape}"
-                raise self._error(epoch, f"has a batch whose rows do not pair up: {shapes}")
-            if len(inputs):
-                weight = self._per_target("sample_weight", batch.sample_weight, targets, epoch)
-                censored = self._per_target("censored", batch.censored, targets, epoch)
-                yield Batch(inputs, targets, weight, censored)
+    def _checked(self, batch: Batch, epoch: int) -> _Rows:
+        if not isinstance(batch, Batch):
+            raise self._error(epoch, f"holds a {type(batch).__name__}, not a tercet.Batch")
+        # Copies, since a loader may refill the same buffer for its next batch.
+        inputs, targets = np.array(batch.inputs), np.array(batch.targets)
+        if not (inputs.ndim and targets.ndim and len(inputs) == len(targets)):
+            shapes = f"inputs {inputs.shape} and targets {targets.shape}"
+            raise self._error(epoch, f"has a batch whose rows do not pair up: {shapes}")
+        weight = self._per_target("sample_weight", batch.sample_weight, targets, epoch)
+        censored = self._per_target("censored", batch.censored, targets, epoch)
+        return _Rows(inputs, targets, weight, censored)
 
     @cached_property
     def survey(self) -> Survey:
@@ -128,7 +152,7 @@ class Feed:
     def _per_target(self, name: str, value: Any, targets: np.ndarray, epoch: int) -> Any:
         if value is None:
             return None
-        value = np.asarray(value)
+        value = np.array(value)
         if value.shape == targets.shape:
             return value
         if value.shape[:1] != targets.shape[:1] or value.size != len(targets):
@@ -136,7 +160,7 @@ class Feed:
             raise self._error(epoch, f"has {found}; give one value per row or per target")
         return np.broadcast_to(value.reshape(-1, *[1] * (targets.ndim - 1)), targets.shape)
 
-    def _stack(self, batches: list[Batch], epoch: int) -> Block:
+    def _stack(self, batches: list[_Rows], epoch: int) -> Block:
         rows = self._join(batches, epoch)
         weight: Any = rows.sample_weight
         if not (np.isfinite(weight).all() and weight.min() >= 0):
@@ -150,16 +174,17 @@ class Feed:
             if not np.isfinite(getattr(rows, name)).all():
                 raise self._error(epoch, f"has NaN or infinity in its {name}")
         shape = (len(batches), self._width)
-        return Block(
-            jax.tree.map(lambda a: a.reshape(*shape, *a.shape[1:]), rows), int(sizes.sum())
-        )
+        stacked = jax.tree.map(lambda array: array.reshape(*shape, *array.shape[1:]), rows)
+        return Block(stacked, int(sizes.sum()))
 
-    def _join(self, batches: list[Batch], epoch: int) -> Batch:
+    def _join(self, batches: list[_Rows], epoch: int) -> Batch:
         if len({(batch.inputs.shape[1:], batch.targets.shape[1:]) for batch in batches}) > 1:
             raise self._error(epoch, "has batches that differ in shape beyond their first axis")
         real = jax.dtypes.canonicalize_dtype(float)
         targets = np.concatenate([batch.targets for batch in batches]).astype(real, copy=False)
         inputs = np.concatenate([batch.inputs for batch in batches])
+        if inputs.dtype.kind in "OSUM":
+            raise self._error(epoch, f"has inputs that are not numbers, but {inputs.dtype}")
 
         def joined(name: str, default: Any, dtype: Any) -> Any:
             parts = [getattr(batch, name) for batch in batches]
@@ -185,11 +210,25 @@ def gather(feed: Feed, epoch: int, predict: Callable[[Batch], Any]) -> tuple[Bat
         batch = block.flat()
         live = _live_rows(batch.sample_weight)
         leaves, layout = jax.tree.flatten((replace(batch, inputs=None), predict(batch)))
-        parts.append(layout.unflatten(np.asarray(leaf)[live] for leaf in leaves))
+        parts.append(jax.tree.unflatten(layout, [np.asarray(leaf)[live] for leaf in leaves]))
     rows, predictions = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
     if not len(rows.targets):
         raise feed._error(epoch, "has no row whose sample_weight is above zero")
     return rows, predictions
+
+
+def _is_immutable(batches: Iterable[Batch]) -> bool:
+    """JAX arrays cannot change, so a list of them that comes again need not be read again."""
+    return isinstance(batches, list | tuple) and all(
+        array is None or isinstance(array, jax.Array)
+        for batch in batches
+        for array in vars(batch).values()
+    )
+
+
+def _same_objects(given: Iterable[Batch], known: Sequence[Batch]) -> bool:
+    is_alike = isinstance(given, list | tuple) and len(given) == len(known)
+    return is_alike and all(map(operator.is_, given, known))
 
 
 def _live_rows(weight: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from tercet.networks.compiling import compiled
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
 from tercet.training.keys import as_key
@@ -25,7 +26,7 @@ class Task(Protocol):
     def step(self, state: Any, batch: Batch, key: Key) -> tuple[Any, Metrics]: ...
 
 
-@partial(jax.jit, static_argnames="repeats", donate_argnames="state")
+@partial(compiled, static_argnames="repeats", donate_argnames="state")
 def _scan(
     task: Task, state: Any, rows: Batch, seed: Array, first: Array, repeats: int | None
 ) -> tuple[Any, Metrics]:
@@ -33,7 +34,7 @@ def _scan(
     key = as_key(seed)
     whole = task.prepare(jax.tree.map(lambda array: array[0], rows)) if repeats else None
 
-    def advance(state: Any, item: tuple[Array, Batch]) -> tuple[Any, Metrics]:
+    def advance(state: Any, item: tuple[Array, Any]) -> tuple[Any, Metrics]:
         index, batch = item
         batch = task.prepare(batch) if whole is None else whole
         return task.step(state, batch, jax.random.fold_in(key, index))
@@ -52,8 +53,8 @@ class Loop:
         several = len(devices) > 1
         self._everywhere = NamedSharding(mesh, PartitionSpec()) if several else devices[0]
         self._by_rows = NamedSharding(mesh, PartitionSpec(None, "rows")) if several else None
-        self._task = jax.device_put(task, self._everywhere)
-        self._seed, self._repeats = seed, repeats
+        self._task, self._seed = jax.device_put((task, seed), self._everywhere)
+        self._repeats = repeats
 
     def start(self, state: Any, steps: int = 0) -> None:
         # A copy, because each call gives the state's memory away to its successor.
@@ -69,7 +70,8 @@ class Loop:
             if self._by_rows is not None:
                 rows = jax.device_put(rows, self._by_rows)
             # Waiting for the block before keeps a fast loader from piling blocks up in memory.
-            jax.block_until_ready(history[-1:])
+            if history:
+                jax.block_until_ready(self.state)
             self.state, metrics = _scan(
                 self._task, self.state, rows, self._seed, np.uint32(self.steps), self._repeats
             )

@@ -69,7 +69,7 @@ class IntervalCoverage:
 class ClosedFormContinuousRankedProbabilityScore:
     """The exact CRPS. Its cost grows with the square of the number of draws."""
 
-    name: str = "crps"
+    name: str = "closed_form_crps"
 
     def __call__(self, predictive: Predictive, targets: Array) -> Array:
         return predictive.crps(targets)
@@ -79,7 +79,7 @@ class ClosedFormContinuousRankedProbabilityScore:
 class SampleContinuousRankedProbabilityScore:
     """An unbiased estimate of the CRPS from sorted predictive samples; it needs no grid."""
 
-    name: str = "crps"
+    name: str = "sample_crps"
 
     def __call__(
         self, predictive: Predictive, targets: Array, count: int = _DEFAULT_SAMPLE_COUNT
