@@ -68,6 +68,15 @@ def test_a_table_as_people_keep_it_gives_the_same_result():
     assert "'LAB 0' counts as 'lab 0'" in notes and "Skipped 2 rows" in notes
 
 
+@pytest.mark.parametrize(
+    "remarks", [["checked", "checked", ""], ["late", "redone", "", "", "", ""]]
+)
+def test_a_column_of_occasional_remarks_costs_no_rows(remarks):
+    found, notes = estimates(TABLE.assign(remarks=np.resize(remarks, len(TABLE))), *ASSAY)
+    assert_allclose(found, estimates(TABLE, *ASSAY)[0])
+    assert "'remarks' is left out" in notes
+
+
 def test_binomial_outcomes_as_words_or_as_counts():
     words = TABLE.assign(passed=TABLE["passed"].map({0: "no", 1: "Yes"}), dose=TABLE["dose"] > 0)
     counts = words.assign(passed=TABLE["passed"], n=1).drop(columns="assay")

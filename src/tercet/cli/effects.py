@@ -137,7 +137,12 @@ def _fixed_effect(cells: "pd.Series") -> "pd.Series | None":
     if kind is None:
         return None
     if isinstance(kind, Category):
-        return _labels(cells)
+        labels = _labels(cells)
+        # Remarks on a few rows would otherwise cost all the other rows.
+        if labels.nunique() < 2 or labels.isna().mean() > 0.5:
+            say(f"Column {quote(cells.name)} is left out: it is mostly empty, or has one label.")
+            return None
+        return labels
     values = pd.Series(kind.read(cells), cells.index, name=cells.name)
     if isinstance(kind, Date):
         say(f"Column {quote(cells.name)} counts as days since its earliest date.")
