@@ -1,0 +1,82 @@
+site_name: tercet
+site_description: Regression with error bars you can act on
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy, search.highlight]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+nav:
+  - index.md
+  - Start:
+      - tutorial.md
+      - concepts.md
+  - Tables:
+      - estimator.md
+      - tables.md
+      - command-line.md
+      - report.md
+  - Checks and decisions:
+      - calibration.md
+      - temperature.md
+      - decisions.md
+      - random-effects.md
+  - Your own networks:
+      - stages.md
+      - methods.md
+      - metrics.md
+      - checkpoints.md
+      - writing-a-method.md
+      - scale.md
+  - Background:
+      - file-format.md
+      - benchmarks.md
+      - alternatives.md
+      - architecture.md
+      - glossary.md
+  - API reference:
+      - Overview: api.md
+      - api/estimator.md
+      - api/predictive.md
+      - api/stages.md
+      - api/inference.md
+      - api/checks.md
+      - api/decisions.md
+      - api/latent.md
+      - api/report.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+            docstring_section_style: list
+            inherited_members: true
+            # One line may describe two arguments, as in "under_cost, over_cost:".
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
