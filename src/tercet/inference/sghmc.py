@@ -17,12 +17,17 @@ from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
 _WARM_UP_STEPS = 200
+_LONGEST_GRADIENT, _SPARE_DIMENSIONS = 3, 20
+_BRAKE_RATE = 0.05
+_TOLERATED_REVERSAL = 0.05
 
 
 class State(NamedTuple):
     position: Array
     momentum: Array
     curvature: Array
+    direction: Array
+    log_brake: Array
     chain: Chain
 
 
@@ -40,6 +45,10 @@ class SGHMC:
 
     Unlike the paper, we do not subtract that share from the injected noise. Shuffled epochs
     cancel most of it, and the subtraction would then make the posterior too narrow.
+
+    Parameters that act together can be stiffer than any one of them. A step too long for that
+    shows as gradients that reverse from batch to batch, and is shortened until they stop. A
+    gradient over three times the usual length, as one wild row can cause, is cut to that.
 
     Args:
         burn_in: Batches to drop; by default the first half.
@@ -65,28 +74,38 @@ class SGHMC:
 
     def init(self, problem: PosteriorProblem, key: Key) -> State:
         start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
-        return State(start, np.zeros_like(start), problem.curvature(start, key), chain)
+        zeros, curvature = np.zeros_like(start), problem.curvature(start, key)
+        return State(start, zeros, curvature, zeros, start.dtype.type(0), chain)
 
     def step(
         self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
     ) -> tuple[State, Metrics]:
         log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
         batches = 1 + problem.temperature * jnp.maximum(problem.batch_scale - 1, 0)
+        direction = gradient * jax.lax.rsqrt(state.curvature)
+        length = jnp.linalg.norm(direction) + 1e-20
+        usual = jnp.sqrt(batches * (len(gradient) + _SPARE_DIMENSIONS))
+        gradient *= jnp.minimum(_LONGEST_GRADIENT * usual / length, 1)
+        direction /= length
+
         progress = state.chain.burn_in_progress
         rate = jnp.where(progress < 1, 1e-2, 1e-3)
         observed = gradient**2 / batches + problem.prior_curvature(state.position)
         curvature = state.curvature + rate * (observed - state.curvature)
+        agreement = direction @ state.direction + _TOLERATED_REVERSAL
+        log_brake = jnp.minimum(state.log_brake + _BRAKE_RATE * agreement, 0)
 
         heat = self.heat + (self.burn_in_heat - self.heat) * (1 + jnp.cos(jnp.pi * progress)) / 2
         heat *= jnp.minimum((state.chain.steps + 1) / _WARM_UP_STEPS, 1)
-        step_size = jnp.sqrt(2 * self.friction * heat / batches)
+        step_size = jnp.sqrt(2 * self.friction * heat / batches) * jnp.exp(log_brake)
         noise = jax.random.normal(key, gradient.shape, gradient.dtype)
         stride = step_size * jax.lax.rsqrt(curvature)
         momentum = (1 - self.friction) * state.momentum + stride * gradient
         momentum += math.sqrt(self.friction * (2 - self.friction)) * noise
         position = state.position + stride * momentum
-        moved = State(position, momentum, curvature, state.chain.record(position))
-        return moved, problem.loss(log_density)
+        chain = state.chain.record(position)
+        moved = State(position, momentum, curvature, direction, log_brake, chain)
+        return moved, problem.loss(log_density) | {"step_size": step_size}
 
     def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
         return state.chain.posterior(problem)

@@ -97,7 +97,7 @@ class TableEncoder:
             return find_columns(wanted, names)
         if len(names) != len(self.input_names):
             raise TercetError(
-                f"X has {len(names)} features, but the model is expecting "
+                f"X has {len(names)} features, but StagedRegressor is expecting "
                 f"{len(self.input_names)} features as input; without names they go by position"
             )
         return find_columns(wanted, self.input_names)

@@ -1,0 +1,51 @@
+"""R-hat and effective sample size (Vehtari, Gelman, Simpson, Carpenter and Bürkner, 2021).
+
+They are in NumPy because compiling BlackJAX's versions takes longer than a quick fit. Each takes
+`(chains, draws, ...)` and gives one value for each trailing element.
+"""
+
+import numpy as np
+import scipy.special
+
+
+def rhat(values: np.ndarray) -> np.ndarray:
+    """Rank-normalised split R-hat: near 1 if all halves of all chains look alike."""
+    within, total = _variances(_normal_halves(values))
+    return np.sqrt(total / within)
+
+
+def effective_sample_size(values: np.ndarray) -> np.ndarray:
+    """The number of independent draws that would place the centre as well as these do."""
+    halves = _normal_halves(values)
+    within, total = _variances(halves)
+    lagged = autocovariance(np.moveaxis(halves, 1, 0)).mean(axis=1)
+    count = halves.shape[0] * halves.shape[1]
+    return count / autocorrelation_times(1 - (within - lagged) / total)
+
+
+def autocovariance(series: np.ndarray) -> np.ndarray:
+    """At each lag along the first axis."""
+    power = np.abs(np.fft.rfft(series - series.mean(axis=0), 2 * len(series), axis=0)) ** 2
+    return np.fft.irfft(power, axis=0)[: len(series)] / len(series)
+
+
+def autocorrelation_times(correlations: np.ndarray) -> np.ndarray:
+    """Draws per effective draw, at least 1, by Geyer's initial positive sequence."""
+    even = len(correlations) // 2 * 2
+    pairs = correlations[0:even:2] + correlations[1:even:2]
+    return np.maximum(2 * (pairs * np.minimum.accumulate(pairs >= 0)).sum(axis=0) - 1, 1)
+
+
+def _normal_halves(values: np.ndarray) -> np.ndarray:
+    half = values.shape[1] // 2
+    halves = np.concatenate([values[:, :half], values[:, -half:]])
+    pooled = halves.reshape(-1, *halves.shape[2:])
+    ranks = pooled.argsort(axis=0, kind="stable").argsort(axis=0) + 1
+    return scipy.special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(halves.shape)
+
+
+def _variances(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variance within a chain, and that of all chains together."""
+    length = halves.shape[1]
+    within = halves.var(axis=1, ddof=1).mean(axis=0)
+    return within, within * (length - 1) / length + halves.mean(axis=1).var(axis=0, ddof=1)

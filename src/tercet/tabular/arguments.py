@@ -1,0 +1,114 @@
+"""Check what `fit` and `predict` are given, once, at the boundary."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from tercet.errors import TercetError
+from tercet.tables.names import quote
+from tercet.tables.numbers import read_numbers
+
+MAX_TARGETS = 100
+FEWEST_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows whose weight is above zero.
+
+    Attributes:
+        y, censored: Shape (n, targets).
+        flat: Whether `y` was given with one axis.
+    """
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray
+    censored: np.ndarray
+    names: list[str]
+    flat: bool
+
+
+def as_table(X: Any) -> Any:
+    """A pandas DataFrame, or else a 2-D array of numbers or text."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "columns") and hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if array.dtype == object and not all(map(pd.api.types.is_scalar, array.flat)):
+        return array.astype(float)  # fails, naming the cell's type
+    return array
+
+
+def read_labelled(X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool) -> Labelled:
+    X = as_table(X)
+    targets, names, flat = _read_targets(y)
+    if len(targets) != len(X):
+        raise TercetError(f"X has {len(X):,} rows but y has {len(targets):,}")
+    weight, bounded = _read_weights(sample_weight, len(X)), _read_censored(censored, targets.shape)
+    kept = weight > 0
+    if not kept.all():
+        X, targets, weight, bounded = X[kept], targets[kept], weight[kept], bounded[kept]
+    if len(X) < FEWEST_ROWS:
+        raise TercetError(f"a fit needs at least {FEWEST_ROWS} rows; got n_samples={len(X)}")
+    if bounded.all(axis=0).any():
+        raise TercetError(
+            "every row is censored, which sets no upper limit on the target; "
+            "some rows must show the target itself"
+        )
+    if positive and targets.min() <= 0:
+        raise TercetError(
+            f"target_scale='log' needs positive targets, but {np.sum(targets <= 0):,} are not; "
+            f"the least is {targets.min():g}"
+        )
+    return Labelled(X, targets, weight, bounded, names, flat)
+
+
+def _read_targets(y: Any) -> tuple[np.ndarray, list[str], bool]:
+    if y is None:
+        raise TercetError("StagedRegressor requires y to be passed, but the target y is None")
+    y = y.to_pandas() if hasattr(y, "to_pandas") else y
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        y = pd.Series(y) if y.ndim == 1 else pd.DataFrame(y).add_prefix("y")
+    flat = y.ndim == 1
+    table = y.to_frame("y" if y.name in (None, "") else y.name) if flat else y
+    names = [str(name) for name in table.columns]
+    if not 1 <= len(set(names)) == len(names) <= MAX_TARGETS:
+        raise TercetError(
+            f"y must have 1 to {MAX_TARGETS} columns, with different names; got {len(names):,}"
+        )
+    try:
+        values = np.column_stack([read_numbers(cells) for _, cells in table.items()])
+    except TercetError as error:
+        raise TercetError(f"the target must be numeric, but {error}") from error
+    if (gaps := np.argwhere(np.isnan(values))).size:
+        raise TercetError(
+            f"the target {quote(names[gaps[0, 1]])} is missing (NaN) in {len(gaps):,} of "
+            f"{len(values):,} rows, first in row {table.index[gaps[0, 0]]}; drop those rows"
+        )
+    return values, names, flat
+
+
+def _read_weights(given: Any, rows: int) -> np.ndarray:
+    weight = np.asarray(1 if given is None else given, float)
+    if weight.shape not in ((), (rows,)):
+        raise TercetError(f"sample_weight must have shape ({rows},); got {weight.shape}")
+    if not np.all(np.isfinite(weight) & (weight >= 0)):
+        raise TercetError("sample_weight must be finite and not negative")
+    if not weight.any():
+        raise TercetError("every sample_weight is zero, so there is no row to learn from")
+    return np.broadcast_to(weight, (rows,))
+
+
+def _read_censored(given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    flags = np.zeros(shape, bool) if given is None else np.asarray(given)
+    if flags.shape not in (shape, shape[:1], (shape[0], 1)):
+        raise TercetError(f"censored must have one value per row or target; got {flags.shape}")
+    if flags.dtype != bool and not pd.Series(flags.ravel()).isin([0, 1]).all():
+        raise TercetError("censored must hold only True and False, or 1 and 0")
+    return np.broadcast_to(flags.astype(bool).reshape(shape[0], -1), shape)

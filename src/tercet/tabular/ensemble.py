@@ -1,0 +1,57 @@
+"""All that is kept for one target, and its draws at new rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.tabular.baseline import LinearBaseline
+from tercet.tabular.beyond import Beyond, shifts
+from tercet.tabular.encoding import Encoded
+from tercet.tabular.member import Member
+from tercet.tabular.scaling import TargetScaling
+from tercet.tabular.views import View
+
+Moments = tuple[np.ndarray, np.ndarray]
+"""Standardised means and noise variances, each `(draws, rows)`."""
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Members hold draws in proportion to their weights, so all draws count alike.
+
+    Attributes:
+        doubt_limit, ratio_limit: A row is extrapolating if its epistemic sd passes the first, or
+            if that sd over its aleatoric sd passes the second.
+    """
+
+    scaling: TargetScaling
+    views: list[View]
+    members: list[Member]
+    beyond: Beyond
+    baseline: LinearBaseline
+    doubt_limit: float
+    ratio_limit: float
+
+    def moments(self, rows: Encoded) -> Moments:
+        means, variances = pooled(self.members, self.views, rows.values)
+        return means + np.outer(shifts(len(means)), self.beyond.sd(rows)), variances
+
+    def extrapolating(self, rows: Encoded, moments: Moments) -> np.ndarray:
+        doubt, noise = sds(moments)
+        doubt = np.maximum(doubt, self.beyond.sd(rows))  # a single draw has no spread of its own
+        unusual = doubt > np.minimum(self.doubt_limit, self.ratio_limit * noise)
+        return unusual | rows.unknown.any(axis=1)
+
+    def baseline_moments(self, rows: Encoded) -> Moments:
+        return self.baseline.moments(self.views[0](rows.values))
+
+
+def pooled(members: list[Member], views: list[View], values: np.ndarray) -> Moments:
+    inputs = [view(values) for view in views]
+    means, variances = zip(*(each.moments(inputs[each.view]) for each in members), strict=True)
+    return np.concatenate(means), np.concatenate(variances)
+
+
+def sds(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's epistemic and aleatoric sd."""
+    return moments[0].std(axis=0), np.sqrt(moments[1].mean(axis=0))

@@ -1,0 +1,83 @@
+"""What a member sees of the encoded columns: all of them, or a digest of a very wide table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.tabular.scaling import Scaling
+
+_ALWAYS_WHOLE, _NEVER_WHOLE = 128, 512
+_MOST_CHOSEN, _COMPONENTS = 256, 24
+_COLUMN_MULTIPLE = 4  # so that tables of about the same width share compiled code
+
+
+@dataclass(frozen=True)
+class View:
+    """The scaled `columns`, then projections on `components`, shaped (encoded columns, count)."""
+
+    scaling: Scaling
+    columns: np.ndarray
+    components: np.ndarray
+
+    @property
+    def width(self) -> int:
+        used = len(self.columns) + self.components.shape[1]
+        return max(1, -(-used // _COLUMN_MULTIPLE)) * _COLUMN_MULTIPLE
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        scaled, seen = self.scaling(values), np.zeros((len(values), self.width))
+        chosen, count = len(self.columns), self.components.shape[1]
+        seen[:, :chosen] = scaled[:, self.columns]
+        seen[:, chosen : chosen + count] = scaled @ self.components
+        return seen
+
+
+def fit_views(
+    values: np.ndarray, continuous: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> list[View]:
+    """The plain view, and then the one with compressed tails if it differs."""
+    rows, width = values.shape
+    plain, compressed = (Scaling.fit(values, continuous, weight, flag) for flag in (False, True))
+    if width <= min(max(_ALWAYS_WHOLE, rows / 10), _NEVER_WHOLE):
+        scalings = [plain, compressed] if compressed.knee.any() else [plain]
+        return [View(scaling, np.arange(width), np.zeros((width, 0))) for scaling in scalings]
+    scaled = compressed(values)
+    return [View(compressed, _select(scaled, y), _components(scaled))]
+
+
+def _select(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Forward selection among the columns and their squares, stopped by the extended BIC.
+
+    The criterion charges for the number of candidates. A column chosen by luck would make the
+    members sure of something false, and their leave-one-out scores could not show it.
+    """
+    rows, width = scaled.shape
+    candidates = np.hstack([scaled, scaled**2], dtype=np.float32)
+    candidates -= candidates.mean(axis=0)
+    whole = np.einsum("ij,ij->j", candidates, candidates).astype(float)
+    left, residual = whole.copy(), y - y.mean()
+    basis, chosen, scores = np.zeros((rows, 0)), [], [0.0]
+    # A step that does not pay may open the way to one that does, so look a little further.
+    while len(chosen) < min(_MOST_CHOSEN, rows // 5, np.argmax(scores) + 8):
+        usable = left > 1e-3 * whole + 1e-9
+        gains = (residual.astype(np.float32) @ candidates) ** 2 / np.where(usable, left, np.inf)
+        if not gains.max() > 1e-10 * rows:
+            break
+        best = int(gains.argmax())
+        direction = candidates[:, best] - basis @ (basis.T @ candidates[:, best])
+        direction /= np.linalg.norm(direction)
+        before, residual = residual @ residual, residual - direction * (direction @ residual)
+        left -= (direction.astype(np.float32) @ candidates) ** 2
+        basis = np.column_stack([basis, direction])
+        chosen.append(best % width)
+        fit = (rows - len(chosen) - 1) * np.log(before / (residual @ residual + 1e-30))
+        scores.append(scores[-1] + fit - np.log(rows) - 2 * np.log(2 * width / len(chosen)))
+    return np.unique(np.array(chosen[: np.argmax(scores)], int))
+
+
+def _components(scaled: np.ndarray) -> np.ndarray:
+    """The leading principal axes, for what many columns say together. The first has unit sd."""
+    from sklearn.utils.extmath import randomized_svd
+
+    _, sizes, axes = randomized_svd(scaled, min(_COMPONENTS, len(scaled) - 1), random_state=0)
+    return axes.T * np.sqrt(len(scaled)) / max(sizes[0], 1e-12)
