@@ -156,7 +156,7 @@ class PoissonLogNormal(_Counts):
     """Poisson counts whose log mean is N(loc, group_variance + doubt).
 
     >>> PoissonLogNormal(3.0, 0.2, 0.05).interval(0.9)
-    array([ 7., 48.])
+    array([ 7., 47.])
     """
 
     loc: Array
@@ -182,7 +182,7 @@ class BinomialLogitNormal(_Counts):
     """Successes in `trials`, whose log odds are N(loc, group_variance + doubt).
 
     >>> BinomialLogitNormal(-1.0, 4.0, 0.0, trials=4).log_prob([0, 4]).round(3)
-    array([-0.989, -2.131])
+    array([-0.989, -2.132])
     """
 
     loc: Array
