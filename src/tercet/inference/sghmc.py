@@ -60,9 +60,9 @@ class SGHMC:
 
     burn_in: int | None = None
     thinning: int | None = None
-    heat: float = 0.25
-    burn_in_heat: float = 1.0
-    friction: float = 0.05
+    heat: float = 0.05
+    burn_in_heat: float = 0.5
+    friction: float = 0.02
 
     advice: ClassVar[str] = "Lower heat and burn_in_heat, or use larger batches"
 
