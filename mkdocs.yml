@@ -50,6 +50,10 @@ nav:
       - api/latent.md
       - api/report.md
 
+exclude_docs: |
+  *.py
+  __pycache__
+
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -70,6 +74,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [docs/api/fence_examples.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
