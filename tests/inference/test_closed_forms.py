@@ -1,4 +1,3 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +11,8 @@ X, Y = make_rows()
 LOADER = tercet.ArrayLoader(X, Y, 32)
 METHODS = {
     "bbb": (tercet.BayesByBackprop(), 2000),
-    "psgld": (tercet.PreconditionedSGLD(3e-3, burn_in=500, thinning=10), 5000),
+    # A preconditioner that forgets as fast as the chain moves would widen it: hence the decay.
+    "psgld": (tercet.PreconditionedSGLD(1e-2, burn_in=2000, thinning=10, decay=0.999), 5000),
     "laplace": (tercet.Laplace(tune_prior=False), 1),
     "mclmc": (tercet.MCLMC(), 400),
     "sghmc": (tercet.SGHMC(), 5000),
@@ -42,9 +42,13 @@ def test_linear_posterior_matches_the_closed_form(warm, name, temperature, preci
     assert_allclose(found.std(axis=0), sd, rtol=0.1)
 
 
-def test_bayes_by_backprop_defaults_reach_the_exact_sd_in_600_steps(warm):
-    found = positions(warm, tercet.BayesByBackprop(), 150).positions
-    _, matrix = exact_posterior(X, Y)
+def test_bayes_by_backprop_defaults_reach_the_exact_sd_in_600_steps():
+    # Independent inputs, since a mean-field posterior cannot hold a correlation.
+    x = np.random.default_rng(3).normal(size=X.shape)
+    y = Y + (x - X) @ np.array([[1.0], [-0.5]])
+    loader = tercet.ArrayLoader(x, y, 32)
+    found = positions(warm_state(loader), tercet.BayesByBackprop(), 150, loader).positions
+    _, matrix = exact_posterior(x, y)
     assert_allclose(found.std(axis=0), np.diag(np.linalg.inv(matrix)) ** 0.5, rtol=0.25)
 
 
@@ -109,25 +113,10 @@ def test_averaged_noise_matches_the_conjugate_model(method, temperature, aleator
 
 
 def test_psgld_takes_the_stated_step(warm):
-    """With a huge stability the preconditioner is 1 / stability, and the chain is plain Langevin."""
+    """With a huge stability the preconditioner is constant, and the chain is plain Langevin."""
     method = tercet.PreconditionedSGLD(1e6 * 5e-4, stability=1e6, thinning=2)
     found = positions(warm, method, 8000, tercet.ArrayLoader(X, Y, 128)).positions
     _, matrix = exact_posterior(X, Y)
     stationary = np.linalg.inv(matrix - 5e-4 / 4 * matrix @ matrix)
     assert len(found) == 4000
     assert_allclose(found.std(axis=0), np.diag(stationary) ** 0.5, rtol=0.1)
-
-
-def test_training_keys_give_independent_normals():
-    from scipy import stats
-
-    from tercet.training.keys import as_key, derive_seed
-
-    key = as_key(derive_seed(0, "test"))
-    steps = jax.vmap(lambda step: jax.random.normal(jax.random.fold_in(key, step), (400,)))
-    noise = np.asarray(steps(jnp.arange(400)), float)
-    assert stats.kstest(noise.ravel(), "norm").pvalue > 0.001
-    for matrix in (noise, noise.T):
-        correlations = np.corrcoef(matrix)[np.triu_indices(400, 1)] * 20
-        assert abs(correlations.std() - 1) < 0.02
-        assert abs(correlations).max() < 5.5

@@ -92,7 +92,10 @@ def test_a_selection_that_does_not_fit_is_refused_at_prepare(settings, message):
         posterior_stage(settings=settings).prepare(warm(Network))
 
 
-def test_draws_can_be_differentiated_in_their_inputs():
-    posterior = through(posterior_stage(), state=warm()).model_components["posterior"].draws(0, 8)
-    slope = jax.jit(jax.grad(lambda x: posterior.sample_means(x).mean()))(X[:1])
-    assert_allclose(slope[0], posterior.positions[:, 1:].mean(axis=0), rtol=1e-5)
+def test_draws_can_be_compiled_and_differentiated_in_their_inputs():
+    posterior = through(posterior_stage(), state=warm()).model_components["posterior"]
+    key = jax.random.key(0)
+    slope = jax.jit(jax.grad(lambda x: posterior.sample_means(x, key, 8).mean()))(X[:1])
+    assert_allclose(slope[0], posterior.draws(key, 8).positions[:, 1:].mean(axis=0), rtol=1e-5)
+    with pytest.raises(ValueError, match="outside compiled code"):
+        jax.jit(lambda key: posterior.sample_means(X, key, 8))(key)

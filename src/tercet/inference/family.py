@@ -38,7 +38,8 @@ class ModelFamily:
     def start(self) -> np.ndarray:
         """The position of the warm start."""
         leaves = jax.tree.leaves(self.network.parameters)
-        return np.concatenate([np.ravel(np.asarray(leaf)) for leaf in leaves])
+        real = jax.dtypes.canonicalize_dtype(float)
+        return np.concatenate([np.ravel(np.asarray(leaf, real)) for leaf in leaves])
 
     @property
     def dropout_rates(self) -> list[float]:

@@ -44,7 +44,14 @@ class Posterior(ABC):
                 "an unlimited posterior needs a key and num_samples, a count of draws"
             )
         require_count("num_samples", num_samples)
-        return self._draw(numpy_generator(key), num_samples)
+        if isinstance(key, jax.core.Tracer):
+            raise TercetError(
+                "draws are chosen outside compiled code: call posterior.draws(key, num_samples) "
+                "first, and use its result under jax.jit"
+            )
+        with jax.ensure_compile_time_eval():
+            generator = numpy_generator(key)
+        return self._draw(generator, num_samples)
 
     def predictive(
         self, inputs: Any, key: Key | None = None, num_samples: int | None = None

@@ -101,14 +101,14 @@ class PosteriorProblem:
     def curvature(self, position: Array, key: Key) -> Array:
         """The diagonal of the Fisher information plus the prior's, by random probes on `sample`."""
         batch = self.with_variance(self.sample)
-        (_, variance), pull_back = jax.vjp(lambda at: self.moments(at, batch), position)
+        (mean, variance), pull_back = jax.vjp(lambda at: self.moments(at, batch), position)
         weight = batch.sample_weight * self.temperature * self.sample_scale
 
         def add_probe(index: Array, total: Array) -> Array:
             signs = jax.random.rademacher(jax.random.fold_in(key, index), (2, *variance.shape))
             probe = (
-                signs[0] * jnp.sqrt(weight / variance),
-                signs[1] * jnp.sqrt(weight / 2) / variance,
+                (signs[0] * jnp.sqrt(weight / variance)).astype(mean.dtype),
+                (signs[1] * jnp.sqrt(weight / 2) / variance).astype(variance.dtype),
             )
             return total + pull_back(probe)[0] ** 2
 

@@ -29,7 +29,8 @@ class PreconditionedSGLD:
         V = decay V + (1 - decay) g^2,   G = 1 / (stability + sqrt V)
         position += -(step_size / 2) G g + N(0, step_size G)
 
-    As is usual, the paper's small correction for G's dependence on the position is left out.
+    As is usual, the paper's small correction for G's dependence on the position is left out. That
+    widens the posterior when the chain takes about 1 / (1 - decay) steps or more to cross it.
     `burn_in` and `thinning` count batches.
     """
 

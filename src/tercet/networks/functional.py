@@ -80,10 +80,15 @@ def assign(module: nnx.Module, *trees: Tree) -> None:
         nnx.update(module, jax.device_put(jax.device_get(tree)))
 
 
+def to_numpy(leaf: Any) -> np.ndarray:
+    """A copy on the host. A typed key becomes its raw words, which `jax.random` takes as well."""
+    return np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
 def named_leaves(tree: Tree, prefix: str = "") -> dict[str, np.ndarray]:
     """A tree's arrays, copied, under names such as `layers/0/kernel`."""
     return {
-        prefix + jax.tree_util.keystr(path, simple=True, separator="/"): np.array(leaf)
+        prefix + jax.tree_util.keystr(path, simple=True, separator="/"): to_numpy(leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
     }
 
@@ -150,10 +155,13 @@ def _outputs(network: Network, inputs: Array) -> tuple[Array, Array | None]:
     return (pair.mean(inputs), None) if pair.variance_model is None else pair.moments(inputs)
 
 
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def _stream_shape(leaf: Array) -> np.ndarray:
     # Only the shape is kept, so that no typed key has to be stored; True marks a key.
-    is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-    return np.zeros(leaf.shape, bool if is_key else leaf.dtype)
+    return np.zeros(leaf.shape, bool if _is_key(leaf) else leaf.dtype)
 
 
 def _seed(leaf: Array, key: Key | None, index: int) -> Array:

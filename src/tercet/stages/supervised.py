@@ -78,7 +78,8 @@ class SupervisedStage(Stage):
         # A layer shared with the mean model has its path under that model, and so is left alone.
         selected = {(self.component, *path) for path in paths_of(self.model, self.optimizer.wrt)}
         network = Network.of(pair, selected.__contains__)
-        if not jax.tree.leaves(network.parameters):
+        # A model with no parameters at all, such as one of known noise, is taken as it is.
+        if paths_of(self.model, nnx.Param) and not jax.tree.leaves(network.parameters):
             raise TercetError(f"the {self.name} model has no parameters of its own to train")
         task, sample = self._objective(network, feed), feed.survey.sample
         noise = np.maximum(sample.targets.var(axis=0), 1e-12)

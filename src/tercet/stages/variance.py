@@ -94,7 +94,8 @@ class GammaVarianceStage(SupervisedStage):
             for part in reversed(path):
                 value = {part: value}
             assign(pair, value)
-        if not len(scales) and not 1 / _REACH < np.median(variance) / scale.mean() < _REACH:
+        must_travel = not len(scales) and jax.tree.leaves(network.parameters)
+        if must_travel and not 1 / _REACH < np.median(variance) / scale.mean() < _REACH:
             raise TercetError(
                 f"the squared residuals average {scale.mean():.3g}, but the variance model starts "
                 f"at {np.median(variance):.3g}; end it in a GammaHead, which rescales itself, or "

@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tercet.networks.compiling import compiled
+from tercet.networks.functional import to_numpy
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
 from tercet.training.keys import as_key
@@ -59,7 +60,7 @@ class Loop:
     def start(self, state: Any, steps: int = 0) -> None:
         # A copy, because each call gives the state's memory away to its successor.
         self.state = jax.device_put(
-            jax.tree.map(np.array, state), self._everywhere, may_alias=False
+            jax.tree.map(to_numpy, state), self._everywhere, may_alias=False
         )
         self.steps = steps
 

@@ -1,0 +1,58 @@
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from small_runs import VALIDATION, posterior_stage, through, warm
+
+import tercet
+
+
+def test_psgld_follows_its_equations_and_retains_the_stated_steps():
+    # log p = -(position - 1)^2, so g = 2 (position - 1).
+    problem = SimpleNamespace(
+        start=np.array([3.0, -1.0], np.float32),
+        steps=9,
+        family=None,
+        log_density=lambda position, batch: -((position - 1) ** 2).sum(),
+        loss=lambda log_density: {},
+    )
+    method = tercet.PreconditionedSGLD(0.1, burn_in=2, thinning=3, decay=0.8, stability=0.01)
+    state, step = method.init(problem, None), jax.jit(lambda s, k: method.step(problem, s, None, k))
+    path, v = [problem.start], 0.0
+    for index in range(9):
+        key = jax.random.key(index)
+        state, _ = step(state, key)
+        g = 2 * (path[-1] - 1)
+        v = 0.8 * v + 0.2 * g**2
+        size = 0.1 / (0.01 + v**0.5)
+        path.append(path[-1] - size / 2 * g + size**0.5 * np.asarray(jax.random.normal(key, (2,))))
+    assert_allclose(method.posterior(problem, state).positions, [path[5], path[8]], atol=1e-5)
+
+
+def test_epochs_before_the_first_retained_sample_record_no_validation():
+    method, store = tercet.PreconditionedSGLD(1e-3, 8, 5), tercet.InMemoryCheckpointStore()
+    stage = posterior_stage(method, epochs=6, validation_loader=VALIDATION, checkpoint_store=store)
+    state = through(stage, state=warm())
+    assert state.model_components["posterior"].num_draws == 3  # steps 13, 18 and 23 of 24
+    assert len(state.metric_history["posterior/train/loss"]) == 6
+    assert len(state.metric_history["posterior/validation/nll"]) == 3
+    assert store.load("posterior/best").metadata["status"] == "finalized"
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: tercet.PreconditionedSGLD(0.0), "step_size"),
+        (lambda: tercet.PreconditionedSGLD(1e-3, burn_in=-1), "burn_in"),
+        (lambda: tercet.PreconditionedSGLD(1e-3, thinning=0), "thinning"),
+        (lambda: tercet.PreconditionedSGLD(1e-3, decay=1.0), "decay"),
+        (lambda: tercet.BayesByBackprop(initial_std=0.0), "initial_std"),
+        (lambda: tercet.Laplace("kronecker"), "structure"),
+        (lambda: tercet.IsotropicGaussianPrior(float("nan")), "precision"),
+    ],
+)
+def test_a_bad_setting_is_named(build, message):
+    with pytest.raises(tercet.TercetError, match=message):
+        build()
