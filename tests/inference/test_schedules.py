@@ -19,15 +19,15 @@ def test_psgld_follows_its_equations_and_retains_the_stated_steps():
         loss=lambda log_density: {},
     )
     method = tercet.PreconditionedSGLD(0.1, burn_in=2, thinning=3, decay=0.8, stability=0.01)
-    state, step = method.init(problem, None), jax.jit(lambda s, k: method.step(problem, s, None, k))
+    state, step = method.init(problem, 0), jax.jit(lambda s, k: method.step(problem, s, None, k))
     path, v = [problem.start], 0.0
     for index in range(9):
-        key = jax.random.key(index)
-        state, _ = step(state, key)
+        noise = np.asarray(state.next_noise)
+        state, _ = step(state, jax.random.key(index))
         g = 2 * (path[-1] - 1)
         v = 0.8 * v + 0.2 * g**2
         size = 0.1 / (0.01 + v**0.5)
-        path.append(path[-1] - size / 2 * g + size**0.5 * np.asarray(jax.random.normal(key, (2,))))
+        path.append(path[-1] - size / 2 * g + size**0.5 * noise)
     assert_allclose(method.posterior(problem, state).positions, [path[5], path[8]], atol=1e-5)
 
 

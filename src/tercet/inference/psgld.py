@@ -11,7 +11,7 @@ from tercet.errors import TercetError, require_positive
 from tercet.inference.chain import Chain, require_schedule
 from tercet.inference.posteriors import Posterior
 from tercet.inference.problem import PosteriorProblem
-from tercet.predictive.numerics import Array, Key
+from tercet.predictive.numerics import Array, Key, numpy_generator
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
@@ -19,6 +19,7 @@ from tercet.training.loop import Metrics
 class State(NamedTuple):
     position: Array
     squared_gradient: Array
+    next_noise: Array
     chain: Chain
 
 
@@ -50,8 +51,9 @@ class PreconditionedSGLD:
             raise TercetError(f"decay must be at least 0 and below 1; got {self.decay!r}")
 
     def init(self, problem: PosteriorProblem, key: Key) -> State:
-        chain = Chain.start(problem, self.burn_in, self.thinning)
-        return State(problem.start, np.zeros_like(problem.start), chain)
+        start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
+        noise = numpy_generator(key).standard_normal(len(start)).astype(start.dtype)
+        return State(start, np.zeros_like(start), noise, chain)
 
     def step(
         self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
@@ -59,9 +61,11 @@ class PreconditionedSGLD:
         log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
         squared = self.decay * state.squared_gradient + (1 - self.decay) * gradient**2
         size = self.step_size / (self.stability + jnp.sqrt(squared))
-        noise = jax.random.normal(key, gradient.shape, gradient.dtype)
-        position = state.position + size / 2 * gradient + jnp.sqrt(size) * noise
-        return State(position, squared, state.chain.record(position)), problem.loss(log_density)
+        position = state.position + size / 2 * gradient + jnp.sqrt(size) * state.next_noise
+        # Drawn a step ahead: fused into the move, it is not vectorised and triples a CPU's step.
+        noise = jax.random.normal(key, position.shape, position.dtype)
+        chain = state.chain.record(position)
+        return State(position, squared, noise, chain), problem.loss(log_density)
 
     def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
         return state.chain.posterior(problem)
