@@ -160,7 +160,8 @@ def _labels(cells: "pd.Series") -> "pd.Series":
     text = as_text(cells).str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     # As a treatment or a grade, "none" is an answer.
     text = text.mask(is_gap(text) & (text.str.lower() != "none"))
-    counts, usual = text.value_counts(), {}
+    counts = text.value_counts()
+    usual: dict[str, str] = {}
     for spelling, rows in counts.items():
         common = usual.setdefault(loosen(spelling), spelling)
         if common != spelling:

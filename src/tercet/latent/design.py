@@ -125,7 +125,7 @@ def orthonormalising(matrix: Array, names: list[str]) -> Array:
             f"column {quote(names[constant.argmax()])} is constant, so it is collinear with the "
             "intercept, which is added for you; leave it out"
         )
-    triangle = np.linalg.qr((matrix - centre) / spread / np.sqrt(len(matrix)), mode="r")
+    triangle: Array = np.linalg.qr((matrix - centre) / spread / np.sqrt(len(matrix)), mode="r")
     redundant = np.abs(np.diag(triangle)) < 1e-7
     if redundant.any():
         last = redundant.argmax()

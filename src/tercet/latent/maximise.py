@@ -52,7 +52,7 @@ def maximise(
     """The top of the criterion, and a mask that is false for positive parameters that hit zero."""
     logged, free = problem.model.layout.logged(), np.ones(len(theta), dtype=bool)
     here = profile(problem, theta)
-    before, earlier_spread = np.inf, np.inf
+    before, earlier_spread = np.inf, np.full(len(theta), np.inf)
     for _ in range(max_iterations):
         hessian, step = here.hessians.sum(axis=0)[np.ix_(free, free)], np.zeros(len(theta))
         step[free], decrement = ascent(here.scores.sum(axis=0)[free], hessian, logged[free])
