@@ -63,9 +63,9 @@ def _curve(
 ) -> Problem:
     rng = np.random.default_rng(seed)
     grid = np.linspace(*tested, _TEST_ROWS)
-    y_test = rng.normal(truth(grid).loc, truth(grid).scale)
+    y_test = rng.normal(truth(grid).loc, truth(grid).scale, len(grid))
     low, high = np.array(seen, dtype=float)[np.arange(rows) % len(seen)].T
-    x = rng.uniform(low, high)
-    y = rng.normal(truth(x).loc, truth(x).scale)
+    x = rng.uniform(low, high, rows)
+    y = rng.normal(truth(x).loc, truth(x).scale, rows)
     inside = np.any([(start <= grid) & (grid <= end) for start, end in seen], axis=0)
     return Problem(x[:, None], y, grid[:, None], y_test, truth(grid), inside)

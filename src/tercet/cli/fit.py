@@ -1,7 +1,7 @@
 """`tercet fit`: learn a model from a table and save it."""
 
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
 from typer import Option
 
@@ -10,32 +10,20 @@ from tercet.cli.cluster import use_scheduler
 from tercet.cli.console import count, say
 from tercet.errors import TercetError, require_positive
 
-Method = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
-
 
 def fit(
     train: options.TrainFile,
-    target: Annotated[
-        list[str],
-        Option("--target", "-t", metavar="COLUMN", help="What to predict. Repeat for several."),
-    ],
+    target: options.Targets,
     output: Annotated[
         Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ],
     ignore: options.Ignore = None,
     weight: options.Weight = None,
     censored: options.Censored = None,
-    target_scale: Annotated[
-        Literal["linear", "log"], Option(help="log suits positive, skewed targets such as prices.")
-    ] = "linear",
+    target_scale: options.TargetScale = "linear",
     effort: options.Effort = "standard",
-    method: Annotated[
-        Method, Option(metavar="NAME", help=f"One of {', '.join(get_args(Method))}.")
-    ] = "auto",
-    noise: Annotated[
-        Literal["averaged", "fixed"],
-        Option(help="Average over the noise network too, or hold it as trained."),
-    ] = "averaged",
+    method: options.Method = "auto",
+    noise: options.Noise = "averaged",
     temperature: Annotated[
         float, Option(help="The power of the likelihood; below 1 the posterior widens.")
     ] = 1.0,

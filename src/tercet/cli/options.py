@@ -1,11 +1,12 @@
 """Arguments and options that several commands share. Importing this file must stay quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from typer import Argument, Option
 
 _FORMATS = "CSV, TSV, space-aligned text, xlsx or Parquet; - for standard input."
+_MethodName = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by tercet fit.")]
 TrainFile = Annotated[Path, Argument(metavar="TRAIN", help=f"The rows to learn from: {_FORMATS}")]
@@ -37,4 +38,18 @@ Seed = Annotated[
 Jobs = Annotated[int, Option(metavar="N", help="Jobs to run at once; -1 for one on each core.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
+]
+Targets = Annotated[
+    list[str],
+    Option("--target", "-t", metavar="COLUMN", help="What to predict. Repeat for several."),
+]
+TargetScale = Annotated[
+    Literal["linear", "log"], Option(help="log suits positive, skewed targets such as prices.")
+]
+Method = Annotated[
+    _MethodName, Option(metavar="NAME", help=f"One of {', '.join(get_args(_MethodName))}.")
+]
+Noise = Annotated[
+    Literal["averaged", "fixed"],
+    Option(help="Average over the noise network too, or hold it as trained."),
 ]

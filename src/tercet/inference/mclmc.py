@@ -26,6 +26,7 @@ class State(NamedTuple):
     dynamics: Any
     log_step: Array
     curvature: Array
+    next_noise: Array
     chain: Chain
 
 
@@ -72,7 +73,13 @@ class MCLMC:
             start, direction / np.linalg.norm(direction), start.dtype.type(0), np.zeros_like(start)
         )
         chain = Chain.start(problem, self.burn_in, self.thinning)
-        return State(dynamics, start.dtype.type(math.log(_FIRST_STEP)), np.ones_like(start), chain)
+        return State(
+            dynamics,
+            start.dtype.type(math.log(_FIRST_STEP)),
+            np.ones_like(start),
+            np.zeros_like(start),
+            chain,
+        )
 
     def step(
         self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
@@ -97,7 +104,7 @@ class MCLMC:
         # The direction is forgotten over the width of a unit prior, or sooner if steps are short.
         memory = jnp.minimum(math.sqrt(size), 2 * size * step_size)
         spread = jnp.sqrt(jnp.expm1(2 * jnp.minimum(step_size / memory, 0.25)) / size)
-        momentum = after.momentum + spread * jax.random.normal(key, (size,), step_size.dtype)
+        momentum = after.momentum + spread * state.next_noise
         after = after._replace(momentum=momentum / jnp.linalg.norm(momentum))
 
         # Adapting must die away, or the chain would hurry through its wider regions.
@@ -105,8 +112,12 @@ class MCLMC:
         curvature = state.curvature + 0.1 * rate * (after.logdensity_grad**2 - state.curvature)
         log_step = state.log_step + rate * (1 - jnp.where(excess < 20, excess, 20))
         metrics = {"step_size": step_size, "rejected": 1.0 - accepted}
+        # Drawn a step ahead, as in pSGLD and for the same reason.
+        noise = jax.random.normal(key, (size,), step_size.dtype)
         chain = state.chain.record(after.position)
-        return State(after, log_step, curvature, chain), problem.loss(after.logdensity) | metrics
+        return State(after, log_step, curvature, noise, chain), problem.loss(
+            after.logdensity
+        ) | metrics
 
     def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
         return state.chain.posterior(problem)

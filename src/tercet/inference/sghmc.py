@@ -28,6 +28,7 @@ class State(NamedTuple):
     curvature: Array
     direction: Array
     log_brake: Array
+    next_noise: Array
     chain: Chain
 
 
@@ -75,7 +76,7 @@ class SGHMC:
     def init(self, problem: PosteriorProblem, key: Key) -> State:
         start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
         zeros, curvature = np.zeros_like(start), problem.curvature(start, key)
-        return State(start, zeros, curvature, zeros, start.dtype.type(0), chain)
+        return State(start, zeros, curvature, zeros, start.dtype.type(0), zeros, chain)
 
     def step(
         self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
@@ -92,19 +93,22 @@ class SGHMC:
         rate = jnp.where(progress < 1, 1e-2, 1e-3)
         observed = gradient**2 / batches + problem.prior_curvature(state.position)
         curvature = state.curvature + rate * (observed - state.curvature)
-        agreement = direction @ state.direction + _TOLERATED_REVERSAL
+        # The noise of an epoch's B batches adds up to zero, which alone makes a reversal of 1 / B.
+        by_chance = (problem.batch_scale > 1) / problem.batch_scale
+        agreement = direction @ state.direction + by_chance + _TOLERATED_REVERSAL
         log_brake = jnp.minimum(state.log_brake + _BRAKE_RATE * agreement, 0)
 
         heat = self.heat + (self.burn_in_heat - self.heat) * (1 + jnp.cos(jnp.pi * progress)) / 2
         heat *= jnp.minimum((state.chain.steps + 1) / _WARM_UP_STEPS, 1)
         step_size = jnp.sqrt(2 * self.friction * heat / batches) * jnp.exp(log_brake)
-        noise = jax.random.normal(key, gradient.shape, gradient.dtype)
         stride = step_size * jax.lax.rsqrt(curvature)
         momentum = (1 - self.friction) * state.momentum + stride * gradient
-        momentum += math.sqrt(self.friction * (2 - self.friction)) * noise
+        momentum += math.sqrt(self.friction * (2 - self.friction)) * state.next_noise
         position = state.position + stride * momentum
+        # Drawn a step ahead, as in pSGLD and for the same reason.
+        noise = jax.random.normal(key, gradient.shape, gradient.dtype)
         chain = state.chain.record(position)
-        moved = State(position, momentum, curvature, direction, log_brake, chain)
+        moved = State(position, momentum, curvature, direction, log_brake, noise, chain)
         return moved, problem.loss(log_density) | {"step_size": step_size}
 
     def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:

@@ -46,7 +46,8 @@ class Character:
             the output, the straight path from the inputs and the noise head make of unit inputs.
         learnt: The prior sd of the logarithm of each layer's scale.
         selective: The same for each input's scale.
-        frequency: The prior sd of the highest frequency among the periodic features.
+        ripple: The size of the periodic features, beside that of the inputs themselves.
+        frequency: The prior sd of the highest frequency among them.
     """
 
     activation: str = "relu"
@@ -57,6 +58,7 @@ class Character:
     noise: float = 1.0
     learnt: float = 0.0
     selective: float = 0.0
+    ripple: float = 0.0
     frequency: float = 10.0
 
 
@@ -72,9 +74,10 @@ class MeanNetwork(nnx.Module):
     ) -> None:
         rng, last = np.random.default_rng(seed), shape.widths[-1]
         fan_ins = [shape.inputs * (1 + shape.waves), *shape.widths[:-1]]
-        sizes = np.array([spread * math.sqrt(1 + shape.waves / 2), *np.sqrt(shape.widths), spread])
-        sds = [character.first, *[character.hidden] * len(shape.widths[1:]), character.output]
-        sds = np.array([*sds, character.line])
+        rippled = spread * math.sqrt(1 + character.ripple**2 * shape.waves / 2)
+        sizes = np.array([rippled, *np.sqrt(shape.widths), spread])
+        hidden = [character.hidden] * len(shape.widths[1:])
+        sds = np.array([character.first, *hidden, character.output, character.line])
         # Training starts from weights that keep unit scale, however wide the prior is.
         starts = 1 / np.maximum(sds, 1)
         self.kernels = nnx.List(
@@ -94,6 +97,7 @@ class MeanNetwork(nnx.Module):
         if self.has_waves:
             self.waves = _parameter(rng.normal(size=(2, shape.waves, shape.inputs, 1)))
             self.frequencies = _setting(np.geomspace(character.frequency, 1, shape.waves))
+            self.ripples = _setting([[1]] + [[character.ripple]] * shape.waves)
         self.dropout = nnx.data(None)
         if shape.dropout:
             self.dropout = nnx.Dropout(shape.dropout, broadcast_dims=(1,), rngs=nnx.Rngs(0))
@@ -107,7 +111,7 @@ class MeanNetwork(nnx.Module):
             angles = self.waves[0] * self.frequencies[...][:, None, None] * hidden[None]
             periodic = wave(angles + math.pi * self.waves[1])
             hidden = jnp.concatenate([hidden, periodic.reshape(-1, len(inputs))])
-            first = jnp.tile(relevance, (1, 1 + len(periodic)))
+            first = (relevance * self.ripples[...]).reshape(1, -1)
         for index, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
             weights = kernel[...] * scales[index] * (1 if index else first)
             hidden = activate(self.activation[...], weights @ hidden + bias[...])
@@ -140,10 +144,9 @@ class NoiseNetwork(nnx.Module):
         hidden, output, line = trunk.parts(inputs)
         gain = self.gain[...] * jnp.exp(trunk.log_spreads[0] * self.log_scale[...])
         bend, raw = jnp.split(jnp.concatenate([output, gain * self.output[...]]) @ hidden, 2)
-        # This is exp(2 raw) near zero but a power further out, so that a row unlike the others
-        # gets neither a vanishing variance nor an enormous one.
-        factor = jnp.exp(2 * (jnp.arcsinh(raw) + _NOISE_LEVEL_GAIN * self.level[...]))
-        variance = self.scale[...] * factor + self.floor[...]
+        offset = _NOISE_LEVEL_GAIN * self.level[...] + jnp.log(jnp.expm1(self.scale[...] ** 0.5))
+        # Softplus acts as an exponential on small noise, and cannot explode away from the data.
+        variance = nnx.softplus(raw + offset) ** 2 + self.floor[...]
         return (bend + line @ inputs.T + trunk.intercept[...]).T, variance.T
 
     def __call__(self, inputs: Array) -> Gamma:
@@ -155,8 +158,9 @@ class NoiseNetwork(nnx.Module):
 
         The prior of the noise then owes nothing to the data.
         """
-        ratio = (self.scale[...].item() * factor + extra) / _USUAL_SCALE.item()
-        level = float(self.level[...]) + math.log(ratio) / (2 * _NOISE_LEVEL_GAIN)
+        sds = np.sqrt([self.scale[...].item() * factor + extra, _USUAL_SCALE.item()])
+        measured, usual = sds + np.log(-np.expm1(-sds))
+        level = float(self.level[...]) + (measured - usual) / _NOISE_LEVEL_GAIN
         nnx.update(self, {"level": np.float32(level), "scale": _USUAL_SCALE})
 
 

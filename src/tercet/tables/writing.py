@@ -1,8 +1,6 @@
 """Write results: CSV in which text stays text, to files that appear whole or not at all."""
 
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
+from tercet.storage.atomic import replacing
 
 _FORMULA_START = r"\s*[=+@-]"
 _SIGNED_NUMBER = r"\s*[+-]+\s*|\s*[+-][$€£]?[\d.,' \x{a0}\x{202f}]+(?:[eE][+-]?\d+)?[%€]?\s*|-inf"
@@ -85,13 +84,5 @@ def open_output(path: Path | None) -> Iterator[IO[bytes]]:
         with path.open("wb") as stream:
             yield stream
     else:
-        path = path.resolve()
-        partial = path.with_name(f".tercet-{secrets.token_hex(4)}.partial")
-        try:
-            with partial.open("xb") as stream:
-                if path.exists():
-                    shutil.copymode(path, partial)
-                yield stream
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as stream:
+            yield stream

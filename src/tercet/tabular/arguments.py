@@ -34,10 +34,10 @@ class Labelled:
 
 def as_table(X: Any) -> Any:
     """A pandas DataFrame, or else a 2-D array of numbers or text."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    if hasattr(X, "columns") and hasattr(X, "to_pandas"):
-        return X.to_pandas()
+    if hasattr(X, "columns") and not len(X):
+        raise TercetError("the table has no rows")
+    if hasattr(X, "columns"):
+        return X if isinstance(X, pd.DataFrame) else X.to_pandas()
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype == object and not all(map(pd.api.types.is_scalar, array.flat)):
         return array.astype(float)  # fails, naming the cell's type

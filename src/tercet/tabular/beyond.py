@@ -18,7 +18,7 @@ _GAPS = 4
 _UNITS_IN_RANGE = 4
 _LEAST_GAP = 0.25  # units
 _GRID, _BACKGROUNDS = 16, 8
-_PROFILE_ROWS = 4096
+_PROFILE_ROWS, _PROFILE_CELLS = 4096, 4_000_000
 _BEND_SHARE, _STRAIGHT_SHARE = 1.0, 0.15
 
 
@@ -85,7 +85,8 @@ def profile(
     count = int(np.clip(_PROFILE_ROWS // (_GRID * max(1, len(columns))), 1, _BACKGROUNDS))
     backgrounds = values[np.linspace(0, len(values) - 1, count).astype(int)]
     levels = np.r_[0, (np.arange(_GRID - 2) + 0.5) / (_GRID - 2), 1]
-    for group in np.array_split(columns, max(1, len(columns) * values.shape[1] // 10_000)):
+    size = max(1, _PROFILE_CELLS // (_GRID * count * (values.shape[1] + 1)))
+    for group in (columns[start : start + size] for start in range(0, len(columns), size)):
         grids = np.quantile(values[:, group], levels, axis=0, method="inverted_cdf").T
         rows = np.tile(backgrounds[None, :, None], (len(group), 1, _GRID, 1))
         rows[np.arange(len(group)), :, :, group] = grids[:, None]

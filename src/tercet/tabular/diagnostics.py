@@ -1,7 +1,7 @@
 """What a fit can say of itself, as data and as plain sentences."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from tercet.tables.names import quote
 
 _FEW_ROWS = 30
 _LOW_COVERAGE, _HIGH_COVERAGE = 0.86, 0.96
-_HIGH_RHAT, _LOW_ESS = 2.0, 10
+_HIGH_RHAT, _LOW_ESS = 2.0, 8
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Diagnostics:
 
 
 def convergence(
-    chains: list[tuple[Hashable, np.ndarray, float]],
+    chains: Sequence[tuple[Hashable, np.ndarray, float]],
 ) -> tuple[float | None, float | None]:
     """R-hat and effective sample size from each chain's posterior, probes and weight.
 

@@ -20,8 +20,7 @@ class Ensemble:
     """Members hold draws in proportion to their weights, so all draws count alike.
 
     Attributes:
-        doubt_limit, ratio_limit: A row is extrapolating if its epistemic sd passes the first, or
-            if that sd over its aleatoric sd passes the second.
+        doubt_limit: The epistemic sd past which a row is extrapolating.
     """
 
     scaling: TargetScaling
@@ -30,7 +29,6 @@ class Ensemble:
     beyond: Beyond
     baseline: LinearBaseline
     doubt_limit: float
-    ratio_limit: float
 
     def moments(self, rows: Encoded) -> Moments:
         means, variances = pooled(self.members, self.views, rows.values)
@@ -38,9 +36,8 @@ class Ensemble:
 
     def extrapolating(self, rows: Encoded, moments: Moments) -> np.ndarray:
         doubt, noise = sds(moments)
-        doubt = np.maximum(doubt, self.beyond.sd(rows))  # a single draw has no spread of its own
-        unusual = doubt > np.minimum(self.doubt_limit, self.ratio_limit * noise)
-        return unusual | rows.unknown.any(axis=1)
+        far_outside = self.beyond.sd(rows) > noise
+        return (doubt > self.doubt_limit) | far_outside | rows.unknown.any(axis=1)
 
     def baseline_moments(self, rows: Encoded) -> Moments:
         return self.baseline.moments(self.views[0](rows.values))

@@ -15,7 +15,7 @@ from tercet.tabular.beyond import Beyond, profile
 from tercet.tabular.diagnostics import Assessment, MemberRecord, convergence
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.ensemble import Ensemble, pooled, sds
-from tercet.tabular.member import BLOCK_ROWS, Member
+from tercet.tabular.member import Member
 from tercet.tabular.outcomes import Outcome, conclude, warm_up
 from tercet.tabular.scaling import TargetScaling
 from tercet.tabular.training import Run
@@ -26,7 +26,7 @@ from tercet.training.batch import Batch
 
 _SUMMARY_CELLS = 20_000_000  # scales, the digest of a wide table and the baseline use no more
 _SUMMARY_ROWS = 50_000
-_PROFILE_DRAWS = 16
+_PROFILE_DRAWS, _USUAL_ROWS = 16, 512
 _FAR_BEYOND = 2.0  # times the doubt of the training rows' 99th percentile
 
 
@@ -131,7 +131,7 @@ class TargetFit:
 
     def _ensemble(self, members: list[Member], shares: np.ndarray) -> Ensemble:
         sample, view = self.values[self.sample], self.views[0]
-        doubt, noise = sds(pooled(members, self.views, sample[:BLOCK_ROWS]))
+        doubt, noise = sds(pooled(members, self.views, sample[:_USUAL_ROWS]))
         counts = apportion(shares, min(_PROFILE_DRAWS, self.recipe.draws))
         few = [each.thinned(count) for each, count in zip(members, counts, strict=True) if count]
         profiles = profile(
@@ -142,9 +142,8 @@ class TargetFit:
             view(sample), self.y[self.sample], self.weight[self.sample], self.scaling.floor
         )
         # A doubt that is small beside the noise is no cause for alarm, however unusual.
-        doubt = np.maximum(doubt, noise / 4)
-        limits = (_FAR_BEYOND * float(np.quantile(each, 0.99)) for each in (doubt, doubt / noise))
-        return Ensemble(self.scaling, self.views, members, beyond, baseline, *limits)
+        limit = _FAR_BEYOND * float(np.quantile(np.maximum(doubt, noise / 4), 0.99))
+        return Ensemble(self.scaling, self.views, members, beyond, baseline, limit)
 
     def _assess(self, outcomes: list[Outcome | None], shares: np.ndarray) -> Assessment:
         weight, exact = self.weight[self.judged], ~self.censored[self.judged]
@@ -154,7 +153,9 @@ class TargetFit:
             return float(np.average(stretch - log_density, weights=weight))
 
         records = [
-            MemberRecord(plan.kind, float(share), each and nll(each.evidence.log_density), status)
+            MemberRecord(
+                plan.kind, float(share), nll(each.evidence.log_density) if each else None, status
+            )
             for plan, each, share, status in zip(
                 self.recipe.plans, outcomes, shares, map(_status, outcomes, shares), strict=True
             )

@@ -11,9 +11,6 @@ from tercet.inference.family import ModelFamily, warm_started_family
 from tercet.inference.posteriors import FinitePosterior
 from tercet.networks.tabular import Architecture, Character, MeanNetwork, NoiseNetwork
 
-BLOCK_ROWS = 1024
-"""Rows go through a network in blocks of this size, so that predicting compiles once."""
-
 
 @dataclass(frozen=True)
 class Member:
@@ -60,15 +57,9 @@ class Member:
 
         In float32, a row's result would depend on its place in a batch in the seventh digit.
         """
-        posterior, rows = self.posterior(), len(inputs)
-        blocks = np.pad(inputs, [(0, -rows % BLOCK_ROWS if rows else BLOCK_ROWS), (0, 0)])
         with jax.enable_x64(True):
-            parts = [
-                np.broadcast_arrays(*posterior.moments(block))
-                for block in blocks.reshape(-1, BLOCK_ROWS, inputs.shape[1])
-            ]
-        means, variances = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
-        return means[:, :rows, 0], variances[:, :rows, 0]
+            means, variances = np.broadcast_arrays(*self.posterior().moments(inputs))
+        return means[..., 0], variances[..., 0]
 
 
 @lru_cache(maxsize=32)

@@ -1,6 +1,7 @@
 """A fitted model as an archive: its records' fields in JSON, and their arrays beside it."""
 
 import dataclasses
+import json
 import types
 import typing
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.errors import FileFormatError
+from tercet.errors import FileFormatError, TercetError
 from tercet.storage.archive import Archive, read_archive, write_archive
 from tercet.tabular.arguments import MAX_TARGETS
 from tercet.tabular.diagnostics import Diagnostics
@@ -47,6 +48,10 @@ class ModelFile:
 
 
 def write_model(path: Path, content: ModelFile) -> None:
+    try:
+        json.dumps(content.metadata)
+    except (TypeError, ValueError) as error:
+        raise TercetError(f"metadata_ must hold only JSON values: {error}") from error
     arrays: dict[str, np.ndarray] = {}
     write_archive(path, _KIND, Archive(_to_json(content, "model", arrays), arrays))
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tercet.errors import TrainingError
+from tercet.inference.convergence import effective_sample_size
 from tercet.tabular.member import Member
 from tercet.tabular.training import Run
 from tercet.tabular.weighing import Evidence
 from tercet.training.state import TrainingState
 
 _PROBE_ROWS = 64
-_COLLAPSED_NLL = 3.5  # a constant prediction of a standardised target scores 1.42
-_INTERPOLATING_GAP = 0.8
+_COLLAPSED_NLL = 3.5  # on a typical row, where a constant prediction scores about 1.15
+_INTERPOLATING = 1.6
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,14 @@ def _attempt(run: Run, warm: TrainingState | None, temperature: float) -> Outcom
         return None
     # Of a row that stands for several, one copy is left out.
     power = temperature * np.minimum(weight, 1) * (run.held_out is None)
-    evidence = Evidence.of(means, variances, rows, power)
-    seen = Evidence.of(means, variances, rows, 0 * power)
+    probes = means[:, :: -(-len(weight) // _PROBE_ROWS)]
+    ess = np.median(effective_sample_size(probes[None])) if run.plan.is_chain else np.inf
+    evidence = Evidence.of(means, variances, rows, power, float(ess))
     faults = {
         "stuck": len(means) > 1 and not np.ptp(means, axis=0).any(),
-        "collapsed": -np.average(evidence.log_density, weights=weight) > _COLLAPSED_NLL,
+        "collapsed": -np.median(evidence.log_density) > _COLLAPSED_NLL,
         # Importance sampling cannot take out a row that a member has learnt by heart.
-        "interpolates": np.median(seen.log_density - evidence.log_density) > _INTERPOLATING_GAP,
+        "interpolates": np.median(evidence.optimism) > _INTERPOLATING,
     }
     fault = next((name for name, found in faults.items() if found), "")
-    return Outcome(member, evidence, means[:, :: -(-len(weight) // _PROBE_ROWS)], fault)
+    return Outcome(member, evidence, probes, fault)

@@ -25,11 +25,13 @@ KINDS = {
     "sharp": Character("relu", first=2.8, hidden=4, output=4, noise=4),
     "sparse": Character("relu", 2, 2, 2, line=0.5, noise=2, learnt=1, selective=0.7),
     "smooth": Character("squareplus", 2, 2, 2, line=0.5, noise=2, learnt=1, selective=0.7),
-    "supple": Character("squareplus", first=2.8, hidden=4, output=4, noise=3),
     # Periodic units turn back where the others go straight on, so the kinds disagree out there.
     "wavy": Character("wave", 2, 1.5, 1.5, line=0.5, noise=2, learnt=0.5, selective=0.5),
     "gentle": Character("wave", 0.7, 1, 1, line=0.4, noise=0.7, learnt=0.8, selective=1),
-    "detailed": Character("relu", 2, 2, 2, 0.5, 2, learnt=0.5, selective=0.5, frequency=40),
+    # Periodic features follow fine detail, such as a batch that an input happens to name.
+    "rippled": Character("wave", 2, 1.5, 1.5, 0.5, 2, learnt=0.5, selective=0.5, ripple=1),
+    "detailed": Character("relu", 2, 2, 2, 0.5, 2, 0.5, 0.5, ripple=1, frequency=6),
+    "fine": Character("relu", 2, 2, 2, 0.5, 2, 0.5, 0.5, ripple=1, frequency=40),
 }
 _PLAIN, _COMPRESSED = 0, 1
 # Less effort takes the first few of a list, and more goes round it again.
@@ -38,24 +40,22 @@ _SMALL_MEMBERS = [
     ("smooth", _PLAIN),
     ("wavy", _COMPRESSED),
     ("gentle", _COMPRESSED),
+    ("rippled", _COMPRESSED),
     ("sharp", _PLAIN),
+    ("rippled", _COMPRESSED),
     ("sparse", _PLAIN),
-    ("wavy", _COMPRESSED),
-    ("supple", _COMPRESSED),
-    ("sharp", _COMPRESSED),
-    ("sparse", _PLAIN),
-    ("wavy", _COMPRESSED),
-    ("smooth", _PLAIN),
+    ("rippled", _COMPRESSED),
+    ("rippled", _COMPRESSED),
 ]
 _LARGE_MEMBERS = [
     ("detailed", _COMPRESSED),
-    ("detailed", _COMPRESSED),
     ("smooth", _PLAIN),
+    ("fine", _COMPRESSED),
     ("wavy", _COMPRESSED),
     ("detailed", _COMPRESSED),
+    ("fine", _COMPRESSED),
     ("detailed", _COMPRESSED),
     ("smooth", _PLAIN),
-    ("wavy", _COMPRESSED),
 ]
 
 
@@ -145,14 +145,16 @@ def _plan(
     kind: str, view: int, rows: int, width: int, length: float, method: str, noise: str
 ) -> Plan:
     if rows <= SMALL_ROWS:
-        shape, batch_size, warm_steps, draws = Architecture(width, (16, 16)), 128, 600.0, 96
-        steps = 6000 * length
+        shape, batch_size, warm_steps, draws = Architecture(width, (16, 16)), 128, 600.0, 64
+        steps = 4000 * length
+        if rows > 256:
+            shape = Architecture(width, (16, 16, 16), waves=min(2, 32 // width))
     else:
         batch_size, draws = 256, 32
-        steps = length * float(np.clip(160 * rows**0.5, 10_000, 60_000))
+        steps = length * float(np.clip(130 * rows**0.5, 10_000, 40_000))
         warm_steps = steps / 5
         shape = Architecture(width, (32, 32))
-        if kind == "detailed":
+        if KINDS[kind].ripple:
             widths = (64, 64) if rows < 20_000 else (96, 96, 96)
             shape = Architecture(width, widths, waves=min(12, 64 // width))
     if method == "mclmc" and rows > SMALL_ROWS:
@@ -170,7 +172,7 @@ def _plan(
 def _method(name: str, kind: str, rows: int, steps: int, draws: int) -> InferenceMethod | None:
     match name:
         case "mclmc":
-            return MCLMC(EPOCH_STEPS, energy_error=0.05)
+            return MCLMC(EPOCH_STEPS, energy_error=0.15)
         case "sghmc":
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
         case "psgld":

@@ -19,12 +19,12 @@ from tercet.tabular.arguments import as_table, read_labelled
 from tercet.tabular.diagnostics import Diagnostics
 from tercet.tabular.encoding import Encoded, TableEncoder
 from tercet.tabular.ensemble import Moments
-from tercet.tabular.member import BLOCK_ROWS
 from tercet.tabular.model_file import Fitted, ModelFile, read_model, write_model
 from tercet.tabular.scaling import in_own_units
 
 T = TypeVar("T")
 
+_BLOCK_ROWS = 2048
 _CHOICES = {
     "effort": ("quick", "standard", "thorough"),
     "method": ("auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"),
@@ -215,23 +215,24 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         effects = np.mean([each.beyond.effects for each in fitted.ensembles], axis=0)
         self.importances_ = pd.Series(effects, [column.name for column in encoder.columns])
         self.n_features_in_ = len(encoder.input_names)
-        vars(self).pop("feature_names_in_", None)
         if encoder.named:
             self.feature_names_in_ = np.array(encoder.input_names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _by_block(self, X: Any, compute: Callable[[Encoded], T]) -> list[T]:
         check_is_fitted(self)
-        parallel = Parallel(self.n_jobs if len(X := as_table(X)) > BLOCK_ROWS else 1, "threading")
+        parallel = Parallel(self.n_jobs if len(X := as_table(X)) > _BLOCK_ROWS else 1, "threading")
         return list(parallel(map(delayed(compute), self._blocks(X))))
 
     def _blocks(self, table: Any) -> Iterator[Encoded]:
         # Encoding has a fixed cost for each column, so it takes many blocks at a time.
-        size = BLOCK_ROWS * max(1, 4096 // (len(self.encoder_.source) + 1))
-        for start in range(0, max(1, len(table)), size):
+        size = _BLOCK_ROWS * max(1, 2048 // (len(self.encoder_.source) + 1))
+        for start in range(0, len(table), size):
             encoded = self.encoder_.transform(table[start : start + size])
-            for at in range(0, max(1, len(encoded.values)), BLOCK_ROWS):
-                yield Encoded(*(array[at : at + BLOCK_ROWS] for array in encoded))
+            for at in range(0, len(encoded.values), _BLOCK_ROWS):
+                yield Encoded(*(array[at : at + _BLOCK_ROWS] for array in encoded))
 
     def _moments(self, rows: Encoded) -> list[Moments]:
         return [ensemble.moments(rows) for ensemble in self.fitted_.ensembles]

@@ -56,7 +56,8 @@ def _select(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
     candidates -= candidates.mean(axis=0)
     whole = np.einsum("ij,ij->j", candidates, candidates).astype(float)
     left, residual = whole.copy(), y - y.mean()
-    basis, chosen, scores = np.zeros((rows, 0)), [], [0.0]
+    basis, scores = np.zeros((rows, 0)), [0.0]
+    chosen: list[int] = []
     # A step that does not pay may open the way to one that does, so look a little further.
     while len(chosen) < min(_MOST_CHOSEN, rows // 5, np.argmax(scores) + 8):
         usable = left > 1e-3 * whole + 1e-9
