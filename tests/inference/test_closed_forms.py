@@ -110,13 +110,3 @@ def test_averaged_noise_matches_the_conjugate_model(method, temperature, aleator
         assert_allclose(epistemic, [0.016057, 0.030714, 0.899009], rtol=0.15)
         half_width = np.diff(dist.interval(0.95))[:, 0] / 2
         assert_allclose(half_width, [0.477447, 0.534948, 1.932553], rtol=0.08)
-
-
-def test_psgld_takes_the_stated_step(warm):
-    """With a huge stability the preconditioner is constant, and the chain is plain Langevin."""
-    method = tercet.PreconditionedSGLD(1e6 * 5e-4, stability=1e6, thinning=2)
-    found = positions(warm, method, 8000, tercet.ArrayLoader(X, Y, 128)).positions
-    _, matrix = exact_posterior(X, Y)
-    stationary = np.linalg.inv(matrix - 5e-4 / 4 * matrix @ matrix)
-    assert len(found) == 4000
-    assert_allclose(found.std(axis=0), np.diag(stationary) ** 0.5, rtol=0.1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 import optax
 import pytest
+from flax import nnx
 
 import tercet
 from tercet.networks.static import Static
@@ -23,7 +24,7 @@ OPTIMIZERS = [
 
 @pytest.mark.parametrize("wrap", [lambda tx: tx.update, tercet.BayesByBackprop])
 def test_optimisers_are_equal_exactly_when_built_alike(wrap):
-    first, second = ([Static.of_settings(wrap(make())) for make in OPTIMIZERS] for _ in range(2))
+    first, second = ([Static(wrap(make())) for make in OPTIMIZERS] for _ in range(2))
     assert first == second
     assert len({*first, *second}) == len(OPTIMIZERS)
 
@@ -38,11 +39,20 @@ def test_what_might_have_changed_is_not_equal():
         centre: np.ndarray
 
     for prior in (Mutable(1.0), WithArray(np.zeros(2))):
-        assert Static.of_settings(prior) != Static.of_settings(prior)
-    first, second = (Static.of_settings(optax.adam(lambda step: 1e-3).update) for _ in range(2))
+        assert Static(prior) != Static(prior)
+    first, second = (Static(optax.adam(lambda step: 1e-3).update) for _ in range(2))
     assert first != second
 
 
 def test_a_pickled_copy_equals_the_original():
-    for static in (Static("graph"), Static.of_settings(tercet.IsotropicGaussianPrior(2.0))):
-        assert pickle.loads(pickle.dumps(static)) == static
+    static = Static(tercet.IsotropicGaussianPrior(2.0))
+    assert pickle.loads(pickle.dumps(static)) == static
+
+
+def test_a_graph_may_hold_lists_and_dictionaries_and_their_changes_count():
+    model = nnx.Dropout(0.1)
+    model.settings = {"widths": [4, 4]}
+    before = Static(nnx.graphdef(model))
+    assert Static(nnx.graphdef(model)) == before
+    model.settings["widths"].append(8)
+    assert Static(nnx.graphdef(model)) != before

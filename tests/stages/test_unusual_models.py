@@ -21,12 +21,12 @@ import tercet
 
 
 class Windows(nnx.Module):
-    """Inputs of rank 3, two outputs, a plain array, a lambda and a list of layers."""
+    """Inputs of rank 3, two outputs, a plain array and list, a lambda and a list of layers."""
 
     def __init__(self, head):
         rngs, self.centre = nnx.Rngs(0), np.ones((1, 2), np.float32)
         self.layers = nnx.Sequential(lambda x: x[:, 0], nnx.Dropout(0.01, rngs=rngs))
-        self.head = head(2, 2, rngs=rngs)
+        self.head, self.widths = head(2, 2, rngs=rngs), [2, 2]
 
     def __call__(self, x):
         return self.head(self.layers(x) - self.centre)

@@ -1,7 +1,7 @@
 """Carry a Python object through `jax.jit` as part of the compiled program's identity."""
 
 import dataclasses
-from collections.abc import Hashable
+from contextlib import suppress
 from types import FunctionType
 from typing import Any, Generic, TypeVar
 
@@ -12,22 +12,19 @@ T = TypeVar("T")
 
 @jax.tree_util.register_static
 class Static(Generic[T]):
-    """Equal values share compiled code. The hash is kept: a module's graph is slow to hash."""
+    """Equal functions and equal frozen dataclasses, such as modules' graphs, share compiled code.
 
-    def __init__(self, value: T, identity: Hashable = None) -> None:
+    Any other object might change later, so its wrapper equals only itself.
+    """
+
+    def __init__(self, value: T) -> None:
         self.value = value
-        self._identity = value if identity is None else identity
-        self._hash = hash(self._identity)
-
-    @staticmethod
-    def of_settings(value: Any) -> "Static[Any]":
-        """Wrap a user's function or object. One that might change later equals only itself."""
+        self._identity: Any = value if isinstance(value, FunctionType) else object()
         if isinstance(value, FunctionType) or _is_frozen(value):
-            try:
-                return Static(value, _essence(value))
-            except (TypeError, ValueError, RecursionError):  # it holds arrays, or itself
-                pass
-        return Static(value, value if isinstance(value, FunctionType) else object())
+            with suppress(TypeError, ValueError, RecursionError):  # it holds arrays, or itself
+                hash(essence := _essence(value))
+                self._identity = essence
+        self._hash = hash(self._identity)
 
     def __hash__(self) -> int:
         return self._hash
@@ -37,19 +34,20 @@ class Static(Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Hashes differ between processes, so an unpickled copy computes its own.
-        return (Static if self._identity is self.value else Static.of_settings, (self.value,))
+        return Static, (self.value,)
 
 
 def _is_frozen(value: Any) -> bool:
     return getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
 
 
-def _essence(value: Any) -> Hashable:
-    """Optax builds new closures at each call, so two `adam(1e-3)` are compared by their content."""
+def _essence(value: Any) -> Any:
+    """What a value holds now, as nested tuples."""
+    # Optax builds new closures at each call, so two `adam(1e-3)` are compared by their content.
     if isinstance(value, FunctionType) and value.__globals__["__name__"].startswith("optax."):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return value.__code__, _essence((cells, value.__defaults__, value.__kwdefaults__))
-    if _is_frozen(value):
+    if dataclasses.is_dataclass(type(value)):
         return type(value), _essence([getattr(value, f.name) for f in dataclasses.fields(value)])
     if isinstance(value, dict):
         return dict, _essence(list(value.items()))

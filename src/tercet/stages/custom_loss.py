@@ -1,5 +1,6 @@
 """Validation by a loss of the user's own."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -12,18 +13,19 @@ from tercet.networks.compiling import compiled
 from tercet.networks.functional import Network
 from tercet.networks.static import Static
 from tercet.predictive.numerics import Array
-from tercet.stages.options import HeldOutValidation
 from tercet.training.batch import Batch
 from tercet.training.keys import as_key
 
 
-def average_loss(validation: HeldOutValidation, network: Network, model: str, epoch: int) -> float:
+def average_loss(
+    loss: Static[Any], network: Network, model: str, batches: Iterable[Batch]
+) -> float:
     """The loss of the `model` in `network`, with each batch counted by its rows' total weight.
 
     The loss may ignore weights, so it sees the loader's own batches, less their weightless rows.
     """
-    loss, values, totals = Static(validation.loss, id(validation.loss)), [], []
-    for given in validation.loader(split="validation", epoch=epoch):
+    values, totals = [], []
+    for given in batches:
         batch = Batch(np.array(given.inputs), np.array(given.targets))
         total = len(batch.inputs)
         if given.sample_weight is not None and total:

@@ -31,4 +31,4 @@ class MeanStage(SupervisedStage):
 
     def _objective(self, network: Network, feed: Feed) -> Objective:
         batch_weight = feed.survey.weight / feed.survey.batches
-        return SquaredError(network, Static.of_settings(self.optimizer.tx.update), batch_weight)
+        return SquaredError(network, Static(self.optimizer.tx.update), batch_weight)

@@ -130,7 +130,7 @@ class PosteriorStage(Stage):
         variance = family.fixed_variance(survey.sample.inputs)
         return PosteriorProblem(
             family=family,
-            prior=Static.of_settings(self.prior),
+            prior=Static(self.prior),
             temperature=float(self.temperature),
             batch_scale=epoch_scale * (1 if repeats else survey.batches),
             dataset_size=float(self.dataset_size),
@@ -185,7 +185,7 @@ class PosteriorStage(Stage):
             require_sound(problem, posterior, advice)
             _install(state, posterior)
 
-        task = _Inference(Static.of_settings(method), problem)
+        task = _Inference(Static(method), problem)
         initial = method.init(problem, as_key(derive_seed(state.rng_state, "init")))
         return Plan(
             task, initial, score, describe, snapshot, finish, advice, bool(held_out), repeats

@@ -18,6 +18,7 @@ from tercet.networks.functional import (
     shape_differences,
     weights_of,
 )
+from tercet.networks.static import Static
 from tercet.predictive import Gaussian, Predictive
 from tercet.predictive.numerics import Array
 from tercet.stages import identity
@@ -84,13 +85,19 @@ class SupervisedStage(Stage):
         task, sample = self._objective(network, feed), feed.survey.sample
         noise = np.maximum(sample.targets.var(axis=0), 1e-12)
         parameters, buffers = task.network.parameters, task.network.buffers
-        scoring = self._scoring()
+        scoring, validation = self._scoring(), self.options.validation
+        own_loss = Static(validation.loss) if validation and validation.loss else None
 
         def score(weights: Weights, epoch: int) -> Scores:
-            return {
+            scores = {
                 split: self._score(task, weights, rows, epoch, suite)
                 for split, (rows, suite) in scoring.items()
             }
+            if validation and own_loss:
+                now = task.network.with_arrays(weights.parameters, weights.buffers)
+                batches = validation.loader(split="validation", epoch=epoch)
+                scores["validation"]["loss"] = average_loss(own_loss, now, self.component, batches)
+            return scores
 
         def describe() -> dict[str, Any]:
             outputs = _probed(task.network.build(), sample.inputs)
@@ -140,12 +147,7 @@ class SupervisedStage(Stage):
         if not isinstance(prediction, Predictive):
             prediction = Gaussian(prediction, max(loss, 1e-30) ** 0.5)
         scores = suite.evaluate(prediction, rows.targets, rows.sample_weight, rows.censored)
-        if feed.split == "train":
-            return scores
-        if (validation := self.options.validation) is not None and validation.loss is not None:
-            network = task.network.with_arrays(weights.parameters, weights.buffers)
-            loss = average_loss(validation, network, self.component, epoch)
-        return {"loss": loss} | scores
+        return scores if feed.split == "train" else {"loss": loss} | scores
 
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
         current = weights_of(self.model)

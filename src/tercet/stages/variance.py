@@ -103,7 +103,7 @@ class GammaVarianceStage(SupervisedStage):
             )
         return GammaLikelihood(
             replace(network, buffers=buffers_of(pair)),
-            Static.of_settings(self.optimizer.tx.update),
+            Static(self.optimizer.tx.update),
             feed.survey.weight / feed.survey.batches,
             (1e-8 * scale).astype(mean.dtype),
         )
