@@ -64,6 +64,7 @@ def _decisions(
     model: "StagedRegressor", X: "pd.DataFrame", under: float, over: float, least: float | None
 ) -> "pd.DataFrame":
     import numpy as np
+    import pandas as pd
 
     from tercet.decisions import newsvendor, newsvendor_cost
 
@@ -75,9 +76,9 @@ def _decisions(
         "expected_cost": newsvendor_cost(dist, amount, under_cost=under, over_cost=over),
         "shortage_probability": np.exp(dist.log_survival(amount)).round(9),
     }
-    table = model.predict_table(X)[["extrapolating"]]
-    for index, name in enumerate(names):
-        for key, values in results.items():
-            column = key if len(names) == 1 else f"{name}_{key}"
-            table.insert(table.shape[1] - 1, column, values.reshape(len(X), len(names))[:, index])
-    return table
+    columns = {
+        f"{name}_" * (len(names) > 1) + key: values.reshape(len(X), len(names))[:, index]
+        for index, name in enumerate(names)
+        for key, values in results.items()
+    }
+    return pd.DataFrame(columns | {"extrapolating": model.extrapolating(X)})

@@ -1,0 +1,206 @@
+"""fit, predict, evaluate and demo, on one model that the whole file shares."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+from typer.testing import CliRunner
+
+import tercet
+from tercet.cli import app
+from tercet.cli.cache import keep_compiled_code
+
+RESULTS = ["mean", "sd", "aleatoric_sd", "epistemic_sd", "lower", "upper", "extrapolating"]
+NOISE = 0.5
+
+
+def run(*arguments, stdin=None):
+    return CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+
+def make_homes(rows, seed):
+    rng = np.random.default_rng(seed)
+    area, town = rng.uniform(1, 5, rows).round(2), rng.choice(["Köln", "Bath"], rows)
+    price = 2 * area + 3 * (town == "Bath") + rng.normal(0, NOISE, rows)
+    ids = [f"{i:04}" for i in range(rows)]
+    return pd.DataFrame({"id": ids, "town": town, "area": area, "w": 1, "price": price.round(3)})
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("homes")
+    make_homes(200, seed=0).to_csv(folder / "train.csv", index=False)
+    make_homes(300, seed=1).to_csv(folder / "test.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def fitted(folder):
+    options = ["--target", "Price", "--weight", "w", "--effort", "quick"]
+    return run("fit", folder / "train.csv", "-o", folder / "m.tercet", *options)
+
+
+@pytest.fixture(scope="module")
+def model(folder, fitted):
+    assert fitted.exit_code == 0, fitted.stderr
+    return folder / "m.tercet"
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start the command as a process of its own."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "tercet", *map(str, arguments)]
+        return subprocess.Popen(command, env=environment, **pipes)
+
+    return start
+
+
+def test_fit_reports_on_standard_error(fitted, model):
+    assert fitted.stdout == ""
+    assert "'id' is left out" in fitted.stderr
+    assert "200 rows and 2 columns" in fitted.stderr
+
+
+def test_predict_adds_the_librarys_results_to_the_rows_as_they_came(folder, model):
+    lines = run("predict", model, folder / "test.csv", "--level", 0.8).stdout.splitlines()
+    given = (folder / "test.csv").read_text().splitlines()
+    assert [line.rsplit(",", len(RESULTS))[0] for line in lines] == given
+    expected = tercet.load(model).predict_table(make_homes(300, seed=1), level=0.8)
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO("\n".join(lines)))[RESULTS], expected)
+
+
+def test_one_row_saved_another_way_gives_the_same_results(model):
+    clean = run("predict", model, "-", stdin="town,area\nKöln,2.5\nBath,1\n").stdout
+    saved = run("predict", model, "-", stdin="New\r\n\r\nAREA;Town \r\n2,5;Köln".encode("cp1252"))
+    clean, saved = (pd.read_csv(io.StringIO(text))[RESULTS] for text in (clean, saved.stdout))
+    pd.testing.assert_frame_equal(saved, clean[:1])
+
+
+def test_an_unseen_category_is_flagged_and_wider(model):
+    result = run("predict", model, "-", stdin="town,area\nBath,3\nHull,3\n")
+    table = pd.read_csv(io.StringIO(result.stdout))
+    assert table["extrapolating"].tolist() == [False, True]
+    assert table["sd"][1] > table["sd"][0]
+    assert "1 of 2 rows" in result.stderr
+
+
+def test_evaluate_finds_the_true_noise(folder, model):
+    scores = json.loads(run("evaluate", model, folder / "test.csv", "--json").stdout)
+    assert list(scores) == ["rows", "nll", "crps", "rmse", "coverage", "mean_width"]
+    assert scores["rows"] == 300
+    assert scores["nll"] == pytest.approx(0.5 * np.log(2 * np.pi * np.e * NOISE**2), abs=0.15)
+    assert scores["coverage"] == pytest.approx(0.9, abs=0.06)
+    assert "90% interval" in run("evaluate", model, folder / "test.csv").stdout
+
+
+def test_evaluate_counts_weights_as_repeated_rows(model):
+    weighted = "town,area,w,price\nBath,2,2,7.1\nKöln,4,1,9.5\n"
+    repeated = "town,area,price\nBath,2,7.1\nBath,2,7.1\nKöln,4,9.5\n"
+    first, second = (
+        json.loads(run("evaluate", model, "-", "--json", stdin=table).stdout)
+        for table in (weighted, repeated)
+    )
+    assert first == pytest.approx(second | {"rows": 2})
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit nowhere.csv -t price -o m.tercet", "cannot read nowhere.csv: No such file"),
+        ("fit train.csv -t prise -o m.tercet", "did you mean 'price'"),
+        ("fit train.csv -t town -o m.tercet", "the target must be numeric"),
+        ("fit train.csv -t price -o nowhere/m.tercet", "there is no folder nowhere"),
+        ("fit train.csv -t price -o test.csv", "-o names the model's file"),
+        ("fit train.csv -t price -o m.tercet --temperature 0", "--temperature must be"),
+        ("predict m.tercet test.csv -o test.csv", "also an input"),
+        ("predict m.tercet test.csv -o out.xlsx", "written as CSV"),
+        ("predict m.tercet test.csv --level 90", "--level must lie between 0 and 1"),
+        ("predict m.tercet - -o out.csv", "no column 'area'"),
+        ("predict test.csv m.tercet", "test.csv"),
+        ("evaluate nowhere.tercet test.csv", "nowhere.tercet"),
+        ("evaluate m.tercet -", "no column 'price'"),
+        ("demo -o train.csv", "cannot make the folder"),
+    ],
+)
+def test_bad_input_gives_one_message_and_touches_no_file(
+    folder, model, monkeypatch, command, message
+):
+    monkeypatch.chdir(folder)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    result = run(*command.split(), stdin="town,w\nBath,1\n")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.count("\n") == 1
+    assert message in result.stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_scheduler_without_dask_names_the_extra(folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    options = ["-t", "price", "-o", tmp_path / "m.tercet", "--scheduler", "unused"]
+    result = run("fit", folder / "train.csv", *options)
+    assert result.exit_code == 2
+    assert "dask extra" in result.stderr
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "tercet", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in result.stdout
+    imported = {line.rsplit("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert not imported & {"jax", "numpy", "pandas", "sklearn", "matplotlib"}
+
+
+def test_version():
+    assert run("--version").stdout.startswith("tercet 0.")
+
+
+def test_a_closed_pipe_ends_quietly(folder, model, start):
+    with start("predict", model, folder / "test.csv") as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_ctrl_c_leaves_the_old_model(tmp_path, start):
+    table, old = tmp_path / "train.csv", tmp_path / "m.tercet"
+    table.write_text(make_homes(200, seed=0).to_csv(index=False) + "x,Bath,1,1,\n")
+    old.write_text("old")
+    with start("fit", table, "-t", "price", "-o", old) as process:
+        assert b"Skipped 1 row" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"Interrupted.\n", 130)
+    assert old.read_text() == "old"
+
+
+def test_the_cache_goes_to_the_users_folder_or_nowhere(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    cases = [
+        ({"XDG_CACHE_HOME": tmp_path}, str(tmp_path / "tercet")),
+        ({"JAX_COMPILATION_CACHE_DIR": tmp_path / "own"}, str(tmp_path / "own")),
+        ({"JAX_COMPILATION_CACHE_DIR": tmp_path / "file" / "unwritable"}, None),
+    ]
+    for environment, expected in cases:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", {key: str(path) for key, path in environment.items()})
+            keep_compiled_code()
+            assert os.environ.get("JAX_COMPILATION_CACHE_DIR") == expected
+
+
+def test_demo(tmp_path):
+    result = run("demo", "-o", tmp_path, "--effort", "quick")
+    scores = dict(line.split()[:2] for line in result.stdout.splitlines())
+    assert 0.8 < float(scores["coverage"]) < 0.98
+    assert imread(tmp_path / "xsin.png").std() > 0.05
+    assert (
+        run("predict", tmp_path / "diabetes.tercet", tmp_path / "diabetes-test.csv").exit_code == 0
+    )
