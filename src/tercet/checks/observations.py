@@ -1,4 +1,4 @@
-"""Validation of what a predictive is checked against."""
+"""Validation of what is checked, and of what it is checked against."""
 
 from typing import Any
 
@@ -27,6 +27,17 @@ def proper(name: str, dist: Any) -> Predictive:
     return dist
 
 
+def require_posterior(model: Any) -> None:
+    """Refuse anything but an estimator, with valid settings, that runs the posterior stage."""
+    from tercet.tabular import StagedRegressor
+
+    if not isinstance(model, StagedRegressor):
+        raise TercetError(f"model must be a StagedRegressor; got {type(model).__name__}")
+    model._check_parameters([model.temperature])
+    if model.method == "none":
+        raise TercetError("method='none' stops before the posterior stage, which this check tests")
+
+
 def targets(dist: Predictive, y: Any) -> np.ndarray:
     """Finite targets, shaped like `dist`."""
     values = numbers("y", y)
@@ -39,19 +50,25 @@ def targets(dist: Predictive, y: Any) -> np.ndarray:
     return values
 
 
-def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
+def flags(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A mask of `shape`, from None, one flag per row, or one flag per row and target."""
-    if censored is None:
+    if given is None:
         return np.zeros(shape, dtype=bool)
-    flags = numbers("censored", censored)
-    if flags.shape not in (shape, shape[:1]):
-        raise TercetError(f"censored must have one flag per row, {shape[:1]}; got {flags.shape}")
-    if (odd := (flags != 0) & (flags != 1)).any():
+    values = numbers(name, given)
+    if values.shape not in (shape, shape[:1]):
+        raise TercetError(f"{name} must have one flag per row, {shape[:1]}; got {values.shape}")
+    if (odd := (values != 0) & (values != 1)).any():
         row = _first(odd)
-        raise TercetError(f"censored must be true or false; row {row} is {flags[row]}")
-    if flags.all(axis=0).any():
+        raise TercetError(f"{name} must be true or false; row {row} is {values[row]}")
+    return np.broadcast_to(values.T == 1, shape[::-1]).T
+
+
+def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """The mask of censored targets, once some of each target are known to be observed."""
+    hidden = flags("censored", censored, shape)
+    if hidden.all(axis=0).any():
         raise TercetError("every row is censored; a check needs some targets that were observed")
-    return np.broadcast_to(flags.T == 1, shape[::-1]).T
+    return hidden
 
 
 def row_weights(sample_weight: Any, rows: int) -> np.ndarray:

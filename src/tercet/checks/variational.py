@@ -142,6 +142,7 @@ def psis(log_ratios: Any) -> PSIS:
     Args:
         log_ratios: log prior + temperature * log likelihood - log q, `(S,)`, at independent
             draws from q and on all the data. A constant offset does not matter.
+            `log_importance_ratios` gives them for a posterior stage.
     """
     from blackjax.diagnostics import psis_weights
 

@@ -17,6 +17,7 @@ from tercet.cli.evaluate import evaluate
 from tercet.cli.fit import fit
 from tercet.cli.predict import predict
 from tercet.cli.report import report
+from tercet.cli.temperature import temperature
 from tercet.errors import TercetError
 
 BAD_INPUT = 2
@@ -47,7 +48,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, report, decide, effects):
+for command in (demo, fit, predict, evaluate, report, temperature, decide, effects):
     app.command()(command)
 
 

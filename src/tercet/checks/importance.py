@@ -1,0 +1,58 @@
+"""The importance ratios of a Gaussian fit from the posterior stage, for `psis`."""
+
+import jax
+import numpy as np
+
+from tercet.errors import TercetError, require_count
+from tercet.inference.posteriors import FinitePosterior, GaussianPosterior
+from tercet.predictive import Gaussian
+from tercet.predictive.numerics import Key
+from tercet.stages.posterior import PosteriorStage
+from tercet.training.batch import Batch
+from tercet.training.feed import SCORING_BLOCK_BYTES, Feed
+from tercet.training.state import TrainingState
+
+_DRAWS_AT_ONCE = 64
+
+
+def log_importance_ratios(
+    stage: PosteriorStage, state: TrainingState, *, n_draws: int = 4000, key: Key = 0
+) -> np.ndarray:
+    """log prior + temperature * log likelihood - log q, up to a constant, at draws from q.
+
+    The prior is the stage's, and the likelihood that of the network itself, not its linearisation.
+
+    Args:
+        stage, state: after `train` or `restore`, with `BayesByBackprop` or `Laplace`.
+    """
+    require_count("n_draws", n_draws)
+    q = state.model_components.get("posterior")
+    if not isinstance(q, GaussianPosterior):
+        raise TercetError(
+            "importance ratios need the density of a trained BayesByBackprop or Laplace fit; "
+            f"the state's posterior is {q!r}"
+        )
+    if stage.subsamples or getattr(stage.train_loader, "subsamples", False):
+        raise TercetError("importance ratios need every row, but the stage's loader subsamples")
+    positions = q.draws(key, n_draws).positions
+    offsets = positions.astype(float) - q.loc
+    noise = offsets / q.scale if q.scale.ndim == 1 else np.linalg.solve(q.scale, offsets.T).T
+    log_prior = jax.jit(jax.vmap(lambda at: stage.prior.log_prob(q.family.parameters(at))))
+    ratios = np.asarray(log_prior(positions), np.float64) + (noise**2).sum(axis=1) / 2
+    groups = np.array_split(positions, -(-n_draws // _DRAWS_AT_ONCE))
+    feed = Feed(stage.train_loader, "train", stage.name, block_bytes=SCORING_BLOCK_BYTES)
+    for block in feed.blocks(0):
+        rows = block.flat()
+        parts = [_log_likelihoods(FinitePosterior(q.family, group), rows) for group in groups]
+        ratios += stage.temperature * np.concatenate(parts)
+    return ratios
+
+
+def _log_likelihoods(draws: FinitePosterior, rows: Batch) -> np.ndarray:
+    """In float64, since the ratios' tail lies in the last digits of a large sum."""
+    means, variances, y = np.broadcast_arrays(*draws.moments(rows.inputs), rows.targets)
+    dist = Gaussian(means, np.sqrt(variances, dtype=float))
+    each = dist.log_prob(y)
+    if rows.censored is not None:
+        each = np.where(rows.censored, dist.log_survival(y), each)
+    return (rows.sample_weight * each).reshape(len(each), -1).sum(axis=1)

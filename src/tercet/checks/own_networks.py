@@ -1,0 +1,160 @@
+"""Simulation-based calibration of the estimator's own networks and inference."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from flax import nnx
+
+from tercet.checks import observations
+from tercet.checks.simulation import SBC, Quantity, sbc
+from tercet.errors import require_choice
+from tercet.inference.family import ModelFamily, warm_started_family
+from tercet.inference.posteriors import FinitePosterior
+from tercet.networks.tabular import NoiseNetwork
+from tercet.predictive import Gaussian
+from tercet.predictive.numerics import Key, numpy_generator
+
+if TYPE_CHECKING:
+    from tercet.tabular import StagedRegressor
+    from tercet.tabular.training import Run
+
+_CANDIDATES = 128
+_CENTRE, _EDGE, _OUTSIDE = -3, -2, -1
+
+
+class Function(NamedTuple):
+    """A draw's values at the training rows, the held-out rows and then the three probes."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+class Table(NamedTuple):
+    """The member that is to be fitted, and simulated targets for its two sets of rows."""
+
+    member: int
+    training: np.ndarray
+    held_out: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One member of the estimator, with all that must stay the same in every simulation."""
+
+    run: "Run"
+    family: ModelFamily
+    frozen_noise: nnx.Module | None
+    inputs: np.ndarray
+
+    @classmethod
+    def of(cls, run: "Run") -> Self:
+        models, fixed = run.warm_up().model_components, run.plan.noise == "fixed"
+        mean, noise = models["mean_model"], models["variance_model"]
+        if fixed:  # as built, it gives the variance that its prior is centred on, at every input
+            noise = NoiseNetwork(nnx.clone(mean), run.plan.character, run.floor)
+        family = warm_started_family(mean, noise, infer_noise=not fixed)
+        seen = run.rows.inputs
+        order = np.argsort(np.linalg.norm(seen - seen.mean(axis=0), axis=1))
+        probes = [seen[order[0]], seen[order[-1]], 2 * seen[order[-1]] - seen.mean(axis=0)]
+        rows = [batch.inputs for batch in (run.rows, run.held_out) if batch is not None]
+        return cls(run, family, noise if fixed else None, np.vstack([*rows, *probes]))
+
+    def values(self, draws: FinitePosterior) -> Function:
+        moments = np.broadcast_arrays(*draws.moments(self.inputs))
+        return Function(*(array[..., 0].astype(float) for array in moments))
+
+    def simulate(self, generator: np.random.Generator) -> tuple[Function, list[np.ndarray]]:
+        start = self.family.start
+        positions = generator.standard_normal((_CANDIDATES, len(start)), start.dtype)
+        means, variances = self.values(FinitePosterior(self.family, positions))
+        y = generator.normal(means, variances**0.5)[:, :_CENTRE].astype(np.float32).astype(float)
+        # The stages only ever see standardised targets, so take the table that is most like them.
+        # A choice that looks at the data alone leaves the posterior, and so the ranks, as they are.
+        best = np.argmin(np.mean(y**2, axis=1) - np.log(y.var(axis=1)))
+        truth = Function(means[best], variances[best])
+        return truth, np.split(y[best], [len(self.run.rows.inputs)])
+
+    def fit(self, seed: int, table: Table, temperature: float) -> Function:
+        rows, held_out = (
+            batch and replace(batch, targets=y[:, None].astype(np.float32))
+            for batch, y in [(self.run.rows, table.training), (self.run.held_out, table.held_out)]
+        )
+        assert rows is not None
+        run = replace(self.run, rows=rows, held_out=held_out, seed=seed)
+        warm = run.warm_up()
+        if self.frozen_noise is not None:
+            warm.model_components["variance_model"] = self.frozen_noise
+        return self.values(run.infer(warm, temperature))
+
+
+def sbc_regressor(
+    model: "StagedRegressor",
+    X: Any,
+    *,
+    n_simulations: int,
+    key: Key,
+    n_jobs: int = 1,
+    kind: str | None = None,
+    alpha: float = 0.05,
+) -> SBC:
+    """Test whether the estimator's members find their own posteriors, on inputs like `X`.
+
+    Each simulation picks a member at random, draws a network from that member's prior, simulates
+    targets at `X`, and fits the member through the three stages with `model`'s effort, method,
+    noise and temperature. The scaling is the same in every simulation, and so is a fixed noise.
+    The members' weights in the ensemble are no part of a posterior, and are not tested.
+
+    The quantities ranked are the log-likelihood; the mean at the most central row, at the farthest
+    row, and twice as far out; and, if it is averaged over, the noise at the central row.
+
+    Args:
+        key, n_jobs, alpha: as in `sbc`.
+        kind: test only members of this kind, as named in `diagnostics_.members`.
+    """
+    runs = _runs(model, X, key)
+    if kind is not None:
+        require_choice("kind", kind, dict.fromkeys(run.plan.kind for run in runs))
+    distinct = {(run.plan.kind, run.plan.view): run for run in runs}
+    members = [_Member.of(run) for run in distinct.values() if kind in (None, run.plan.kind)]
+    temperature = model.temperature
+
+    def simulate(key: Key) -> tuple[Function, Table]:
+        generator = numpy_generator(key)
+        index = int(generator.integers(len(members)))
+        truth, targets = members[index].simulate(generator)
+        return truth, Table(index, *targets)
+
+    def fit(key: Key, table: Table) -> Function:
+        seed = int(numpy_generator(key).integers(2**31))
+        return members[table.member].fit(seed, table, temperature)
+
+    quantities: dict[str, Quantity] = {
+        "log-likelihood": _log_likelihood,
+        "mean at the centre": lambda f, _: f.mean[_CENTRE],
+        "mean at the edge": lambda f, _: f.mean[_EDGE],
+        "mean outside": lambda f, _: f.mean[_OUTSIDE],
+    }
+    if model.noise == "averaged":
+        quantities["noise at the centre"] = lambda f, _: f.variance[_CENTRE]
+    settings: dict[str, Any] = {"key": key, "n_jobs": n_jobs, "alpha": alpha}
+    return sbc(simulate, fit, quantities, n_simulations=n_simulations, **settings)
+
+
+def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
+    """The members that `model` would fit on `X`. Their targets are placeholders."""
+    from tercet.tabular.arguments import as_table, read_labelled
+    from tercet.tabular.encoding import TableEncoder
+    from tercet.tabular.fitting import Settings, TargetFit
+
+    observations.require_posterior(model)
+    X, generator = as_table(X), numpy_generator(key)
+    data = read_labelled(X, generator.standard_normal(len(X)), None, None, positive=False)
+    seed, encoder = int(generator.integers(2**31)), TableEncoder.fit(X)
+    settings = Settings(model.effort, model.method, model.noise, False, seed, 1, False)
+    return TargetFit(encoder, encoder.transform(X).values, data, 0, settings).runs
+
+
+def _log_likelihood(function: Function, table: Table) -> float:
+    dist = Gaussian(function.mean, function.variance**0.5)[: len(table.training)]
+    return float(dist.log_prob(table.training).sum())

@@ -1,0 +1,279 @@
+"""How much do the predictions depend on the likelihood's power? (McLatchie et al., 2024)"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from tercet.checks import observations
+from tercet.checks.display import BAND, axis, plain_legend
+from tercet.checks.distance import total_variation
+from tercet.checks.pit import covered, pit_range
+from tercet.errors import TercetError, require_level, require_positive
+from tercet.predictive import Gaussian, LogNormal, LogPosteriorPredictive, Predictive
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from tercet.tabular import StagedRegressor
+
+TEMPERATURES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
+_STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TemperatureSweep:
+    """The result of `temperature_sweep` or `compare_temperatures`.
+
+    Attributes:
+        temperatures: in rising order.
+        scores: by name, each shaped `(temperatures, rows, targets)`; NaN where it has no value.
+        weights: each test row's weight.
+        extrapolating: whether each test row lies outside the training data.
+    """
+
+    temperatures: np.ndarray
+    scores: dict[str, np.ndarray]
+    weights: np.ndarray
+    extrapolating: np.ndarray
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Per `temperature`: `nll`, `crps`, `coverage`, `epistemic_sd`, `tv_to_plug_in`, its
+        largest value `tv_max`, the standard error `nll_se` of the NLL's excess over the best
+        temperature's, and whether the two are `equivalent`.
+        """
+        excess, error, margin = self._against_best()
+        columns = {name: self._average(values) for name, values in self.scores.items()}
+        columns["tv_max"] = self.scores["tv_to_plug_in"].max(axis=(1, 2))
+        columns |= {"nll_se": error, "equivalent": excess <= margin}
+        return pd.DataFrame({"temperature": self.temperatures} | columns)
+
+    @property
+    def equivalent_range(self) -> tuple[float, float]:
+        """The least and the greatest temperature that the rows cannot tell from the best."""
+        equivalent = self.temperatures[self.table["equivalent"]]
+        return float(equivalent[0]), float(equivalent[-1])
+
+    @property
+    def inside(self) -> "TemperatureSweep | None":
+        """The same, on the rows like those of training alone. None if there are none."""
+        return self._only(~self.extrapolating)
+
+    @property
+    def outside(self) -> "TemperatureSweep | None":
+        """The same, on the extrapolating rows alone. None if there are none."""
+        return self._only(self.extrapolating)
+
+    @property
+    def verdict(self) -> str:
+        """The equivalent range in words."""
+        (low, high), tried = self.equivalent_range, self.temperatures
+        if len(tried) == 1:
+            return f"only temperature {low:g} was tried"
+        if (low, high) == (tried[0], tried[-1]):
+            return f"every temperature tried, {low:g} to {high:g}, predicts equally well"
+        found = f"temperatures {low:g} to {high:g} predict equally well"
+        found = found if low < high else f"temperature {low:g} predicts best"
+        edges = {"lower": low == tried[0], "higher": high == tried[-1]}
+        return found + "".join(f"; none {side} was tried" for side in edges if edges[side])
+
+    def __repr__(self) -> str:
+        def describe(name: str, part: TemperatureSweep) -> str:
+            rows = len(part.weights)
+            table = part.table.to_string(index=False, float_format="{:.4g}".format)
+            return f"{name} ({rows:,} test row{'s' * (rows != 1)}): {part.verdict}\n{table}"
+
+        parts = self._regions()
+        parts = parts if len(parts) == 1 else {"All rows": self} | parts
+        return "\n\n".join(describe(*named) for named in parts.items())
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each temperature's NLL above the best one's. A bar that reaches zero is a tie."""
+        ax = self._axis(ax, "held-out NLL above the best")
+        ax.axhline(0, color="grey", lw=0.8)
+        for name, part in self._regions().items():
+            excess, _, margin = part._against_best()
+            [line] = ax.plot(self.temperatures, excess, "o-", ms=4, label=name.lower())
+            limits = excess - margin, excess + margin
+            ax.vlines(self.temperatures, *limits, color=line.get_color(), lw=1)
+        plain_legend(ax)
+        return ax
+
+    def plot_distance(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the mean total-variation distance to the plug-in predictive."""
+        ax = self._axis(ax, "distance to the plug-in predictive")
+        for name, part in self._regions().items():
+            ax.plot(self.temperatures, part.table["tv_to_plug_in"], "o-", ms=4, label=name.lower())
+        ax.set_ylim(bottom=0)
+        plain_legend(ax)
+        return ax
+
+    def _axis(self, ax: "Axes | None", label: str) -> "Axes":
+        ax, (low, high) = axis(ax), self.equivalent_range
+        ax.axvspan(low / 1.05, high * 1.05, color=BAND, lw=0, label="equivalent, on all rows")
+        ax.set(xscale="log", xlabel="temperature", ylabel=label)
+        ax.set_xticks(self.temperatures, [f"{each:g}" for each in self.temperatures])
+        ax.set_xticks([], minor=True)
+        return ax
+
+    def _regions(self) -> "dict[str, TemperatureSweep]":
+        parts = {"Inside the data": self.inside, "Outside the data": self.outside}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def _only(self, rows: np.ndarray) -> "TemperatureSweep | None":
+        if not rows.any():
+            return None
+        scores = {name: values[:, rows] for name, values in self.scores.items()}
+        weights, flags = self.weights[rows], self.extrapolating[rows]
+        return replace(self, scores=scores, weights=weights, extrapolating=flags)
+
+    def _average(self, values: np.ndarray) -> np.ndarray:
+        weights = self.weights[:, None] * ~np.isnan(values)
+        with np.errstate(invalid="ignore"):  # rows that are all censored have no CRPS
+            return np.nansum(weights * values, axis=(1, 2)) / weights.sum(axis=(1, 2))
+
+    def _against_best(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each NLL less the best, its paired standard error, and the excess that chance allows."""
+        nll, shares = self.scores["nll"].mean(axis=2), self.weights / self.weights.sum()
+        differences = nll - nll[np.argmin(nll @ shares)]
+        excess, rows = differences @ shares, 1 / (shares @ shares)
+        if rows < 1.5:
+            return excess, np.full_like(excess, np.inf), np.full_like(excess, np.inf)
+        error = np.sqrt((differences - excess[:, None]) ** 2 @ shares**2 * rows / (rows - 1))
+        # Student's t, or a handful of rows outside the data would seem to pick a winner.
+        return excess, error, error * stats.t.ppf(special.ndtr(_STANDARD_ERRORS), rows - 1)
+
+
+def temperature_sweep(
+    model: "StagedRegressor",
+    X: Any,
+    y: Any,
+    X_test: Any,
+    y_test: Any,
+    temperatures: Iterable[float] | None = None,
+    *,
+    sample_weight: Any = None,
+    censored: Any = None,
+    test_weight: Any = None,
+    test_censored: Any = None,
+    level: float = 0.9,
+) -> TemperatureSweep:
+    """Fit copies of `model` at several temperatures, and score each on the test rows.
+
+    The mean and variance stages run once. Each temperature then reruns the posterior stage, with
+    the same random numbers and the same compiled code. `model` itself is left as it is.
+
+    The fit whose temperature is nearest the model's own is the reference. It says which rows are
+    extrapolating, and its posterior mean of the mean and of the noise variance is the point fit of
+    the plug-in predictive. The warm start is not used for that, since it is only briefly trained.
+
+    Args:
+        temperatures: by default 1/8, 1/4, 1/2, 1, 2 and 4.
+        sample_weight, censored: of the training rows, as in `fit`.
+        test_weight, test_censored: the same, of the test rows.
+        level: of the intervals whose coverage is reported.
+    """
+    from tercet.tabular.arguments import as_table, read_labelled
+    from tercet.tabular.encoding import TableEncoder
+
+    observations.require_posterior(model)
+    require_level("level", level)
+    grid = _grid(TEMPERATURES if temperatures is None else temperatures)
+    positive, encoder = model.target_scale == "log", TableEncoder.fit(as_table(X))
+    names = read_labelled(X, y, sample_weight, censored, positive).names
+    try:  # before the fits, which take long
+        test = read_labelled(X_test, y_test, test_weight, test_censored, positive)
+        encoder.transform(test.X)
+        if len(test.names) != len(names):
+            raise TercetError(f"y has {len(test.names)} targets, not {len(names)} as in training")
+    except TercetError as error:
+        raise TercetError(f"in the test rows: {error}") from error
+    order = [test.names.index(name) for name in names] if {*names} == {*test.names} else slice(None)
+
+    fits = model.fit_temperatures(X, y, grid, sample_weight, censored)
+    predictives = [fit.predict_distribution(test.X) for fit in fits]
+    reference = np.argmin(abs(np.log(grid) - np.log(model.temperature)))
+    shape = predictives[reference].shape
+    return compare_temperatures(
+        dict(zip(grid, predictives, strict=True)),
+        test.y[:, order].reshape(shape),
+        _at_posterior_mean(predictives[reference]),
+        extrapolating=fits[reference].extrapolating(test.X),
+        sample_weight=test.weight,
+        censored=test.censored[:, order].reshape(shape),
+        level=level,
+    )
+
+
+def compare_temperatures(
+    predictives: Mapping[float, Predictive],
+    y: Any,
+    plug_in: Predictive,
+    *,
+    extrapolating: Any = None,
+    sample_weight: Any = None,
+    censored: Any = None,
+    level: float = 0.9,
+) -> TemperatureSweep:
+    """Score predictives that you fitted yourself, one for each temperature, on held-out `y`.
+
+    Args:
+        plug_in: the predictive of a point fit, such as the variance stage's.
+        extrapolating: a flag for each row that lies outside the training data.
+        sample_weight, censored: as in `calibration`. Censored rows are left out of the CRPS.
+
+    >>> y = np.random.default_rng(0).normal(size=500)
+    >>> fits = {t: Gaussian(np.zeros(500), (1 + 1 / (10 * t)) ** 0.5) for t in (0.01, 1, 10)}
+    >>> compare_temperatures(fits, y, Gaussian(np.zeros(500), 1.0)).equivalent_range
+    (1.0, 10.0)
+    """
+    require_level("level", level)
+    if not isinstance(predictives, Mapping):
+        raise TercetError(f"predictives must map temperatures to predictives; got {predictives!r}")
+    grid, plug_in = _grid(predictives), observations.proper("plug_in", plug_in)
+    y = observations.targets(plug_in, y)
+    hidden = observations.censoring(censored, y.shape)
+    weights = observations.row_weights(sample_weight, len(y))
+    outside = observations.flags("extrapolating", extrapolating, y.shape[:1])
+
+    def score(temperature: float) -> dict[str, np.ndarray]:
+        dist = observations.proper(f"temperature {temperature:g}", predictives[temperature])
+        return {
+            "nll": -np.where(hidden, dist.log_survival(y), dist.log_prob(y)),
+            "crps": np.where(hidden, np.nan, dist.crps(y)),
+            "coverage": covered(*pit_range(dist, y, hidden), level),
+            "epistemic_sd": dist.moment_matched().epistemic_variance ** 0.5,
+            "tv_to_plug_in": total_variation(dist, plug_in),
+        }
+
+    results, counted = [score(temperature) for temperature in grid], weights > 0
+    scores = {
+        name: np.reshape([each[name] for each in results], (len(grid), len(y), -1))[:, counted]
+        for name in results[0]
+    }
+    if not np.isfinite(scores["nll"]).all():
+        raise TercetError("some y is impossible under a predictive, so its NLL is infinite")
+    return TemperatureSweep(np.array(grid, float), scores, weights[counted], outside[counted])
+
+
+def _grid(temperatures: Any) -> list[float]:
+    listed = list(temperatures) if np.iterable(temperatures) else []
+    if not listed:
+        raise TercetError(f"temperatures must list some, as in [0.5, 1, 2]; got {temperatures!r}")
+    for temperature in listed:
+        require_positive("each temperature", temperature)
+    return sorted(set(listed))
+
+
+def _at_posterior_mean(dist: Predictive) -> Predictive:
+    if isinstance(dist, LogPosteriorPredictive):
+        return LogNormal(_gaussian_at_mean(dist.log_target))
+    return _gaussian_at_mean(dist)
+
+
+def _gaussian_at_mean(dist: Predictive) -> Gaussian:
+    return Gaussian(dist.mean(), dist.moment_matched().aleatoric_variance ** 0.5)
