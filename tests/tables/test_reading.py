@@ -89,16 +89,30 @@ def test_encodings(save, encoding, padding):
 @pytest.mark.parametrize(
     ("word", "encoding"),
     [
-        ("Москва", "cp1251"),
-        ("São Paulo", "cp1252"),
+        *((word, "cp1252") for word in ["São Paulo", "°C", "µm", "€", "Köln", "Größe"]),
+        ("Москва", "utf-8"),
         ("\N{MINUS SIGN}0.4", "utf-8"),
         ("Ko\N{COMBINING DIAERESIS}ln", "utf-8"),
         ("Ä€§§", "utf-8"),
     ],
 )
-def test_letters_survive(save, word, encoding):
-    table = read_table(save("name,x\n" + f"{word},1.5\n" * 20, encoding))
+@pytest.mark.parametrize("rows", [1, 200])
+def test_letters_survive_however_few(save, word, encoding, rows):
+    table = read_table(save("name,x\n" + f"{word},1.5\n" * rows, encoding))
     assert set(table.cells["name"]) == {word}
+    assert f"a {word}" in read_table(save(f"a {word},x\n" + "2,1.5\n" * rows, encoding)).cells
+
+
+def test_plain_ascii_gets_no_note_and_may_go_on_as_utf_8(save, monkeypatch):
+    monkeypatch.setattr("tercet.tables.reading._HEAD_BYTES", 64)
+    table = read_table(save("name,x\n" + "Bath,1.5\n" * 50 + "Köln,2\n"))
+    assert (table.cells["name"].iloc[-1], table.notes) == ("Köln", [])
+
+
+def test_another_code_page_keeps_its_numbers_and_gets_a_note(save):
+    table = read_table(save("name,x\n" + "Москва" + ",1.5\n", "cp1251"))
+    assert table.values["x"].tolist() == ["1.5"]
+    assert "UTF-8" in table.notes[0]
 
 
 @pytest.mark.parametrize("name", ["temp", "floor area"])

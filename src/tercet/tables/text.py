@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from tercet.errors import TercetError
 from tercet.tables.grid import Grid
 
-# Other Latin code pages are too like cp1252 to tell apart on the few accents in a table.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+# A table has too few letters to tell code pages apart: among others, "°C" passes for Korean.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _ADVICE = "save it as CSV in UTF-8, as xlsx or as Parquet"
 _SEPARATORS = ["\t", ";", "|", ","]  # the comma loses a tie, because numbers hold commas too
 _SPACINGS = [" ", "  "]  # any run of spaces; a run of two or more, as names may hold one
@@ -24,9 +24,11 @@ _ONE_NUMBER = re.compile(r"\s*[+-]?\d+(,\d+)?\s*")
 
 def read_text(head: bytes, rest: IO[bytes]) -> Grid:
     """The rows of a file that starts with `head`, which ends with a line, and goes on in `rest`."""
-    encoding = _find_encoding(head)
-    notes = [] if "utf" in encoding else [f"Read as {encoding}; if letters look wrong, {_ADVICE}."]
-    lines = _decode(head, rest, encoding)
+    found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)
+    if (encoding := found["encoding"]) is None:
+        raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
+    notes = [f"Read as {encoding}; if letters look wrong, {_ADVICE}."] if "1252" in encoding else []
+    lines = _decode(head, rest, encoding.replace("ascii", "utf-8"))  # accents may come later
     sample = list(islice(lines, _SAMPLE_LINES))
     separator = _find_separator(sample)
     # Where every separator has a space after it, the space belongs to no cell.
@@ -34,20 +36,9 @@ def read_text(head: bytes, rest: IO[bytes]) -> Grid:
     return Grid(_checked(_split(chain(sample, lines), separator, padded)), separator, notes)
 
 
-def _find_encoding(head: bytes) -> str:
-    head = head[: len(head) // 2 * 2] if head.endswith(b"\n") else head  # whole UTF-16 characters
-    # The library ranks by likeness to prose, which a table lacks: valid UTF-8 must win anyway.
-    matches = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
-    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if best is None:
-        raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
-    return best.encoding
-
-
 def _decode(head: bytes, rest: IO[bytes], encoding: str) -> Iterator[str]:
     text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, rest)), encoding, newline="")
     try:
-        yield text.readline().lstrip("\N{ZERO WIDTH NO-BREAK SPACE}")
         yield from text
     except UnicodeError as error:
         raise TercetError(f"it starts as {encoding} but does not stay so; {_ADVICE}") from error
