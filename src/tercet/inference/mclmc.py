@@ -16,7 +16,7 @@ from tercet.predictive.numerics import Array, Key, numpy_generator
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
-_FIRST_STEP = 1e-4
+_FIRST_STEP = 1e-2
 _ADAPTATION_RATE = 0.02
 # A step whose squared energy error is this many times the goal has left the integrator's range.
 _DIVERGENT = 1e3

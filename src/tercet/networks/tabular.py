@@ -46,7 +46,7 @@ class Character:
             the output, the straight path from the inputs and the noise head make of unit inputs.
         learnt: The prior sd of the logarithm of each layer's scale.
         selective: The same for each input's scale.
-        ripple: The size of the periodic features, beside that of the inputs themselves.
+        ripple: The usual size of the periodic features, beside that of the inputs themselves.
         frequency: The prior sd of the highest frequency among them.
     """
 
@@ -97,7 +97,7 @@ class MeanNetwork(nnx.Module):
         if self.has_waves:
             self.waves = _parameter(rng.normal(size=(2, shape.waves, shape.inputs, 1)))
             self.frequencies = _setting(np.geomspace(character.frequency, 1, shape.waves))
-            self.ripples = _setting([[1]] + [[character.ripple]] * shape.waves)
+            self.ripple, self.log_ripple = _setting(character.ripple), _parameter(0.0)
         self.dropout = nnx.data(None)
         if shape.dropout:
             self.dropout = nnx.Dropout(shape.dropout, broadcast_dims=(1,), rngs=nnx.Rngs(0))
@@ -111,7 +111,8 @@ class MeanNetwork(nnx.Module):
             angles = self.waves[0] * self.frequencies[...][:, None, None] * hidden[None]
             periodic = wave(angles + math.pi * self.waves[1])
             hidden = jnp.concatenate([hidden, periodic.reshape(-1, len(inputs))])
-            first = (relevance * self.ripples[...]).reshape(1, -1)
+            ripple = self.ripple[...] * jnp.exp(self.log_ripple[...])
+            first = jnp.hstack([relevance, jnp.tile(ripple * relevance, len(periodic))])
         for index, (kernel, bias) in enumerate(zip(self.kernels, self.biases, strict=True)):
             weights = kernel[...] * scales[index] * (1 if index else first)
             hidden = activate(self.activation[...], weights @ hidden + bias[...])

@@ -164,15 +164,16 @@ def _plan(
     if method == "laplace":
         shape = Architecture(width, shape.widths if rows <= SMALL_ROWS else (32, 32))
     epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
-    inference = _method(method, kind, rows, epochs * EPOCH_STEPS, draws)
+    inference = _method(method, rows, width, epochs * EPOCH_STEPS, draws)
     warm_epochs = math.ceil(warm_steps / WARM_EPOCH_STEPS)
     return Plan(kind, view, shape, batch_size, warm_epochs, inference, noise, epochs, draws)
 
 
-def _method(name: str, kind: str, rows: int, steps: int, draws: int) -> InferenceMethod | None:
+def _method(name: str, rows: int, width: int, steps: int, draws: int) -> InferenceMethod | None:
     match name:
         case "mclmc":
-            return MCLMC(EPOCH_STEPS, energy_error=0.15)
+            # The error heats the directions that the data pin down, and few columns pin down few.
+            return MCLMC(EPOCH_STEPS, energy_error=min(0.04, 0.002 * width))
         case "sghmc":
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
         case "psgld":

@@ -23,8 +23,6 @@ from tercet.training.state import TrainingState
 
 _RATE = 0.01
 _DECAY_ROWS = 30  # weight decay is this over the number of rows
-# A chain that starts from a mean that fits too well can stay there, so it starts with more noise.
-_EXTRA_VARIANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Run:
         )
         _train(second, state)
         if plan.samples_noise:
-            noise.settle(extra=_EXTRA_VARIANCE if plan.full_batch else 0)
+            noise.settle(extra=self._extra_variance() if plan.full_batch else 0)
         else:
             noise.settle(factor=self._optimism(second))
         return state
@@ -84,6 +82,13 @@ class Run:
         _train(PosteriorStage(plan.method, loader, loader.dataset_size, options, **settings), state)
         posterior = state.model_components["posterior"]
         return posterior.draws(self.seed, None if posterior.num_draws else plan.draws)
+
+    def _extra_variance(self) -> float:
+        """A chain that starts from a mean that fits too well can stay there, so it starts with more
+        noise: the more, the fewer rows there are for each column.
+        """
+        rows, columns = self.rows.inputs.shape
+        return float(np.clip(4 * columns / rows, 0.02, 1))
 
     def _optimism(self, stage: GammaVarianceStage) -> float:
         """How much larger the squared residuals of unseen rows are than the noise network says."""

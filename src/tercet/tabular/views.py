@@ -8,6 +8,7 @@ from tercet.tabular.scaling import Scaling
 
 _ALWAYS_WHOLE, _NEVER_WHOLE = 128, 512
 _MOST_CHOSEN, _COMPONENTS = 256, 24
+_LEAST_KEPT_VARIANCE = 0.4
 _COLUMN_MULTIPLE = 4  # so that tables of about the same width share compiled code
 
 
@@ -77,8 +78,22 @@ def _select(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _components(scaled: np.ndarray) -> np.ndarray:
-    """The leading principal axes, for what many columns say together. The first has unit sd."""
+    """The leading principal axes, for what many columns say together. The first has unit sd.
+
+    An axis found by luck spreads the training rows but not new ones, which would then all lie
+    where the members have seen nothing. So only as many are kept as hold up on unseen rows.
+    """
+    unseen, seen = np.split(scaled, [max(1, len(scaled) // 4)])
+    axes = _principal_axes(seen, min(_COMPONENTS, len(seen)))
+    unseen_square, seen_square = (np.mean((rows @ axes) ** 2, axis=0) for rows in (unseen, seen))
+    count = int(np.cumprod(unseen_square > _LEAST_KEPT_VARIANCE * seen_square).sum())
+    if not count:
+        return axes[:, :0]
+    axes = _principal_axes(scaled, count)
+    return axes / np.sqrt(np.mean((scaled @ axes[:, 0]) ** 2))
+
+
+def _principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
-    _, sizes, axes = randomized_svd(scaled, min(_COMPONENTS, len(scaled) - 1), random_state=0)
-    return axes.T * np.sqrt(len(scaled)) / max(sizes[0], 1e-12)
+    return randomized_svd(rows, count, random_state=0)[2].T

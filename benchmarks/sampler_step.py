@@ -1,0 +1,76 @@
+"""Time one step of the default samplers on one core, beside that core's matrix-multiply rate.
+
+Every run measures afresh and prints Markdown. It needs Linux, to hold the process to one core.
+"""
+
+import os
+import time
+from itertools import pairwise
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX counts the cores
+
+import jax
+import numpy as np
+from table_summary import markdown
+
+from tercet import Batch
+from tercet.networks.tabular import Architecture
+from tercet.tabular import recipe
+from tercet.tabular.training import Run
+
+TABLES = {"concrete": (927, 8), "protein": (41_157, 9)}
+SIDE, REPEATS = 1024, 20
+
+
+class Clock:
+    """An event sink that notes when each epoch of the posterior stage ends."""
+
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def on_event(self, event) -> None:
+        if (event.name, event.stage) == ("epoch_end", "posterior"):
+            self.ends.append(time.perf_counter())
+
+
+def peak_rate() -> float:
+    """Operations a second in the product of two large float32 matrices."""
+    square, matrix = jax.jit(lambda a: a @ a), jax.numpy.ones((SIDE, SIDE))
+    ends = [(square(matrix).block_until_ready(), time.perf_counter())[1] for _ in range(REPEATS)]
+    return 2 * SIDE**3 / np.diff(ends).min()
+
+
+def operations(shape: Architecture, rows: int) -> int:
+    """In the products of one gradient: forward, for the weights, and back to the layer below."""
+    sizes = [shape.inputs * (1 + shape.waves), *shape.widths, 2]
+    products = [fan_in * width for fan_in, width in pairwise(sizes)]
+    # Nothing is learnt below the first layer unless it reads periodic features.
+    return 2 * rows * (3 * sum(products) - (0 if shape.waves else products[0]))
+
+
+def step_seconds(plan: recipe.Plan, rows: int, columns: int) -> float:
+    rng, clock = np.random.default_rng(0), Clock()
+    inputs = rng.standard_normal((rows, columns), np.float32)
+    targets = np.sin(2 * inputs[:, :1]) + 0.3 * rng.standard_normal((rows, 1), np.float32)
+    run = Run(plan, Batch(inputs, targets, np.ones(rows, np.float32)), None, 0, 0, sinks=[clock])
+    run.infer(run.warm_up(), temperature=1.0)
+    return float(np.median(np.diff(clock.ends))) / recipe.EPOCH_STEPS
+
+
+def main() -> None:
+    peak, lines = peak_rate(), []
+    for table, (rows, columns) in TABLES.items():
+        plan = recipe.choose(rows, columns, 1, "standard", "auto", "averaged").plans[0]
+        read = rows if plan.full_batch else plan.batch_size
+        seconds = step_seconds(plan, rows, columns)
+        rate = operations(plan.shape, read) / seconds
+        sizes = "-".join(map(str, plan.shape.widths))
+        figures = [f"{seconds * 1e6:.0f}", f"{rate / 1e9:.1f}", f"{rate / peak:.0%}"]
+        lines.append([table, type(plan.method).__name__, sizes, read, *figures])
+    header = ["size of", "sampler", "layers", "rows a step", "microseconds", "GFLOP/s", "share"]
+    print(markdown(header, lines))
+    print(f"One core multiplies {SIDE} by {SIDE} matrices at {peak / 1e9:.0f} GFLOP/s.")
+
+
+if __name__ == "__main__":
+    main()
