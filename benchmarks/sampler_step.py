@@ -7,8 +7,6 @@ import os
 import time
 from itertools import pairwise
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX counts the cores
-
 import jax
 import numpy as np
 from table_summary import markdown
@@ -58,6 +56,7 @@ def step_seconds(plan: recipe.Plan, rows: int, columns: int) -> float:
 
 
 def main() -> None:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX counts the cores
     peak, lines = peak_rate(), []
     for table, (rows, columns) in TABLES.items():
         plan = recipe.choose(rows, columns, 1, "standard", "auto", "averaged").plans[0]

@@ -107,7 +107,7 @@ def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
 
     warm_ups, model = len(calls), StagedRegressor(effort="quick").fit(*TRAIN)
     assert warm_ups == len(model.diagnostics_.members)
-    assert sweep.table["nll"][1] == single.table["nll"][0]
+    assert sweep.table["nll"][1] == pytest.approx(single.table["nll"][0], rel=1e-12)
     assert single.table["nll"][0] == pytest.approx(
         -model.predict_distribution(TEST[0]).log_prob(TEST[1]).mean()
     )

@@ -44,7 +44,7 @@ def test_bad_roles(table, roles, message):
         read_training_rows(table, **roles)
 
 
-def test_results_follow_their_rows_across_chunks(tmp_path):
+def test_results_follow_their_rows_across_chunks(tmp_path, capsys):
     source, output, rows = tmp_path / "in.csv", tmp_path / "out.tsv", 9000
     names = ["mean", *(f"x{i}" for i in range(99))]
     source.write_text(",".join(names) + "".join(f"\n{i}" + ",0" * 99 for i in range(rows)))
@@ -52,9 +52,10 @@ def test_results_follow_their_rows_across_chunks(tmp_path):
 
     def double(values):
         sizes.append(len(values))
-        return pd.DataFrame({"mean": 2 * values["mean"].to_numpy(int)})
+        return pd.DataFrame({"mean": 2 * values["mean"].to_numpy(int), "extrapolating": False})
 
-    assert write_with_results(source, output, double) == rows
+    write_with_results(source, output, double)
+    assert "Wrote 9,000 rows" in capsys.readouterr().err
     assert len(sizes) > 1
     written = pd.read_csv(output, sep="\t")
     np.testing.assert_array_equal(written[["input_mean", "mean"]], np.outer(range(rows), [1, 2]))

@@ -19,7 +19,7 @@ METHODS = {
     "dropout": (tercet.MCDropout(optax.adam(optax.cosine_decay_schedule(1e-2, 4000))), 1000),
     "laplace": (tercet.Laplace(), 1),
     "mclmc": (tercet.MCLMC(), 200),
-    "sghmc": (tercet.SGHMC(), 4000),
+    "sghmc": (tercet.SGHMC(), 12_000),
     "langevin": (Langevin(5e-4), 4000),
 }
 

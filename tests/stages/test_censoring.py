@@ -48,7 +48,7 @@ def test_all_three_stages_agree_with_the_tobit_model():
     held_out = {"validation_loader": lambda split, epoch: loader(split="train", epoch=0)}
     for method, epochs, options, tolerance in [
         (tercet.Laplace(tune_prior=False), 1, held_out, 0.05),
-        (tercet.SGHMC(), 2500, {"num_draws": 2000}, 0.15),
+        (tercet.SGHMC(), 10_000, {"num_draws": 2000}, 0.15),
     ]:
         stage = posterior_stage(method, loader, epochs, 512, **options)
         ended = through(stage, state=state.branch())

@@ -30,10 +30,11 @@ def proper(name: str, dist: Any) -> Predictive:
 def require_posterior(model: Any) -> None:
     """Refuse anything but an estimator, with valid settings, that runs the posterior stage."""
     from tercet.tabular import StagedRegressor
+    from tercet.tabular.settings import check_parameters
 
     if not isinstance(model, StagedRegressor):
         raise TercetError(f"model must be a StagedRegressor; got {type(model).__name__}")
-    model._check_parameters([model.temperature])
+    check_parameters(model)
     if model.method == "none":
         raise TercetError("method='none' stops before the posterior stage, which this check tests")
 

@@ -145,13 +145,14 @@ def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
     """The members that `model` would fit on `X`. Their targets are placeholders."""
     from tercet.tabular.arguments import as_table, read_labelled
     from tercet.tabular.encoding import TableEncoder
-    from tercet.tabular.fitting import Settings, TargetFit
+    from tercet.tabular.fitting import TargetFit
+    from tercet.tabular.settings import Settings
 
     observations.require_posterior(model)
     X, generator = as_table(X), numpy_generator(key)
     data = read_labelled(X, generator.standard_normal(len(X)), None, None, positive=False)
     seed, encoder = int(generator.integers(2**31)), TableEncoder.fit(X)
-    settings = Settings(model.effort, model.method, model.noise, False, seed, 1, False)
+    settings = replace(Settings.of(model), log=False, seed=seed)
     return TargetFit(encoder, encoder.transform(X).values, data, 0, settings).runs
 
 

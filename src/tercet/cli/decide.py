@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tercet.cli import options
-from tercet.cli.console import count, say
 from tercet.errors import TercetError, require_positive
 
 if TYPE_CHECKING:
@@ -44,31 +43,24 @@ def decide(
 
     from tercet.tabular import load
 
-    model, unfamiliar = load(model_file), 0
+    model = load(model_file)
 
     def decide_chunk(values: pd.DataFrame) -> pd.DataFrame:
-        nonlocal unfamiliar
         blocks = (values.iloc[i : i + _BLOCK] for i in range(0, len(values) or 1, _BLOCK))
-        results = pd.concat(_decisions(model, b, under_cost, over_cost, at_least) for b in blocks)
-        unfamiliar += int(results["extrapolating"].sum())
-        return results
+        return pd.concat(_decisions(model, b, under_cost, over_cost, at_least) for b in blocks)
 
-    rows = write_with_results(new, output, decide_chunk)
-    if unfamiliar:
-        say(f"Extrapolating on {unfamiliar:,} of {count(rows, 'row')}: unlike any in training.")
-    if output is not None and str(output) != "-":
-        say(f"Wrote {count(rows, 'row')} to {output}.")
+    write_with_results(new, output, decide_chunk)
 
 
 def _decisions(
     model: "StagedRegressor", X: "pd.DataFrame", under: float, over: float, least: float | None
 ) -> "pd.DataFrame":
     import numpy as np
-    import pandas as pd
 
     from tercet.decisions import newsvendor, newsvendor_cost
+    from tercet.tabular.regressor import results_table
 
-    dist, names = model.predict_distribution(X), model.target_names_
+    dist = model.predict_distribution(X)
     amount = newsvendor(dist, under_cost=under, over_cost=over)
     amount = amount if least is None else np.maximum(amount, least)
     results = {
@@ -76,9 +68,4 @@ def _decisions(
         "expected_cost": newsvendor_cost(dist, amount, under_cost=under, over_cost=over),
         "shortage_probability": np.exp(dist.log_survival(amount)).round(9),
     }
-    columns = {
-        f"{name}_" * (len(names) > 1) + key: values.reshape(len(X), len(names))[:, index]
-        for index, name in enumerate(names)
-        for key, values in results.items()
-    }
-    return pd.DataFrame(columns | {"extrapolating": model.extrapolating(X)})
+    return results_table(results, model.target_names_, model.extrapolating(X))

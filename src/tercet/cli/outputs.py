@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tercet.cli.console import say
+from tercet.cli.console import count, say
 from tercet.errors import TercetError
 from tercet.tables import check_output, open_output, read_chunks, to_csv
 from tercet.tables.names import quote
@@ -22,13 +22,13 @@ def check_table_output(output: Path | None, *inputs: Path) -> None:
 
 def write_with_results(
     source: Path, output: Path | None, compute: Callable[[pd.DataFrame], pd.DataFrame]
-) -> int:
-    """Write each row of `source` as it came, then its results. Gives the number of rows.
+) -> None:
+    """Write each row of `source` as it came, then its results.
 
-    `compute` takes a chunk's values and gives one row of results for each of its rows.
+    `compute` takes a chunk's values and gives a row of results, with `extrapolating`, for each.
     """
     separator = "\t" if output is not None and output.suffix.lower() == ".tsv" else ","
-    rows, names = 0, None
+    rows, unfamiliar, names = 0, 0, None
     with open_output(output) as stream:
         for chunk in read_chunks(source):
             say(*chunk.notes)
@@ -38,7 +38,11 @@ def write_with_results(
             stream.write(to_csv(both, header=not rows, separator=separator))
             stream.flush()
             rows += len(both)
-    return rows
+            unfamiliar += int(results["extrapolating"].sum())
+    if unfamiliar:
+        say(f"Extrapolating on {unfamiliar:,} of {count(rows, 'row')}: unlike any in training.")
+    if output is not None and str(output) != "-":
+        say(f"Wrote {count(rows, 'row')} to {output}.")
 
 
 def _make_room(names: list[str], results: set[str]) -> list[str]:

@@ -1,13 +1,7 @@
 """`tercet predict`: add predictions and intervals to each row of a table."""
 
-from typing import TYPE_CHECKING
-
 from tercet.cli import options
-from tercet.cli.console import count, say
 from tercet.errors import require_level
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def predict(
@@ -27,16 +21,4 @@ def predict(
     require_level("--level", level)
     check_table_output(output, model_file, new)
     model = load(model_file)
-    unfamiliar = 0
-
-    def predict_chunk(values: "pd.DataFrame") -> "pd.DataFrame":
-        nonlocal unfamiliar
-        results = model.predict_table(values, level=level)
-        unfamiliar += int(results["extrapolating"].sum())
-        return results
-
-    rows = write_with_results(new, output, predict_chunk)
-    if unfamiliar:
-        say(f"Extrapolating on {unfamiliar:,} of {count(rows, 'row')}: unlike any in training.")
-    if output is not None and str(output) != "-":
-        say(f"Wrote {count(rows, 'row')} to {output}.")
+    write_with_results(new, output, lambda values: model.predict_table(values, level))

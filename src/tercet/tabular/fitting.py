@@ -1,8 +1,7 @@
 """Fit one target: prepare its rows, run the members side by side, and combine them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -18,6 +17,7 @@ from tercet.tabular.ensemble import Ensemble, pooled, sds
 from tercet.tabular.member import Member
 from tercet.tabular.outcomes import Outcome, conclude, warm_up
 from tercet.tabular.scaling import TargetScaling
+from tercet.tabular.settings import Settings
 from tercet.tabular.training import Run
 from tercet.tabular.views import View, fit_views
 from tercet.tabular.watching import watching
@@ -28,19 +28,6 @@ _SUMMARY_CELLS = 20_000_000  # scales, the digest of a wide table and the baseli
 _SUMMARY_ROWS = 50_000
 _PROFILE_DRAWS, _USUAL_ROWS = 16, 512
 _FAR_BEYOND = 2.0  # times the doubt of the training rows' 99th percentile
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The estimator's parameters, checked, less the temperature."""
-
-    effort: str
-    method: str
-    noise: str
-    log: bool
-    seed: int
-    n_jobs: int | None
-    verbose: Any
 
 
 class TargetFit:

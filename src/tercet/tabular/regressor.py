@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from tercet.errors import TercetError, require_choice, require_level, require_positive
+from tercet.errors import require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.tabular.arguments import as_table, read_labelled
 from tercet.tabular.diagnostics import Diagnostics
@@ -21,16 +20,11 @@ from tercet.tabular.encoding import Encoded, TableEncoder
 from tercet.tabular.ensemble import Moments
 from tercet.tabular.model_file import Fitted, ModelFile, read_model, write_model
 from tercet.tabular.scaling import in_own_units
+from tercet.tabular.settings import Settings
 
 T = TypeVar("T")
 
 _BLOCK_ROWS = 2048
-_CHOICES = {
-    "effort": ("quick", "standard", "thorough"),
-    "method": ("auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"),
-    "noise": ("averaged", "fixed"),
-    "target_scale": ("linear", "log"),
-}
 
 
 class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -172,15 +166,12 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _learn(
         self, X: Any, y: Any, sample_weight: Any, censored: Any, temperatures: Sequence[float]
     ) -> list[Fitted]:
-        from tercet.tabular.fitting import Settings, TargetFit  # predicting starts sooner without
+        from tercet.tabular.fitting import TargetFit  # predicting starts sooner without
 
-        self._check_parameters(temperatures)
-        seed = check_random_state(self.random_state).randint(2**31)
-        log = self.target_scale == "log"
-        settings = Settings(
-            self.effort, self.method, self.noise, log, seed, self.n_jobs, self.verbose
-        )
-        data = read_labelled(X, y, sample_weight, censored, log)
+        settings = Settings.of(self)
+        for temperature in temperatures:
+            require_positive("temperature", temperature)
+        data = read_labelled(X, y, sample_weight, censored, settings.log)
         encoder = TableEncoder.fit(data.X)
         values = encoder.transform(data.X).values
         by_target = [
@@ -196,16 +187,6 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
             for results in zip(*by_target, strict=True)
         ]
-
-    def _check_parameters(self, temperatures: Sequence[float]) -> None:
-        for name, choices in _CHOICES.items():
-            require_choice(name, getattr(self, name), choices)
-        for temperature in temperatures:
-            require_positive("temperature", temperature)
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise TercetError(f"n_jobs must be a whole number other than 0; got {self.n_jobs!r}")
-        if self.verbose != "auto" and not isinstance(self.verbose, Integral):
-            raise TercetError(f"verbose must be 'auto', True or False; got {self.verbose!r}")
 
     def _adopt(self, fitted: Fitted, metadata: dict[str, Any]) -> Self:
         encoder = fitted.encoder
@@ -250,7 +231,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return np.any([ensemble.extrapolating(rows, each) for ensemble, each in pairs], axis=0)
 
     def _table(self, rows: Encoded, level: float) -> pd.DataFrame:
-        moments, names = self._moments(rows), self.target_names_
+        moments = self._moments(rows)
         dist = self._distribution(moments)
         summary, bounds = dist.moment_matched(), dist.interval(level)
         results = {
@@ -261,12 +242,17 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             "lower": bounds[..., 0],
             "upper": bounds[..., 1],
         }
-        columns = {
-            f"{name}_" * (len(names) > 1) + result: values.reshape(-1, len(names))[:, index]
-            for index, name in enumerate(names)
-            for result, values in results.items()
-        }
-        return pd.DataFrame(columns | {"extrapolating": self._flags(rows, moments)})
+        return results_table(results, self.target_names_, self._flags(rows, moments))
+
+
+def results_table(results: dict[str, Any], targets: list[str], flags: np.ndarray) -> pd.DataFrame:
+    """A column for each result, or for each target and result, and then `extrapolating`."""
+    columns = {
+        f"{target}_" * (len(targets) > 1) + name: values.reshape(-1, len(targets))[:, index]
+        for index, target in enumerate(targets)
+        for name, values in results.items()
+    }
+    return pd.DataFrame(columns | {"extrapolating": flags})
 
 
 def load(path: str | os.PathLike[str]) -> StagedRegressor:
