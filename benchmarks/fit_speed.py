@@ -168,12 +168,18 @@ def command_line(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
     yield Figure(f"{both}: 90% coverage", scores["coverage"], at_least=0.82, at_most=0.97)
     yield Figure(f"{both}: seconds", fit["seconds"] + evaluate["seconds"], at_most=60)
     yield Figure(f"{both}: peak GB", max(fit["gigabytes"], evaluate["gigabytes"]), at_most=1.5)
-    yield Figure("`tercet --help`: seconds", median_seconds("--help"))
-    yield Figure("`tercet predict` on 100 rows: seconds", median_seconds("predict", model, new))
+    yield Figure("`tercet --help`: seconds", median_seconds("--help"), at_most=0.5)
+    predicting = "`tercet predict` on 100 rows"
+    kept = {"JAX_COMPILATION_CACHE_DIR": str(scratch / "compiled")}
+    seconds = median_seconds("predict", model, new, env=kept)
+    yield Figure(f"{predicting}: seconds", seconds, at_most=3)
+    yield Figure(
+        f"{predicting}, no compiled code kept: seconds", median_seconds("predict", model, new)
+    )
 
 
-def median_seconds(*words: object) -> float:
-    return np.median([measure(TERCET, *words, env=NO_CACHE)[0]["seconds"] for _ in range(3)])
+def median_seconds(*words: object, env: dict[str, str] = NO_CACHE) -> float:
+    return np.median([measure(TERCET, *words, env=env)[0]["seconds"] for _ in range(5)])
 
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace, Path], Iterator[Figure]]] = {

@@ -35,7 +35,7 @@ from .storage.stores import (
     DirectoryCheckpointStore,
     InMemoryCheckpointStore,
 )
-from .tabular import StagedRegressor, load
+from .tabular.regressor import StagedRegressor, load
 from .tabular.scorers import coverage_scorer, crps_scorer, nll_scorer
 from .training.batch import ArrayLoader, Batch
 from .training.events import EventSink, ProgressBar, TrackerSink, TrainingEvent

@@ -29,7 +29,7 @@ def proper(name: str, dist: Any) -> Predictive:
 
 def require_posterior(model: Any) -> None:
     """Refuse anything but an estimator, with valid settings, that runs the posterior stage."""
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
     from tercet.tabular.settings import check_parameters
 
     if not isinstance(model, StagedRegressor):

@@ -16,7 +16,7 @@ from tercet.predictive import Gaussian
 from tercet.predictive.numerics import Key, numpy_generator
 
 if TYPE_CHECKING:
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
     from tercet.tabular.training import Run
 
 _CANDIDATES = 128

@@ -18,7 +18,7 @@ from tercet.predictive import Gaussian, LogNormal, LogPosteriorPredictive, Predi
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
 TEMPERATURES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _STANDARD_ERRORS = 2

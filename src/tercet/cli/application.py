@@ -1,5 +1,7 @@
 """The list of commands, and how each of them ends: on bad input, a closed pipe or Ctrl-C."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -74,6 +76,9 @@ def _tercet(
 
 def main() -> None:
     """Run the command line as a process of its own."""
+    # Searching the libraries' objects for garbage, as they load and at exit, is slow.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     keep_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")

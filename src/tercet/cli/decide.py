@@ -1,7 +1,7 @@
 """`tercet decide`: the amount to stock for each row, given what shortage and surplus cost."""
 
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -9,11 +9,7 @@ from tercet.cli import options
 from tercet.errors import TercetError, require_positive
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from tercet.tabular import StagedRegressor
-
-_BLOCK = 2000  # rows whose draws are held at once
+    from tercet.predictive import Predictive
 
 
 def decide(
@@ -31,41 +27,24 @@ def decide(
     Writes CSV: the table's own columns, then decision, expected_cost, shortage_probability (the
     chance that the outcome is greater) and extrapolating.
     """
-    from tercet.cli.outputs import check_table_output, write_with_results
+    import numpy as np
+
+    from tercet.cli.outputs import write_results
+    from tercet.decisions import newsvendor, newsvendor_cost
 
     require_positive("--under-cost", under_cost)
     require_positive("--over-cost", over_cost)
     if at_least is not None and not math.isfinite(at_least):
         raise TercetError(f"--at-least must be a finite number; got {at_least}")
-    check_table_output(output, model_file, new)
 
-    import pandas as pd
+    def decisions(dist: "Predictive") -> dict[str, Any]:
+        costs = {"under_cost": under_cost, "over_cost": over_cost}
+        amount = newsvendor(dist, **costs)
+        amount = amount if at_least is None else np.maximum(amount, at_least)
+        return {
+            "decision": amount,
+            "expected_cost": newsvendor_cost(dist, amount, **costs),
+            "shortage_probability": np.exp(dist.log_survival(amount)).round(9),
+        }
 
-    from tercet.tabular import load
-
-    model = load(model_file)
-
-    def decide_chunk(values: pd.DataFrame) -> pd.DataFrame:
-        blocks = (values.iloc[i : i + _BLOCK] for i in range(0, len(values) or 1, _BLOCK))
-        return pd.concat(_decisions(model, b, under_cost, over_cost, at_least) for b in blocks)
-
-    write_with_results(new, output, decide_chunk)
-
-
-def _decisions(
-    model: "StagedRegressor", X: "pd.DataFrame", under: float, over: float, least: float | None
-) -> "pd.DataFrame":
-    import numpy as np
-
-    from tercet.decisions import newsvendor, newsvendor_cost
-    from tercet.tabular.regressor import results_table
-
-    dist = model.predict_distribution(X)
-    amount = newsvendor(dist, under_cost=under, over_cost=over)
-    amount = amount if least is None else np.maximum(amount, least)
-    results = {
-        "decision": amount,
-        "expected_cost": newsvendor_cost(dist, amount, under_cost=under, over_cost=over),
-        "shortage_probability": np.exp(dist.log_survival(amount)).round(9),
-    }
-    return results_table(results, model.target_names_, model.extrapolating(X))
+    write_results(model_file, new, output, decisions)

@@ -41,7 +41,7 @@ def _score_diabetes(folder: Path, effort: str) -> None:
 
     from tercet.predictive.scores import summarise
     from tercet.tables import open_output, to_csv
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
     table = load_diabetes(as_frame=True, scaled=False).frame
     table = table.rename(columns={"target": "progression"})
@@ -63,7 +63,7 @@ def _draw_xsin(path: Path, effort: str) -> None:
     from tercet.problems import xsin
     from tercet.report.plots import plot_band
     from tercet.tables import open_output
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
     say("", "2. XSin: y = x sin x plus noise that grows with x, seen only from x = 0 to 10.")
     problem = xsin()

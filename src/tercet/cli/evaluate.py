@@ -20,7 +20,7 @@ def evaluate(
     """Score a model on rows that it was not trained on."""
     from tercet.cli.inputs import read_test_rows
     from tercet.predictive.scores import summarise
-    from tercet.tabular import load
+    from tercet.tabular.regressor import load
 
     require_level("--level", level)
     model = load(model_file)

@@ -41,7 +41,7 @@ def fit(
     check_output(output, train)
     rows = read_training_rows(train, target, ignore, weight, censored)
 
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
     model = StagedRegressor(
         effort=effort,

@@ -16,7 +16,7 @@ from tercet.tables.names import find_columns, list_names, loosen, quote
 from tercet.tables.numbers import compact, read_numbers
 
 if TYPE_CHECKING:
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
 ROLES_KEY = "column_roles"
 """Where in `model.metadata_` the names of the weight and censoring columns are kept."""

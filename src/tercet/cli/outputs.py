@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -18,6 +19,17 @@ def check_table_output(output: Path | None, *inputs: Path) -> None:
     check_output(output, *inputs)
     if output is not None and output.suffix.lower() in _OTHER_FORMATS:
         raise TercetError(f"results are written as CSV; name the file {output.with_suffix('.csv')}")
+
+
+def write_results(
+    model_file: Path, source: Path, output: Path | None, results: Callable[[Any], dict[str, Any]]
+) -> None:
+    """Add to each row of `source` the columns that `results` makes of a predictive."""
+    from tercet.tabular.model_file import read_model
+
+    check_table_output(output, model_file, source)
+    fitted = read_model(model_file).fitted
+    write_with_results(source, output, lambda values: fitted.tabulate(values, results, n_jobs=-1))
 
 
 def write_with_results(

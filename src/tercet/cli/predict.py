@@ -15,10 +15,8 @@ def predict(
     Writes CSV: the table's own columns, then mean, sd, aleatoric_sd (noise), epistemic_sd (the
     model's doubt), lower, upper and extrapolating.
     """
-    from tercet.cli.outputs import check_table_output, write_with_results
-    from tercet.tabular import load
+    from tercet.cli.outputs import write_results
+    from tercet.tabular.fitted import summary_columns
 
     require_level("--level", level)
-    check_table_output(output, model_file, new)
-    model = load(model_file)
-    write_with_results(new, output, lambda values: model.predict_table(values, level))
+    write_results(model_file, new, output, lambda dist: summary_columns(dist, level))

@@ -34,7 +34,7 @@ def report(
         raise TercetError(f"the report is an HTML page; name it {output.with_suffix('.html')}")
 
     from tercet.report import make_report
-    from tercet.tabular import load
+    from tercet.tabular.regressor import load
 
     model = load(model_file)
     rows = read_test_rows(test, model)

@@ -58,7 +58,7 @@ def temperature(
         held_out = read_training_rows(test, target, None, weight, censored)
 
     from tercet.checks import temperature_sweep
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
     model = StagedRegressor(
         effort, method, noise, target_scale=target_scale, random_state=seed, n_jobs=jobs

@@ -12,7 +12,7 @@ from tercet.tables.names import find_columns
 from tercet.tabular.columns import Boolean, Category, Date, loosen_level
 
 if TYPE_CHECKING:
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
 MISSING = "(missing)"
 _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80

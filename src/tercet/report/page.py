@@ -19,7 +19,7 @@ from tercet.report.verdict import Answer
 from tercet.tables import check_output, open_output
 
 if TYPE_CHECKING:
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
 _MOST_FEATURES, _FEWEST_FEATURES = 24, 3
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tercet.predictive import Predictive
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
 INK, NOISE, EPISTEMIC, MISS, CHANCE = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b", "#dde3ea"
 _MOST_VECTOR_POINTS = 300

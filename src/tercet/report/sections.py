@@ -21,7 +21,7 @@ from tercet.report import features, plots, verdict
 from tercet.report.wording import number, percent
 
 if TYPE_CHECKING:
-    from tercet.tabular import StagedRegressor
+    from tercet.tabular.regressor import StagedRegressor
 
 _MAIN_FEATURES, _LEAST_CERTAIN = 6, 10
 _STATISTICS = {"average": np.mean, "spread (sd)": np.std, "smallest": np.min, "largest": np.max}

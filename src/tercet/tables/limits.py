@@ -4,3 +4,4 @@ MAX_COLUMNS = 50_000
 MAX_CATEGORIES = 100_000
 MAX_ENCODED_COLUMNS = 100_000
 MAX_WORKBOOK_BYTES = 2**30  # unpacked: a small xlsx file can expand without bound
+MAX_TARGETS = 100

@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from tercet.errors import TercetError
+from tercet.tables.limits import MAX_TARGETS
 from tercet.tables.names import quote
 from tercet.tables.numbers import read_numbers
 
-MAX_TARGETS = 100
 FEWEST_ROWS = 2
 
 

@@ -12,10 +12,9 @@ import numpy as np
 
 from tercet.errors import FileFormatError, TercetError
 from tercet.storage.archive import Archive, read_archive, write_archive
-from tercet.tabular.arguments import MAX_TARGETS
-from tercet.tabular.diagnostics import Diagnostics
+from tercet.tables.limits import MAX_TARGETS
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.ensemble import Ensemble
+from tercet.tabular.fitted import Fitted
 from tercet.tabular.member import Member, weight_shapes
 
 _KIND = "model"
@@ -28,16 +27,6 @@ _LIMITS = {
     "layers": 8,
     "units in a layer": 1024,
 }
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """Everything that a fit learns. `flat` says whether `y` had one axis."""
-
-    encoder: TableEncoder
-    ensembles: list[Ensemble]
-    diagnostics: Diagnostics
-    flat: bool
 
 
 @dataclass(frozen=True)

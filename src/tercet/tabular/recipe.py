@@ -137,7 +137,7 @@ def choose(rows: int, width: int, views: int, effort: str, method: str, noise: s
     else:
         # Leave-one-out scores need draws from the real posterior.
         held_out = 0 if plans[0].samples_noise else math.ceil(rows / 6)
-    draws = 1 if method == "none" else budget.draws // (1 if small else 2)
+    draws = 1 if method == "none" else budget.draws // (1 if small else 4)
     return Recipe(plans, held_out, draws)
 
 
@@ -151,7 +151,7 @@ def _plan(
             shape = Architecture(width, (16, 16, 16), waves=min(2, 32 // width))
     else:
         batch_size, draws = 256, 32
-        steps = length * float(np.clip(130 * rows**0.5, 10_000, 40_000))
+        steps = length * float(np.clip(100 * rows**0.5, 10_000, 30_000))
         warm_steps = steps / 5
         shape = Architecture(width, (32, 32))
         if KINDS[kind].ripple:

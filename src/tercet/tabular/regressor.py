@@ -1,14 +1,14 @@
 """`StagedRegressor`: the three stages as a scikit-learn estimator."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,14 +17,9 @@ from tercet.predictive import Predictive
 from tercet.tabular.arguments import as_table, read_labelled
 from tercet.tabular.diagnostics import Diagnostics
 from tercet.tabular.encoding import Encoded, TableEncoder
-from tercet.tabular.ensemble import Moments
-from tercet.tabular.model_file import Fitted, ModelFile, read_model, write_model
-from tercet.tabular.scaling import in_own_units
+from tercet.tabular.fitted import Fitted, summary_columns
+from tercet.tabular.model_file import ModelFile, read_model, write_model
 from tercet.tabular.settings import Settings
-
-T = TypeVar("T")
-
-_BLOCK_ROWS = 2048
 
 
 class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -109,7 +104,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The predictive mean, shaped like `y`; with `return_std`, the total sd as well."""
 
         def summary(rows: Encoded) -> np.ndarray:
-            dist = self._distribution(self._moments(rows))
+            dist = self._distribution(rows)
             return np.stack([dist.mean(), dist.variance() ** 0.5], axis=-1)
 
         mean, sd = np.moveaxis(np.concatenate(self._by_block(X, summary)), -1, 0).copy()
@@ -118,21 +113,16 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Exact central intervals, shaped `(n, 2)`, or `(n, k, 2)` for k targets."""
         require_level("level", level)
-        parts = self._by_block(
-            X, lambda rows: self._distribution(self._moments(rows)).interval(level)
-        )
+        parts = self._by_block(X, lambda rows: self._distribution(rows).interval(level))
         return np.concatenate(parts)
 
     def predict_distribution(self, X: Any) -> Predictive:
         """The whole predictive, in float64. It holds two numbers for each draw and row."""
-        return self._joined(self._by_block(X, self._moments))
+        return self._fitted.distribution(*self._by_block(X, self._fitted.moments))
 
     def baseline_distribution(self, X: Any) -> Predictive:
         """The predictive of a Bayesian linear model of the same rows, to compare scores with."""
-        parts = self._by_block(
-            X, lambda rows: [each.baseline_moments(rows) for each in self.fitted_.ensembles]
-        )
-        return self._joined(parts)
+        return self._fitted.distribution(*self._by_block(X, self._fitted.baseline_moments))
 
     def predict_table(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """`mean`, `sd`, `aleatoric_sd`, `epistemic_sd`, `lower`, `upper` and `extrapolating`.
@@ -140,23 +130,21 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         With several targets, each has the first six under its name, as in `price_mean`.
         """
         require_level("level", level)
-        parts = self._by_block(X, lambda rows: self._table(rows, level))
-        table = pd.concat(parts, ignore_index=True)
+        columns = partial(summary_columns, level=level)
+        table = self._fitted.tabulate(as_table(X), columns, self.n_jobs)
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def extrapolating(self, X: Any) -> np.ndarray:
         """True for rows whose doubt is far beyond the training rows', or with an unseen cell."""
-        return np.concatenate(
-            self._by_block(X, lambda rows: self._flags(rows, self._moments(rows)))
-        )
+        flags = self._fitted.tabulate(as_table(X), lambda _: {}, self.n_jobs)
+        return flags["extrapolating"].to_numpy(copy=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, all at once or not at all. `tercet.load` reads it."""
-        check_is_fitted(self)
-        parameters = self.get_params()
+        fitted, parameters = self._fitted, self.get_params()
         if not isinstance(self.random_state, Integral):
             parameters["random_state"] = None
-        write_model(Path(path), ModelFile(parameters, self.metadata_, self.fitted_))
+        write_model(Path(path), ModelFile(parameters, self.metadata_, fitted))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -192,7 +180,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         encoder = fitted.encoder
         self.fitted_, self.metadata_ = fitted, metadata
         self.encoder_, self.diagnostics_ = encoder, fitted.diagnostics
-        self.target_names_ = [each.target for each in fitted.diagnostics.targets]
+        self.target_names_ = fitted.targets
         effects = np.mean([each.beyond.effects for each in fitted.ensembles], axis=0)
         self.importances_ = pd.Series(effects, [column.name for column in encoder.columns])
         self.n_features_in_ = len(encoder.input_names)
@@ -202,57 +190,16 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             del self.feature_names_in_
         return self
 
-    def _by_block(self, X: Any, compute: Callable[[Encoded], T]) -> list[T]:
+    @property
+    def _fitted(self) -> Fitted:
         check_is_fitted(self)
-        parallel = Parallel(self.n_jobs if len(X := as_table(X)) > _BLOCK_ROWS else 1, "threading")
-        return list(parallel(map(delayed(compute), self._blocks(X))))
+        return self.fitted_
 
-    def _blocks(self, table: Any) -> Iterator[Encoded]:
-        # Encoding has a fixed cost for each column, so it takes many blocks at a time.
-        size = _BLOCK_ROWS * max(1, 2048 // (len(self.encoder_.source) + 1))
-        for start in range(0, len(table), size):
-            encoded = self.encoder_.transform(table[start : start + size])
-            for at in range(0, len(encoded.values), _BLOCK_ROWS):
-                yield Encoded(*(array[at : at + _BLOCK_ROWS] for array in encoded))
+    def _by_block(self, X: Any, compute: Callable[[Encoded], Any]) -> list[Any]:
+        return self._fitted.by_block(as_table(X), compute, self.n_jobs)
 
-    def _moments(self, rows: Encoded) -> list[Moments]:
-        return [ensemble.moments(rows) for ensemble in self.fitted_.ensembles]
-
-    def _distribution(self, moments: list[Moments]) -> Predictive:
-        scalings = [ensemble.scaling for ensemble in self.fitted_.ensembles]
-        return in_own_units(scalings, moments, self.fitted_.flat)
-
-    def _joined(self, blocks: list[list[Moments]]) -> Predictive:
-        by_target: Any = [np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)]
-        return self._distribution(by_target)
-
-    def _flags(self, rows: Encoded, moments: list[Moments]) -> np.ndarray:
-        pairs = zip(self.fitted_.ensembles, moments, strict=True)
-        return np.any([ensemble.extrapolating(rows, each) for ensemble, each in pairs], axis=0)
-
-    def _table(self, rows: Encoded, level: float) -> pd.DataFrame:
-        moments = self._moments(rows)
-        dist = self._distribution(moments)
-        summary, bounds = dist.moment_matched(), dist.interval(level)
-        results = {
-            "mean": summary.mean(),
-            "sd": summary.variance() ** 0.5,
-            "aleatoric_sd": summary.aleatoric_variance**0.5,
-            "epistemic_sd": summary.epistemic_variance**0.5,
-            "lower": bounds[..., 0],
-            "upper": bounds[..., 1],
-        }
-        return results_table(results, self.target_names_, self._flags(rows, moments))
-
-
-def results_table(results: dict[str, Any], targets: list[str], flags: np.ndarray) -> pd.DataFrame:
-    """A column for each result, or for each target and result, and then `extrapolating`."""
-    columns = {
-        f"{target}_" * (len(targets) > 1) + name: values.reshape(-1, len(targets))[:, index]
-        for index, target in enumerate(targets)
-        for name, values in results.items()
-    }
-    return pd.DataFrame(columns | {"extrapolating": flags})
+    def _distribution(self, rows: Encoded) -> Predictive:
+        return self.fitted_.distribution(self.fitted_.moments(rows))
 
 
 def load(path: str | os.PathLike[str]) -> StagedRegressor:
