@@ -6,7 +6,7 @@ import scoringrules
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 from tercet.predictive import (
     Gamma,
@@ -119,3 +119,10 @@ def test_mismatched_parameters_are_refused():
         PosteriorPredictive(np.zeros((3, 4, 1)), np.ones(4))
     with pytest.raises(ValueError, match="one shape"):
         Gaussian(np.zeros((4, 1)), np.ones(4))
+
+
+def test_the_float32_gamma_density_and_its_slope_match_scipy_at_any_concentration():
+    shape = np.geomspace(1e-6, 1e6, 200, dtype=np.float32)
+    value, slope = jax.vmap(jax.value_and_grad(lambda a: Gamma(a, 1.0).log_prob(1.0)))(shape)
+    assert_allclose(value, stats.gamma.logpdf(1, shape), rtol=1e-6, atol=2e-6)
+    assert_allclose(slope, -special.digamma(shape), rtol=1e-5, atol=2e-6)

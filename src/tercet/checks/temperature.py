@@ -243,7 +243,7 @@ def compare_temperatures(
     def score(temperature: float) -> dict[str, np.ndarray]:
         dist = observations.proper(f"temperature {temperature:g}", predictives[temperature])
         return {
-            "nll": -np.where(hidden, dist.log_survival(y), dist.log_prob(y)),
+            "nll": np.where(hidden, -dist.log_survival(y), -dist.log_prob(y)),
             "crps": np.where(hidden, np.nan, dist.crps(y)),
             "coverage": covered(*pit_range(dist, y, hidden), level),
             "epistemic_sd": dist.moment_matched().epistemic_variance ** 0.5,

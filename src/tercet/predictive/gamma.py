@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tercet.predictive.base import Predictive
+from tercet.predictive.gaussian import HALF_LOG_TWO_PI
 from tercet.predictive.numerics import Array, Key, bisect, in_jax, namespaces, numpy_generator
 
 
@@ -35,7 +36,7 @@ class Gamma(Predictive):
         y, shape, rate = self._paired(self._argument(y))
         xp, special = namespaces(y)
         scaled = rate * xp.abs(y)
-        density = xp.log(rate) + special.xlogy(shape - 1, scaled) - scaled - special.gammaln(shape)
+        density = xp.log(rate) + special.xlogy(shape - 1, scaled) - scaled - _log_gamma(shape)
         return xp.where(y < 0, -xp.inf, density)
 
     def cdf(self, y: Any) -> Array:
@@ -73,3 +74,13 @@ class Gamma(Predictive):
             unit = jax.random.gamma(key, jnp.broadcast_to(self.concentration, shape))
             return unit / jnp.broadcast_to(self.rate, shape)
         return numpy_generator(key).gamma(self.concentration, 1 / self.rate, shape)
+
+
+def _log_gamma(x: Array) -> Array:
+    """In float32, Stirling's series at x + 4. XLA's own, and its derivative, are slow on a CPU."""
+    if x.dtype != jnp.float32:
+        return namespaces(x)[1].gammaln(x)
+    z = x + 4
+    series = (1 / 12 - (1 / 360 - 1 / 1260 / z**2) / z**2) / z
+    steps_down = jnp.log(x / z * ((x + 1) / z) * ((x + 2) / z) * ((x + 3) / z))
+    return (x - 0.5) * jnp.log(z) - z + HALF_LOG_TWO_PI + series - steps_down
