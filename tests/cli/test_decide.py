@@ -1,33 +1,44 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from known_model import KnownModel
 from typer.testing import CliRunner
 
 from tercet import StagedRegressor
 from tercet.cli import app
 from tercet.decisions import newsvendor, newsvendor_cost
 from tercet.predictive import Gaussian
+from tercet.tabular import model_file
+from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.fitted import Fitted
+from tercet.tabular.scaling import TargetScaling
 
 COSTS = ["--under-cost", "3", "--over-cost", "1"]
 
 
-class KnownDemand(KnownModel):
-    def extrapolating(self, X):
-        return self.predict_table(X)["extrapolating"].to_numpy()
+class KnownDemand:
+    """Stands in for an ensemble. Demand is N(base, 20^2)."""
+
+    scaling = TargetScaling(centre=0, unit=1, floor=0, log=False)
+
+    def moments(self, rows):
+        return rows.values.T, np.full_like(rows.values.T, 400)
+
+    def extrapolating(self, rows, moments):
+        return rows.unknown.any(axis=1)
 
 
 @pytest.fixture
 def decide(tmp_path, monkeypatch):
-    """Runs the command on a model whose demand is N(base, 20^2)."""
     monkeypatch.chdir(tmp_path)
 
     def run(text, *options, targets=("demand",)):
-        X, y = pd.DataFrame({"base": [0.0, 200.0]}), pd.DataFrame(0, [0, 1], list(targets))
-        model = KnownDemand(noise=20.0, doubt=0).fit(X, y)
-        monkeypatch.setattr("tercet.tabular.load", lambda path: model)
+        encoder = TableEncoder.fit(pd.DataFrame({"base": [0.0, 50.0, 200.0]}))
+        names = SimpleNamespace(targets=[SimpleNamespace(target=name) for name in targets])
+        fitted = Fitted(encoder, [KnownDemand()] * len(targets), names, len(targets) == 1)
+        monkeypatch.setattr(model_file, "read_model", lambda path: SimpleNamespace(fitted=fitted))
         (tmp_path / "new.csv").write_text(text)
         return CliRunner().invoke(app, ["decide", "model.tercet", "new.csv", *options])
 

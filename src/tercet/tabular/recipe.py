@@ -19,6 +19,7 @@ from tercet.networks.tabular import Architecture, Character
 EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
 SMALL_ROWS = 3000
 """Up to here a table is small: every step sees all of it, and no row is set aside."""
+_LARGEST_ERROR = 0.04
 
 KINDS = {
     # A wide, fixed prior: finds kinks and steps, and keeps its doubt where rows are few.
@@ -173,7 +174,9 @@ def _method(name: str, rows: int, width: int, steps: int, draws: int) -> Inferen
     match name:
         case "mclmc":
             # The error heats the directions that the data pin down, and few columns pin down few.
-            return MCLMC(EPOCH_STEPS, energy_error=min(0.04, 0.002 * width))
+            # Where rows are scarce, that heat keeps a chain from fitting them by heart.
+            error = _LARGEST_ERROR if rows < 8 * width else (width / 32) ** 3
+            return MCLMC(EPOCH_STEPS, energy_error=min(error, _LARGEST_ERROR))
         case "sghmc":
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
         case "psgld":

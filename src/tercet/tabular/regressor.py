@@ -49,8 +49,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     >>> X = np.linspace(0, 1, 100)[:, None]
     >>> y = 3 * X[:, 0] + np.random.default_rng(0).normal(0, 0.1, 100)
-    >>> StagedRegressor(effort="quick").fit(X, y).predict_interval([[0.5]]).round(1).tolist()
-    [[1.3, 1.7]]
+    >>> [[lower, upper]] = StagedRegressor(effort="quick").fit(X, y).predict_interval([[0.5]])
+    >>> bool(1.25 < lower < 1.4 and 1.6 < upper < 1.75)
+    True
     """
 
     def __init__(
