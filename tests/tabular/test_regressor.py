@@ -122,6 +122,15 @@ def test_a_log_scale_gives_densities_and_intervals_in_the_original_units():
     )
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_log_scale_stays_finite_and_sensible_away_from_the_data():
+    X, y = line()
+    model = quick(target_scale="log").fit(X, np.exp(np.sin(3 * X[:, 0]) + y - 2 * X[:, 0]))
+    table = model.predict_table([[1.5], [30], [1e300]])
+    assert np.isfinite(table.iloc[:, :6]).all(axis=None)
+    assert table["lower"][0] < table["mean"][0] < table["upper"][0]
+
+
 def test_weights_count_as_repeated_rows():
     X, y = line(60)
     weight = np.where(X[:, 0] > 0, 3, 1)

@@ -10,6 +10,8 @@ from tercet.predictive import LogPosteriorPredictive, PosteriorPredictive, Predi
 _HEAVY_TAIL = 5  # the farthest value, over the distance from the median that holds 3/4 of them
 _FARTHEST = 1e6  # standard deviations; keeps a wild new value within a network's range
 _LEAST_VARIANCE = 1e-8
+_WIDEST_LOG_NOISE = 2.0
+_FARTHEST_LOG = 200  # keeps the square of its exponential finite
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,16 @@ class TargetScaling:
     def __call__(self, y: np.ndarray) -> np.ndarray:
         return ((np.log(y) if self.log else y) - self.centre) / self.unit
 
+    def undo(self, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Standardised moments in the units of the target, or of its logarithm."""
+        means, variances = self.centre + self.unit * means, self.unit**2 * variances
+        if not self.log:
+            return means, variances
+        # The mean grows as exp(variance / 2), so one wild draw away from the data would rule it.
+        widest = max(_WIDEST_LOG_NOISE, 1.5 * self.unit)
+        reach = _FARTHEST_LOG + abs(self.centre)
+        return means.clip(-reach, reach), np.minimum(variances, widest**2)
+
     def log_stretch(self, standard: np.ndarray) -> np.ndarray:
         """What to subtract from a log density in standard units to get the target's own."""
         return np.log(self.unit) + self.log * (self.centre + self.unit * standard.astype(float))
@@ -78,9 +90,8 @@ def in_own_units(
     scalings: list[TargetScaling], moments: list[tuple[np.ndarray, np.ndarray]], flat: bool
 ) -> Predictive:
     """Join each target's standardised draws and variances, `(draws, rows)`, as one predictive."""
-    pairs = list(zip(scalings, moments, strict=True))
-    means = np.stack([to.centre + to.unit * mean for to, (mean, _) in pairs], axis=-1)
-    variances = np.stack([to.unit**2 * variance for to, (_, variance) in pairs], axis=-1)
+    pairs = [to.undo(*each) for to, each in zip(scalings, moments, strict=True)]
+    means, variances = (np.stack(parts, axis=-1) for parts in zip(*pairs, strict=True))
     dist = PosteriorPredictive(means, variances)
     dist = dist[:, 0] if flat else dist
     return LogPosteriorPredictive(dist) if scalings[0].log else dist
