@@ -67,6 +67,15 @@ def test_doubt_grows_away_from_the_data_and_is_flagged(model):
     assert table["extrapolating"].tolist() == [False, True, True, True, True]
 
 
+@pytest.mark.parametrize("power", [2, 3])
+def test_a_simple_bend_that_goes_on_stays_inside_the_intervals(power):
+    X, y = line()
+    model = quick().fit(X, X[:, 0] ** power + (y - 2 * X[:, 0]) / 3)
+    beyond = np.array([-2, -1.5, 1.5, 2])
+    lower, upper = model.predict_interval(beyond[:, None], level=0.95).T
+    assert ((lower < beyond**power) & (beyond**power < upper)).all()
+
+
 def test_the_seed_decides_the_model_whatever_the_number_of_jobs(model):
     assert_array_equal(quick(n_jobs=1).fit(*line()).predict(GRID), model.predict(GRID))
     assert (quick(random_state=1).fit(*line()).predict(GRID) != model.predict(GRID)).all()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.tabular.baseline import LinearBaseline
-from tercet.tabular.beyond import Beyond, shifts
+from tercet.tabular.beyond import Beyond, widen
 from tercet.tabular.encoding import Encoded
 from tercet.tabular.member import Member
 from tercet.tabular.scaling import TargetScaling
@@ -32,7 +32,7 @@ class Ensemble:
 
     def moments(self, rows: Encoded) -> Moments:
         means, variances = pooled(self.members, self.views, rows.values)
-        return means + np.outer(shifts(len(means)), self.beyond.sd(rows)), variances
+        return widen(means, self.beyond.sd(rows), self.baseline_moments(rows)[0]), variances
 
     def extrapolating(self, rows: Encoded, moments: Moments) -> np.ndarray:
         doubt, noise = sds(moments)

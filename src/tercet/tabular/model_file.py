@@ -101,7 +101,7 @@ def _check(fitted: Fitted) -> None:
         _require_within("members", len(ensemble.members))
         _require_within("draws", sum(member.num_draws for member in ensemble.members))
         beyond = ensemble.beyond
-        per_column = [beyond.voids, beyond.unit, beyond.growth]
+        per_column = [beyond.voids, beyond.unit, beyond.growth, beyond.curl]
         for view in ensemble.views:
             per_column += [view.components, *vars(view.scaling).values()]
             _require(np.isin(view.columns, np.arange(width)).all(), "columns")
