@@ -5,6 +5,7 @@ a line to RESULTS/censored.jsonl and is skipped by later runs.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from tercet.predictive import Gaussian
 
 DAYS, NEW_DAYS, SOLD_OUT, TARGET = 730, 2000, 0.4, 0.05
 COSTS = {"under_cost": 3, "over_cost": 1}
+POLICIES = ["forecast", "rule of thumb"]
 FITS = {"censored": "`censored=` given", "ignored": "sales taken for demand"}
 
 
@@ -29,17 +31,20 @@ def make_days(count: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Gauss
     return days, Gaussian(mean, 4 + 0.15 * mean)
 
 
-def past_stock(days: pd.DataFrame, demand: np.ndarray) -> np.ndarray:
-    """A rule of thumb that underrates the weather and ignores the price."""
-    rule = ((50 + days["warmth"]) * (1 + 0.3 * days["weekend"])).to_numpy()
+def past_stock(
+    policy: str, days: pd.DataFrame, usual: np.ndarray, demand: np.ndarray
+) -> np.ndarray:
+    """A good forecast, or a rule of thumb that underrates the weather and ignores the price."""
+    thumb = ((50 + days["warmth"]) * (1 + 0.3 * days["weekend"])).to_numpy()
+    rule = usual if policy == "forecast" else thumb
     return rule * np.quantile(demand / rule, 1 - SOLD_OUT)
 
 
-def run(fit: str, seed: int) -> Record:
+def run(policy: str, fit: str, seed: int) -> Record:
     rng = np.random.default_rng(seed)
     (days, past), (new_days, truth) = make_days(DAYS, rng), make_days(NEW_DAYS, rng)
     demand = rng.normal(past.loc, past.scale)
-    stock = past_stock(days, demand)
+    stock = past_stock(policy, days, past.loc, demand)
     censored = demand >= stock if fit == "censored" else None
     model = StagedRegressor().fit(days, np.minimum(demand, stock), censored=censored)
     chosen = newsvendor(model.predict_distribution(new_days), **COSTS)
@@ -57,13 +62,15 @@ def main() -> None:
     args = parser.parse_args()
 
     path = args.results / "censored.jsonl"
-    finished = {(record["fit"], record["seed"]) for record in read_records(path)}
-    for fit in FITS:
-        for seed in range(args.seeds):
-            if (fit, seed) not in finished:
-                append_record(path, {"fit": fit, "seed": seed} | run(fit, seed))
+    finished = {(each["policy"], each["fit"], each["seed"]) for each in read_records(path)}
+    for case in product(POLICIES, FITS, range(args.seeds)):
+        if case not in finished:
+            append_record(
+                path, dict(zip(["policy", "fit", "seed"], case, strict=True)) | run(*case)
+            )
     rows = [
         [
+            policy,
             FITS[fit],
             f"{runs['excess'].mean():.1%}",
             ", ".join(f"{excess:.1%}" for excess in runs["excess"]),
@@ -71,9 +78,10 @@ def main() -> None:
             f"at most {TARGET:.0%}: {verdict(runs['excess'].mean() <= TARGET)}"
             * (fit == "censored"),
         ]
-        for fit, runs in pd.DataFrame(read_records(path)).groupby("fit")
+        for (policy, fit), runs in pd.DataFrame(read_records(path)).groupby(["policy", "fit"])
     ]
-    print(markdown(["fit", "cost above the oracle's", "by seed", "days sold out", "target"], rows))
+    header = ["past stock", "fit", "cost above the oracle's", "by seed", "days sold out", "target"]
+    print(markdown(header, rows))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ def percent(share: float) -> str:
     >>> percent(0.874), percent(0.998), percent(1.0)
     ('87%', '99.8%', '100%')
     """
-    near_an_end = 1e-9 < min(share, 1 - share) < 0.01
+    share = round(share, 9)  # or a share of 92.5% would round either way, by how it was summed
+    near_an_end = 0 < min(share, 1 - share) < 0.01
     return f"{min(max(share, 0.001), 0.999):.1%}" if near_an_end else f"{share:z.0%}"
 
 
