@@ -25,9 +25,12 @@ def groups(values, hits=None, weights=None):
 
 
 def test_columns_are_found_as_the_model_finds_them():
+    read = TABLE.assign(
+        size=[1, 2, 3, 4, 9, np.nan], day=pd.to_datetime(TABLE["day"], dayfirst=True)
+    )
     shuffled = TABLE.iloc[:, ::-1].rename(columns=str.upper).assign(extra=1)
     for X in (shuffled, pl.from_pandas(shuffled), TABLE.to_numpy()):
-        pd.testing.assert_frame_equal(inputs_of(MODEL, X), TABLE, check_dtype=False)
+        pd.testing.assert_frame_equal(inputs_of(MODEL, X), read, check_dtype=False)
     with pytest.raises(TercetError, match="no column 'town'"):
         inputs_of(MODEL, TABLE.drop(columns="town"))
 
@@ -69,3 +72,11 @@ def test_rare_categories_are_pooled_and_weights_count():
     table = groups([*"aaa", *"bcdefghijk"], np.arange(13) > 0, np.r_[8, np.ones(12)])
     assert table.loc["a", ["rows", "coverage"]].tolist() == [2, 0.2]
     assert table.loc["(others)", "rows"] == 3
+
+
+def test_a_row_keeps_the_spelling_that_only_its_whole_column_settles():
+    model = KnownModel().fit(TABLE.assign(day=pd.date_range("2024-01-01", periods=6)), np.zeros(6))
+    new = TABLE[:2].assign(day=["01/02/2024", "31/01/2024"], size=["1,250", "2,000.5"])
+    first = inputs_of(model, new)[:1]
+    assert values_of(model, first, "day").item() == pd.Timestamp("2024-02-01")
+    assert values_of(model, first, "size").item() == 1250

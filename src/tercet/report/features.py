@@ -9,7 +9,7 @@ from scipy import stats
 from tercet.report.wording import number
 from tercet.tables.cells import as_text
 from tercet.tables.names import find_columns
-from tercet.tabular.columns import Boolean, Category, Date, loosen_level
+from tercet.tabular.columns import Boolean, Category, Date, Measured, Number, loosen_level
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
@@ -19,15 +19,23 @@ _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
 
 
 def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
-    """The columns of `X` that the model uses, under the model's names for them."""
+    """The columns of `X` that the model uses, under the model's names for them.
+
+    Numbers and dates are read here, since a few rows alone may not settle 1,234 or 01/02/2024.
+    """
     encoder, named = model.encoder_, hasattr(X, "columns")
     table = X.to_pandas() if hasattr(X, "to_pandas") else X if named else np.asarray(X)
-    encoder.transform(table[:1] if table.ndim else table)  # names a missing column or a bad shape
+    encoder.transform(table[:0] if table.ndim else table)  # names a missing column or a bad shape
     table = pd.DataFrame(table)
     wanted, names = [column.name for column in encoder.columns], list(map(str, table.columns))
     if not (named and (encoder.named or set(wanted) <= set(names))):
         names = encoder.input_names
-    return table.iloc[:, find_columns(wanted, names)].set_axis(wanted, axis=1)
+    table = table.iloc[:, find_columns(wanted, names)].set_axis(wanted, axis=1)
+    for position, column in enumerate(encoder.columns):
+        cells = table.iloc[:, position]
+        if isinstance(column, Date | Number) and cells.dtype.kind == "O":
+            table.isetitem(position, _read(column, cells).to_numpy())
+    return table
 
 
 def main_columns(model: "StagedRegressor") -> list[str]:
@@ -45,6 +53,10 @@ def values_of(model: "StagedRegressor", table: pd.DataFrame, name: str) -> pd.Se
         others = text[~text.isin(column.levels)].unique()
         text = text.replace({v: spelling.get(loosen_level(v), v) for v in others})
         return text.mask(text == "").reset_index(drop=True)
+    return _read(column, cells)
+
+
+def _read(column: Measured, cells: pd.Series) -> pd.Series:
     values = pd.Series(column.read(cells), name=cells.name)
     if isinstance(column, Date):
         return (values * 86_400).round().astype("Int64").astype("datetime64[s]")
