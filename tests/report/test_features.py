@@ -26,7 +26,8 @@ def groups(values, hits=None, weights=None):
 
 def test_columns_are_found_as_the_model_finds_them():
     read = TABLE.assign(
-        size=[1, 2, 3, 4, 9, np.nan], day=pd.to_datetime(TABLE["day"], dayfirst=True)
+        size=[1, 2, 3, 4, 9, np.nan],
+        day=pd.to_datetime(TABLE["day"], dayfirst=True).dt.as_unit("s"),
     )
     shuffled = TABLE.iloc[:, ::-1].rename(columns=str.upper).assign(extra=1)
     for X in (shuffled, pl.from_pandas(shuffled), TABLE.to_numpy()):
