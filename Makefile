@@ -2,12 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+# Compiling modules as they are first used is far quicker than compiling them all on install.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint docs unit
 
 demo: $(VENV)/.product
 	$(BIN)/tercet demo
 
-test: lint docs
+test: $(VENV)/.dev
+	$(MAKE) -j2 lint docs unit
+
+unit: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.dev
@@ -27,5 +33,5 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

@@ -121,9 +121,10 @@ def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
 def test_a_log_target_has_the_distances_of_its_logarithm(single):
     (X, y), (X_test, y_test) = TRAIN, TEST
     model = StagedRegressor(effort="quick", target_scale="log")
-    found = temperature_sweep(model, X, np.exp(y), X_test, np.exp(y_test), [1]).table
-    assert_allclose(found["tv_to_plug_in"], single.table["tv_to_plug_in"], rtol=1e-3)
-    assert_allclose(found["nll"], single.table["nll"] + y_test.mean())
+    # Far outside the data, a log scale caps the noise.
+    found = temperature_sweep(model, X, np.exp(y), X_test, np.exp(y_test), [1]).inside.table
+    assert_allclose(found["tv_to_plug_in"], single.inside.table["tv_to_plug_in"], rtol=1e-3)
+    assert_allclose(found["nll"], single.inside.table["nll"] + y_test.mean())
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tercet
+from tercet.tabular import recipe
 
 QUICK = tercet.StagedRegressor(effort="quick")
 X = np.random.default_rng(0).normal(size=(200, 2))
@@ -19,7 +20,9 @@ EXPECTED = {"check_sample_weight_equivalence_on_dense_data": "equal only in dist
 
 
 @parametrize_with_checks([QUICK], expected_failed_checks=lambda _: EXPECTED)
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    # The checks fit many times, and two members show the conventions as well as four.
+    monkeypatch.setitem(recipe._EFFORTS, "quick", recipe._EFFORTS["quick"]._replace(members=0.2))
     check(estimator)
 
 
