@@ -114,7 +114,8 @@ def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
     inside, outside = sweep.inside.table, sweep.outside.table
     assert inside["epistemic_sd"].is_monotonic_decreasing
     assert inside["tv_to_plug_in"][0] > 2 * inside["tv_to_plug_in"][1]
-    assert (outside["tv_to_plug_in"] > inside["tv_to_plug_in"]).all()
+    # At the lowest temperature the prior rules everywhere, so place makes no difference.
+    assert (outside["tv_to_plug_in"] > 2 * inside["tv_to_plug_in"])[1:].all()
     assert sweep.inside.equivalent_range[0] > 0.05
 
 
@@ -124,7 +125,7 @@ def test_a_log_target_has_the_distances_of_its_logarithm(single):
     # Far outside the data, a log scale caps the noise.
     found = temperature_sweep(model, X, np.exp(y), X_test, np.exp(y_test), [1]).inside.table
     assert_allclose(found["tv_to_plug_in"], single.inside.table["tv_to_plug_in"], rtol=1e-3)
-    assert_allclose(found["nll"], single.inside.table["nll"] + y_test.mean())
+    assert_allclose(found["nll"], single.inside.table["nll"] + y_test[~single.extrapolating].mean())
 
 
 @pytest.mark.parametrize(

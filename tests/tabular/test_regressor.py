@@ -143,8 +143,9 @@ def test_a_log_scale_stays_finite_and_sensible_away_from_the_data():
 def test_weights_count_as_repeated_rows():
     X, y = line(60)
     weight = np.where(X[:, 0] > 0, 3, 1)
-    weighted = quick().fit(X, y, sample_weight=weight).predict_table(GRID)
-    repeated = quick().fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_table(GRID)
+    model = StagedRegressor()  # quick chains differ too much from each other to tell
+    weighted = model.fit(X, y, sample_weight=weight).predict_table(GRID)
+    repeated = model.fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_table(GRID)
     assert (abs(weighted["mean"] - repeated["mean"]) < repeated["epistemic_sd"]).all()
     for part in ("aleatoric_sd", "epistemic_sd"):
         assert weighted[part].mean() == pytest.approx(repeated[part].mean(), rel=0.2)

@@ -29,7 +29,7 @@ _BLOCK = 10_000  # (action, cell) pairs in flight
 
 # Gauss-Lobatto nodes include a cell's ends, so no step can hide beside them.
 _top = legendre.Legendre.basis(_ORDER - 1)
-_NODES = np.r_[0, (_top.deriv().roots().astype(float) + 1) / 2, 1]
+_NODES = np.r_[0, (_top.deriv().roots().real + 1) / 2, 1]
 _WEIGHTS = 1 / (_ORDER * (_ORDER - 1) * _top(2 * _NODES - 1) ** 2)
 _TO_SERIES = np.linalg.inv(legendre.legvander(2 * _NODES - 1, _ORDER - 1))
 _PIECE_NODES = (np.arange(_PIECES)[:, None] + _NODES) / _PIECES
