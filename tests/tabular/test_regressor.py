@@ -141,14 +141,20 @@ def test_a_log_scale_stays_finite_and_sensible_away_from_the_data():
 
 
 def test_weights_count_as_repeated_rows():
-    X, y = line(60)
+    # Several targets at each input. Exact repeats alone also fit a curve with no noise at all.
+    X = np.repeat(GRID[::2], 6, axis=0)
+    y = 2 * X[:, 0] + np.random.default_rng(0).normal(0, NOISE, 60)
     weight = np.where(X[:, 0] > 0, 3, 1)
-    model = StagedRegressor()  # quick chains differ too much from each other to tell
-    weighted = model.fit(X, y, sample_weight=weight).predict_table(GRID)
-    repeated = model.fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_table(GRID)
+    weighted = quick().fit(X, y, sample_weight=weight).predict_table(X)
+    repeated = quick().fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_table(X)
     assert (abs(weighted["mean"] - repeated["mean"]) < repeated["epistemic_sd"]).all()
     for part in ("aleatoric_sd", "epistemic_sd"):
         assert weighted[part].mean() == pytest.approx(repeated[part].mean(), rel=0.2)
+
+
+def test_heavy_rows_are_left_out_whole_when_members_are_judged(model):
+    weighted = quick().fit(*line(), sample_weight=np.full(120, 3))
+    assert weighted.diagnostics_.nll > model.diagnostics_.nll - 0.1
 
 
 def test_a_row_of_zero_weight_has_no_effect(model):

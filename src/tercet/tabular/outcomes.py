@@ -61,8 +61,8 @@ def _attempt(run: Run, warm: TrainingState | None, temperature: float) -> Outcom
     means, variances = member.moments(rows.inputs.astype(float))
     if not (np.isfinite(means).all() and np.isfinite(variances).all()):
         return None
-    # Of a row that stands for several, one copy is left out.
-    power = temperature * np.minimum(weight, 1) * (run.held_out is None)
+    # All of a heavy row is left out, or its other copies would reward learning it by heart.
+    power = temperature * weight * (run.held_out is None)
     probes = means[:, :: -(-len(weight) // _PROBE_ROWS)]
     ess = np.median(effective_sample_size(probes[None])) if run.plan.is_chain else np.inf
     evidence = Evidence.of(means, variances, rows, power, float(ess))
