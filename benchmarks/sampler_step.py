@@ -13,8 +13,8 @@ from table_summary import markdown
 
 from tercet import Batch
 from tercet.networks.tabular import Architecture
-from tercet.tabular import recipe
-from tercet.tabular.training import Run
+from tercet.tabular.fitting import recipe
+from tercet.tabular.fitting.running import Run
 
 TABLES = {"concrete": (927, 8), "protein": (41_157, 9)}
 SIDE, REPEATS = 1024, 20

@@ -12,8 +12,8 @@ from tercet.decisions import newsvendor, newsvendor_cost
 from tercet.predictive import Gaussian
 from tercet.tabular import model_file
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.fitted import Fitted
-from tercet.tabular.scaling import TargetScaling
+from tercet.tabular.encoding.scaling import TargetScaling
+from tercet.tabular.model.fitted import Fitted
 
 COSTS = ["--under-cost", "3", "--over-cost", "1"]
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from tercet.inference.convergence import effective_sample_size, rhat
-from tercet.tabular.diagnostics import Assessment, Diagnostics, MemberRecord
+from tercet.tabular.model.diagnostics import Assessment, Diagnostics, MemberRecord
 
 
 def chains(correlation, length):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tercet.errors import FileFormatError, TercetError
-from tercet.tables.limits import MAX_CATEGORIES, MAX_COLUMNS
+from tercet.files.limits import MAX_CATEGORIES, MAX_COLUMNS
 from tercet.tabular.encoding import TableEncoder
 
 

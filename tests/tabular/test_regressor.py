@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from tercet import StagedRegressor, TercetError, TrainingError, problems
-from tercet.tabular import outcomes
-from tercet.tabular.training import Run
+from tercet.tabular.fitting import judging as outcomes
+from tercet.tabular.fitting.running import Run
 
 NOISE = 0.3
 GRID = np.linspace(-0.9, 0.9, 19)[:, None]

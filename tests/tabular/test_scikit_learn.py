@@ -11,7 +11,7 @@ from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tercet
-from tercet.tabular import recipe
+from tercet.tabular.fitting import recipe
 
 QUICK = tercet.StagedRegressor(effort="quick")
 X = np.random.default_rng(0).normal(size=(200, 2))

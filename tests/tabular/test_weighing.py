@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from tercet import Batch
-from tercet.tabular.weighing import Evidence, apportion, stack
+from tercet.tabular.fitting.stacking import Evidence, apportion, stack
 
 
 def test_evidence_is_the_exact_leave_one_out_density_and_warier_of_a_slow_chain():

@@ -16,8 +16,8 @@ from tercet.predictive import Gaussian
 from tercet.predictive.numerics import Key, numpy_generator
 
 if TYPE_CHECKING:
+    from tercet.tabular.fitting.running import Run
     from tercet.tabular.regressor import StagedRegressor
-    from tercet.tabular.training import Run
 
 _CANDIDATES = 128
 _CENTRE, _EDGE, _OUTSIDE = -3, -2, -1
@@ -145,7 +145,7 @@ def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
     """The members that `model` would fit on `X`. Their targets are placeholders."""
     from tercet.tabular.arguments import as_table, read_labelled
     from tercet.tabular.encoding import TableEncoder
-    from tercet.tabular.fitting import TargetFit
+    from tercet.tabular.fitting.target import TargetFit
     from tercet.tabular.settings import Settings
 
     observations.require_posterior(model)

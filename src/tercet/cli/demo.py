@@ -21,7 +21,7 @@ def demo(
     effort: options.Effort = "standard",
 ) -> None:
     """Fit two examples: score one, and draw the other."""
-    from tercet.tables import check_output
+    from tercet.files import check_output
 
     try:
         output.mkdir(parents=True, exist_ok=True)
@@ -39,8 +39,8 @@ def _score_diabetes(folder: Path, effort: str) -> None:
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 
+    from tercet.files import open_output, to_csv
     from tercet.predictive.scores import summarise
-    from tercet.tables import open_output, to_csv
     from tercet.tabular.regressor import StagedRegressor
 
     table = load_diabetes(as_frame=True, scaled=False).frame
@@ -60,9 +60,9 @@ def _score_diabetes(folder: Path, effort: str) -> None:
 def _draw_xsin(path: Path, effort: str) -> None:
     from matplotlib.figure import Figure
 
+    from tercet.files import open_output
     from tercet.problems import xsin
     from tercet.report.plots import plot_band
-    from tercet.tables import open_output
     from tercet.tabular.regressor import StagedRegressor
 
     say("", "2. XSin: y = x sin x plus noise that grows with x, seen only from x = 0 to 10.")

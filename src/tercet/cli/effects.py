@@ -55,7 +55,7 @@ def effects(
     Fits a random intercept for each group. Every column without a role is a fixed effect.
     """
     from tercet.cli.outputs import check_table_output
-    from tercet.tables import open_output, to_csv
+    from tercet.files import open_output, to_csv
 
     require_level("--level", level)
     if trials is not None and family != "binomial":
@@ -79,10 +79,10 @@ def _read(
     """The fixed effects, and the columns with a role, in the rows where none is missing."""
     import pandas as pd
 
-    from tercet.tables import read_table
-    from tercet.tables.cells import TRUTH_WORDS, as_text, read_booleans
-    from tercet.tables.names import find_columns, list_names, quote
-    from tercet.tables.numbers import read_numbers
+    from tercet.files import read_table
+    from tercet.files.cells import TRUTH_WORDS, as_text, read_booleans
+    from tercet.files.names import find_columns, list_names, quote
+    from tercet.files.numbers import read_numbers
 
     table = read_table(source)
     say(*table.notes)
@@ -127,9 +127,9 @@ def _fixed_effect(cells: "pd.Series") -> "pd.Series | None":
     """A column read as `tercet fit` would read it; None if that would leave it out."""
     import pandas as pd
 
-    from tercet.tables.names import quote
-    from tercet.tabular.columns import Category, Date
-    from tercet.tabular.encoding_kinds import fit_column
+    from tercet.files.names import quote
+    from tercet.tabular.encoding.columns import Category, Date
+    from tercet.tabular.encoding.kinds import fit_column
 
     notes: list[str] = []
     kind = fit_column(cells, notes)
@@ -154,8 +154,8 @@ def _labels(cells: "pd.Series") -> "pd.Series":
     """A column as categories, in order of value if they are numbers, so that 2 precedes 10."""
     import pandas as pd
 
-    from tercet.tables.cells import as_text, is_gap
-    from tercet.tables.names import loosen, quote
+    from tercet.files.cells import as_text, is_gap
+    from tercet.files.names import loosen, quote
 
     text = as_text(cells).str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
     # As a treatment or a grade, "none" is an answer.

@@ -33,7 +33,7 @@ def fit(
 ) -> None:
     """Learn a model from a table and save it."""
     from tercet.cli.inputs import ROLES_KEY, read_training_rows
-    from tercet.tables import check_output
+    from tercet.files import check_output
 
     require_positive("--temperature", temperature)
     if str(output) == "-" or output.suffix.lower() in {".csv", ".tsv", ".xlsx", ".parquet"}:

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from tercet.cli.console import count, say
 from tercet.errors import TercetError
-from tercet.tables import read_table
-from tercet.tables.cells import as_text, read_booleans, refuse_first
-from tercet.tables.names import find_columns, list_names, loosen, quote
-from tercet.tables.numbers import compact, read_numbers
+from tercet.files import read_table
+from tercet.files.cells import as_text, read_booleans, refuse_first
+from tercet.files.names import find_columns, list_names, loosen, quote
+from tercet.files.numbers import compact, read_numbers
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor

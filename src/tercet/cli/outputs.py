@@ -8,8 +8,8 @@ import pandas as pd
 
 from tercet.cli.console import count, say
 from tercet.errors import TercetError
-from tercet.tables import check_output, open_output, read_chunks, to_csv
-from tercet.tables.names import quote
+from tercet.files import check_output, open_output, read_chunks, to_csv
+from tercet.files.names import quote
 
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".zip", ".tercet"}
 
@@ -25,7 +25,7 @@ def write_results(
     model_file: Path, source: Path, output: Path | None, results: Callable[[Any], dict[str, Any]]
 ) -> None:
     """Add to each row of `source` the columns that `results` makes of a predictive."""
-    from tercet.tabular.model_file import read_model
+    from tercet.tabular.model.file import read_model
 
     check_table_output(output, model_file, source)
     fitted = read_model(model_file).fitted

@@ -16,7 +16,7 @@ def predict(
     model's doubt), lower, upper and extrapolating.
     """
     from tercet.cli.outputs import write_results
-    from tercet.tabular.fitted import summary_columns
+    from tercet.tabular.model.fitted import summary_columns
 
     require_level("--level", level)
     write_results(model_file, new, output, lambda dist: summary_columns(dist, level))

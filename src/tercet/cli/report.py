@@ -26,7 +26,7 @@ def report(
     The page is one HTML file that needs no network. Its verdict is also printed.
     """
     from tercet.cli.inputs import read_test_rows
-    from tercet.tables import check_output
+    from tercet.files import check_output
 
     require_level("--level", level)
     check_output(output, model_file, test)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
+from tercet.files.cells import refuse_first
+from tercet.files.names import find_columns, list_names, quote
+from tercet.files.numbers import read_numbers
 from tercet.latent.em import MAX_PARAMETERS
 from tercet.predictive.numerics import Array
-from tercet.tables.cells import refuse_first
-from tercet.tables.names import find_columns, list_names, quote
-from tercet.tables.numbers import read_numbers
 
 
 def as_frame(X: Any, rows: int | None) -> pd.DataFrame:

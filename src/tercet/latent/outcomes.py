@@ -7,10 +7,10 @@ import pandas as pd
 import scipy.optimize
 
 from tercet.errors import TercetError
+from tercet.files.cells import refuse_first
+from tercet.files.names import list_names
 from tercet.latent.design import as_column
 from tercet.predictive.numerics import Array
-from tercet.tables.cells import refuse_first
-from tercet.tables.names import list_names
 
 
 def read_trials(family: str, trials: Any, rows: int) -> Array:

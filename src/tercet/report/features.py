@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from tercet.files.cells import as_text
+from tercet.files.names import find_columns
 from tercet.report.wording import number
-from tercet.tables.cells import as_text
-from tercet.tables.names import find_columns
-from tercet.tabular.columns import Boolean, Category, Date, Measured, Number, loosen_level
+from tercet.tabular.encoding.columns import Boolean, Category, Date, Measured, Number, loosen_level
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor

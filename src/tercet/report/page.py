@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from tercet.checks import observations
 from tercet.errors import TercetError, require_count, require_level
+from tercet.files import check_output, open_output
 from tercet.predictive import Predictive
 from tercet.report import features, sections, wording
 from tercet.report.verdict import Answer
-from tercet.tables import check_output, open_output
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor

@@ -91,8 +91,8 @@ def plot_effect(
     Args:
         target: which of several targets to draw; by default the first.
     """
+    from tercet.files.names import find_columns
     from tercet.report.features import inputs_of, sweep
-    from tercet.tables.names import find_columns
 
     names = model.target_names_
     [index] = [0] if target is None else find_columns([target], names, "the model's target")

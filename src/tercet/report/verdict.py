@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import stats
 
 from tercet.checks import Calibration
+from tercet.files.names import quote
 from tercet.predictive import Predictive
 from tercet.report.wording import percent, rows
-from tercet.tables.names import quote
 
 _FEWEST_ROWS = 30
 _TOLERATED = 1.4  # times the stated miss rate: 86% coverage for a 90% interval

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from tercet.errors import TercetError
-from tercet.tables.limits import MAX_TARGETS
-from tercet.tables.names import quote
-from tercet.tables.numbers import read_numbers
+from tercet.files.limits import MAX_TARGETS
+from tercet.files.names import quote
+from tercet.files.numbers import read_numbers
 
 FEWEST_ROWS = 2
 

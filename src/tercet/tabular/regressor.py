@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from tercet.errors import require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.tabular.arguments import as_table, read_labelled
-from tercet.tabular.diagnostics import Diagnostics
 from tercet.tabular.encoding import Encoded, TableEncoder
-from tercet.tabular.fitted import Fitted, summary_columns
-from tercet.tabular.model_file import ModelFile, read_model, write_model
+from tercet.tabular.model.diagnostics import Diagnostics
+from tercet.tabular.model.file import ModelFile, read_model, write_model
+from tercet.tabular.model.fitted import Fitted, summary_columns
 from tercet.tabular.settings import Settings
 
 
@@ -155,7 +155,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _learn(
         self, X: Any, y: Any, sample_weight: Any, censored: Any, temperatures: Sequence[float]
     ) -> list[Fitted]:
-        from tercet.tabular.fitting import TargetFit  # predicting starts sooner without
+        from tercet.tabular.fitting.target import TargetFit  # predicting starts sooner without
 
         settings = Settings.of(self)
         for temperature in temperatures:

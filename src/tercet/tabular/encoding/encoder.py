@@ -8,11 +8,17 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.tables.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
-from tercet.tables.names import find_columns, list_names
-from tercet.tabular.columns import Column
-from tercet.tabular.encoding_json import column_from_json, column_to_json, is_list, is_text, require
-from tercet.tabular.encoding_kinds import fit_column
+from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
+from tercet.files.names import find_columns, list_names
+from tercet.tabular.encoding.columns import Column
+from tercet.tabular.encoding.kinds import fit_column
+from tercet.tabular.encoding.saving import (
+    column_from_json,
+    column_to_json,
+    is_list,
+    is_text,
+    require,
+)
 
 
 class Encoded(NamedTuple):

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tercet.errors import TercetError
-from tercet.tables.cells import read_booleans
-from tercet.tables.dates import read_dates
-from tercet.tables.names import find_columns
-from tercet.tables.numbers import read_numbers
+from tercet.files.cells import read_booleans
+from tercet.files.dates import read_dates
+from tercet.files.names import find_columns
+from tercet.files.numbers import read_numbers
 
 MINUS, THIN_SPACE = "\N{MINUS SIGN}", "\N{NARROW NO-BREAK SPACE}"
 

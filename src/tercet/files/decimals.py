@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tercet.tables.cells import as_text
-from tercet.tables.numbers import (
+from tercet.files.cells import as_text
+from tercet.files.numbers import (
     find_decimal_marks,
     find_unit,
     refuse_ambiguous,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tercet.errors import FileFormatError
-from tercet.tables.limits import MAX_CATEGORIES
-from tercet.tabular.columns import SEASON_DAYS, Boolean, Category, Column, Date, Number
+from tercet.files.limits import MAX_CATEGORIES
+from tercet.tabular.encoding.columns import SEASON_DAYS, Boolean, Category, Column, Date, Number
 
 _TYPES: dict[str, type[Column]] = {
     column.__name__.lower(): column for column in (Number, Boolean, Date, Category)

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from tercet.errors import TercetError
-from tercet.tables.cells import as_text
-from tercet.tables.decimals import find_spellings, respell_table
-from tercet.tables.header import find_header
-from tercet.tables.limits import MAX_COLUMNS
-from tercet.tables.names import quote
-from tercet.tables.numbers import find_unit, parse_numbers
+from tercet.files.cells import as_text
+from tercet.files.decimals import find_spellings, respell_table
+from tercet.files.header import find_header
+from tercet.files.limits import MAX_COLUMNS
+from tercet.files.names import quote
+from tercet.files.numbers import find_unit, parse_numbers
 
 _SAMPLE_ROWS = 60
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)

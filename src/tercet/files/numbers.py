@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.tables.cells import GAPS, as_text, is_gap, refuse_first
+from tercet.files.cells import GAPS, as_text, is_gap, refuse_first
 
 _PLAIN = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[iI]nf|[iI]nfinity|INF)"
 _BY_DECIMAL_MARK = {

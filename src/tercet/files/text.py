@@ -11,7 +11,7 @@ from typing import IO, Any
 import chardet
 
 from tercet.errors import TercetError
-from tercet.tables.grid import Grid
+from tercet.files.grid import Grid
 
 # A table has too few letters to tell code pages apart: among others, "°C" passes for Korean.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]

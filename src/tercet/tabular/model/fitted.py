@@ -9,10 +9,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from tercet.predictive import Predictive
-from tercet.tabular.diagnostics import Diagnostics
 from tercet.tabular.encoding import Encoded, TableEncoder
-from tercet.tabular.ensemble import Ensemble, Moments
-from tercet.tabular.scaling import in_own_units
+from tercet.tabular.encoding.scaling import in_own_units
+from tercet.tabular.model.diagnostics import Diagnostics
+from tercet.tabular.model.ensemble import Ensemble, Moments
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from itertools import islice
 from typing import IO, Any
 
 from tercet.errors import TercetError
-from tercet.tables.grid import Grid
-from tercet.tables.limits import MAX_WORKBOOK_BYTES
-from tercet.tables.names import quote
+from tercet.files.grid import Grid
+from tercet.files.limits import MAX_WORKBOOK_BYTES
+from tercet.files.names import quote
 
 _ROWS_TO_CHOOSE_SHEET = 20
 

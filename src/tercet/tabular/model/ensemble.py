@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.tabular.baseline import LinearBaseline
-from tercet.tabular.beyond import Beyond, widen
 from tercet.tabular.encoding import Encoded
-from tercet.tabular.member import Member
-from tercet.tabular.scaling import TargetScaling
-from tercet.tabular.views import View
+from tercet.tabular.encoding.scaling import TargetScaling
+from tercet.tabular.encoding.views import View
+from tercet.tabular.model.baseline import LinearBaseline
+from tercet.tabular.model.extrapolation import Beyond, widen
+from tercet.tabular.model.member import Member
 
 Moments = tuple[np.ndarray, np.ndarray]
 """Standardised means and noise variances, each `(draws, rows)`."""

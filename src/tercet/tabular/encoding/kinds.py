@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.tables.cells import TRUTH_WORDS, as_text, describe_first, is_gap, read_booleans
-from tercet.tables.dates import find_date_order, looks_like_date, read_dates
-from tercet.tables.limits import MAX_CATEGORIES
-from tercet.tables.names import quote
-from tercet.tables.numbers import find_unit, parse_numbers, parse_plain_numbers, read_numbers
-from tercet.tabular.columns import (
+from tercet.files.cells import TRUTH_WORDS, as_text, describe_first, is_gap, read_booleans
+from tercet.files.dates import find_date_order, looks_like_date, read_dates
+from tercet.files.limits import MAX_CATEGORIES
+from tercet.files.names import quote
+from tercet.files.numbers import find_unit, parse_numbers, parse_plain_numbers, read_numbers
+from tercet.tabular.encoding.columns import (
     SEASON_DAYS,
     Boolean,
     Category,

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tercet.tables.cells import as_text, is_gap, refuse_first
+from tercet.files.cells import as_text, is_gap, refuse_first
 
 DateOrder = Literal["day first", "month first"]
 

@@ -10,10 +10,10 @@ from typing import IO
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.tables.grid import Table, to_tables
-from tercet.tables.parquet import read_parquet
-from tercet.tables.text import read_text
-from tercet.tables.workbook import read_workbook
+from tercet.files.grid import Table, to_tables
+from tercet.files.parquet import read_parquet
+from tercet.files.text import read_text
+from tercet.files.workbook import read_workbook
 
 _CELLS_PER_CHUNK = 400_000
 _HEAD_BYTES = 2**22

@@ -3,7 +3,7 @@
 import re
 import statistics
 
-from tercet.tables.cells import GAPS
+from tercet.files.cells import GAPS
 
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,\s]*(?:[eE][+-]?\d+)?[%)]?")
 _MOST_ROWS_ABOVE = 30

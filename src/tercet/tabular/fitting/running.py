@@ -15,8 +15,8 @@ from tercet.stages.mean import MeanStage
 from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
 from tercet.stages.posterior import PosteriorStage
 from tercet.stages.variance import GammaVarianceStage
-from tercet.tabular.recipe import EPOCH_STEPS, WARM_EPOCH_STEPS, Plan
-from tercet.tabular.schedule import cosine_adam
+from tercet.tabular.fitting.recipe import EPOCH_STEPS, WARM_EPOCH_STEPS, Plan
+from tercet.tabular.fitting.schedule import cosine_adam
 from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.events import EventSink
 from tercet.training.state import TrainingState

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tercet.tables.cells import GAPS, as_text, read_booleans
-from tercet.tables.dates import DateOrder, read_dates
-from tercet.tables.names import loosen
-from tercet.tables.numbers import read_numbers
+from tercet.files.cells import GAPS, as_text, read_booleans
+from tercet.files.dates import DateOrder, read_dates
+from tercet.files.names import loosen
+from tercet.files.numbers import read_numbers
 
 SEASON_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _MOST_ONE_HOT = 64

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tercet.errors import TercetError
-from tercet.tables.grid import Table, rows_per_chunk
+from tercet.files.grid import Table, rows_per_chunk
 
 
 def read_parquet(stream: IO[bytes], cells: int) -> Iterator[Table]:

@@ -7,21 +7,21 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from tercet.errors import TrainingError
-from tercet.tabular import recipe
 from tercet.tabular.arguments import Labelled
-from tercet.tabular.baseline import LinearBaseline
-from tercet.tabular.beyond import Beyond, profile
-from tercet.tabular.diagnostics import Assessment, MemberRecord, convergence
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.ensemble import Ensemble, pooled, sds
-from tercet.tabular.member import Member
-from tercet.tabular.outcomes import Outcome, conclude, warm_up
-from tercet.tabular.scaling import TargetScaling
+from tercet.tabular.encoding.scaling import TargetScaling
+from tercet.tabular.encoding.views import View, fit_views
+from tercet.tabular.fitting import recipe
+from tercet.tabular.fitting.judging import Outcome, conclude, warm_up
+from tercet.tabular.fitting.progress import watching
+from tercet.tabular.fitting.running import Run
+from tercet.tabular.fitting.stacking import apportion, stack
+from tercet.tabular.model.baseline import LinearBaseline
+from tercet.tabular.model.diagnostics import Assessment, MemberRecord, convergence
+from tercet.tabular.model.ensemble import Ensemble, pooled, sds
+from tercet.tabular.model.extrapolation import Beyond, profile
+from tercet.tabular.model.member import Member
 from tercet.tabular.settings import Settings
-from tercet.tabular.training import Run
-from tercet.tabular.views import View, fit_views
-from tercet.tabular.watching import watching
-from tercet.tabular.weighing import apportion, stack
 from tercet.training.batch import Batch
 
 _SUMMARY_CELLS = 20_000_000  # scales, the digest of a wide table and the baseline use no more

@@ -7,9 +7,9 @@ import numpy as np
 
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size
-from tercet.tabular.member import Member
-from tercet.tabular.training import Run
-from tercet.tabular.weighing import Evidence
+from tercet.tabular.fitting.running import Run
+from tercet.tabular.fitting.stacking import Evidence
+from tercet.tabular.model.member import Member
 from tercet.training.state import TrainingState
 
 _PROBE_ROWS = 64

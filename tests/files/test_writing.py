@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tercet.errors import TercetError
-from tercet.tables import check_output, open_output, to_csv
+from tercet.files import check_output, open_output, to_csv
 
 
 def round_trip(table):

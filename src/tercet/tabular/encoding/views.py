@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.tabular.scaling import Scaling
+from tercet.tabular.encoding.scaling import Scaling
 
 _ALWAYS_WHOLE, _NEVER_WHOLE = 128, 512
 _MOST_CHOSEN, _COMPONENTS = 256, 24

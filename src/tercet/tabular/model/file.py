@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from tercet.errors import FileFormatError, TercetError
+from tercet.files.limits import MAX_TARGETS
 from tercet.storage.archive import Archive, read_archive, write_archive
-from tercet.tables.limits import MAX_TARGETS
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.fitted import Fitted
-from tercet.tabular.member import Member, weight_shapes
+from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.member import Member, weight_shapes
 
 _KIND = "model"
 _LIMITS = {

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
+from tercet.files.names import quote
 from tercet.inference.convergence import effective_sample_size, rhat
-from tercet.tables.names import quote
 
 _FEW_ROWS = 30
 _LOW_COVERAGE, _HIGH_COVERAGE = 0.86, 0.96

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tercet.errors import TercetError
-from tercet.tables import read_chunks, read_table, to_csv, workbook
-from tercet.tables.limits import MAX_COLUMNS
-from tercet.tables.numbers import read_numbers
+from tercet.files import read_chunks, read_table, to_csv, workbook
+from tercet.files.limits import MAX_COLUMNS
+from tercet.files.numbers import read_numbers
 
 CLEAN = "town,area,price\nKöln,50.5,1200\nMálaga,61.25,210000\nKöln,7,950\n"
 SEMICOLONS = "town;area;price\nKöln;50,5;1.200\nMálaga;61,25;210.000\nKöln;7;950\n"
@@ -104,7 +104,7 @@ def test_letters_survive_however_few(save, word, encoding, rows):
 
 
 def test_plain_ascii_gets_no_note_and_may_go_on_as_utf_8(save, monkeypatch):
-    monkeypatch.setattr("tercet.tables.reading._HEAD_BYTES", 64)
+    monkeypatch.setattr("tercet.files.reading._HEAD_BYTES", 64)
     table = read_table(save("name,x\n" + "Bath,1.5\n" * 50 + "Köln,2\n"))
     assert (table.cells["name"].iloc[-1], table.notes) == ("Köln", [])
 

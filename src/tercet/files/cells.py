@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.tables.names import quote
+from tercet.files.names import quote
 
 _GAP_WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "missing")
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!")
