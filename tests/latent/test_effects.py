@@ -15,8 +15,8 @@ from scipy import special, stats
 
 from tercet.errors import TercetError
 from tercet.latent import FitWarning, Grouped, RandomEffects, VariationalEM
-from tercet.latent.families import FAMILIES, log_effect
-from tercet.latent.profile import profile
+from tercet.latent.effects.families import FAMILIES, log_effect
+from tercet.latent.variational.profile import profile
 
 
 def simulate(seed=0, family="gaussian", between=1.0, groups=30, sizes=(2, 12)):
@@ -90,8 +90,8 @@ def test_the_logistic_criterion_has_a_small_expected_gradient_at_the_truth():
     }
     start, log_row = {"beta": [0.0], "group_variance": 1.0}, FAMILIES["binomial"].log_row
     model = VariationalEM(log_effect, start, positive=["group_variance"], log_row=log_row)
-    problem, _, _ = model.solve(Grouped(rows, np.arange(5)), np.array(list(start)))
-    scores = profile(problem, np.array([-1, np.log(4)])).scores
+    criterion, _, _ = model.solve(Grouped(rows, np.arange(5)), np.array(list(start)))
+    scores = profile(criterion, np.array([-1, np.log(4)])).scores
     shares = [0.37209, 0.21754, 0.15822, 0.13349, 0.11866]
     assert_allclose(shares @ scores, [0.00043, -0.01211], atol=1e-5)
 

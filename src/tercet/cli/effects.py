@@ -178,7 +178,7 @@ def _labels(cells: "pd.Series") -> "pd.Series":
 def _fit(family: str, X: "pd.DataFrame", special: dict[str, "pd.Series"]) -> "RandomEffectsFit":
     """Fit, and move on to maximum likelihood if the variational estimates are notably off it."""
     from tercet.latent import FitWarning, RandomEffects
-    from tercet.latent.fit import NOTABLE_DISTANCE
+    from tercet.latent.variational.fit import NOTABLE_DISTANCE
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
         fit = RandomEffects(family).fit(X, **special)

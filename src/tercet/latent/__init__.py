@@ -1,12 +1,12 @@
 """Latent-variable models by variational EM, with standard errors for the shared parameters."""
 
-from tercet.latent.consistency import ConsistencyTest
-from tercet.latent.counts import BinomialLogitNormal, PoissonLogNormal
-from tercet.latent.effects import RandomEffects
-from tercet.latent.effects_fit import RandomEffectsFit
-from tercet.latent.em import VariationalEM
-from tercet.latent.fit import FitWarning, VariationalFit
-from tercet.latent.units import Grouped
+from tercet.latent.effects.counts import BinomialLogitNormal, PoissonLogNormal
+from tercet.latent.effects.fit import RandomEffectsFit
+from tercet.latent.effects.model import RandomEffects
+from tercet.latent.variational.consistency import ConsistencyTest
+from tercet.latent.variational.em import VariationalEM
+from tercet.latent.variational.fit import FitWarning, VariationalFit
+from tercet.latent.variational.units import Grouped
 
 __all__ = [
     "BinomialLogitNormal",

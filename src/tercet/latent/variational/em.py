@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tercet.errors import TercetError, require_choice, require_count
-from tercet.latent import units as unit_forms
-from tercet.latent.fit import Reporting, VariationalFit, announced
-from tercet.latent.maximise import maximise
-from tercet.latent.problem import Model, Problem
-from tercet.latent.profile import Profile
-from tercet.latent.terms import GaussianFactor, Layout
+from tercet.latent.variational import units as unit_forms
+from tercet.latent.variational.criterion import Criterion, LatentModel
+from tercet.latent.variational.fit import Reporting, VariationalFit, announced
+from tercet.latent.variational.maximise import maximise
+from tercet.latent.variational.profile import Profile
+from tercet.latent.variational.terms import GaussianFactor, Layout
 from tercet.predictive.numerics import Array
 
 MAX_PARAMETERS = 200
@@ -89,7 +89,7 @@ class VariationalEM:
         layout = _layout(start, [positive] if isinstance(positive, str) else list(positive))
         factor = _factor(latent_shape, mean_field, nodes)
         psi = None if psi_start is None else np.ravel(psi_start).astype(float)
-        self._model = Model(layout, factor, log_joint, log_row, elbo, psi, simulate)
+        self._model = LatentModel(layout, factor, log_joint, log_row, elbo, psi, simulate)
         self._theta, self._max_iterations = layout.pack(start), max_iterations
 
     def fit(self, units: Any) -> VariationalFit:
@@ -104,14 +104,14 @@ class VariationalEM:
         reporting = Reporting(names, layout.logged(), np.eye(size), np.zeros(size))
         return announced(VariationalFit(*self.solve(units, names), reporting, _corrected=False))
 
-    def solve(self, units: Any, names: Array) -> tuple[Problem, Profile, Array]:
+    def solve(self, units: Any, names: Array) -> tuple[Criterion, Profile, Array]:
         """The raw optimum, for a client that reports it in its own `names` and units."""
         if isinstance(units, unit_forms.Grouped) != (self._model.log_row is not None):
             raise TercetError("log_row and Grouped units go together; got only one of them")
         units = unit_forms.checked(units)
         require_enough_units(unit_forms.count(units), len(names))
-        problem = Problem(self._model, units)
-        return problem, *maximise(problem, self._theta, names, self._max_iterations)
+        criterion = Criterion(self._model, units)
+        return criterion, *maximise(criterion, self._theta, names, self._max_iterations)
 
 
 def _layout(start: Mapping[str, Any], positive: list[str]) -> Layout:

@@ -8,11 +8,11 @@ import pandas as pd
 import scipy.stats
 
 from tercet.errors import TercetError, require_level
-from tercet.latent.counts import BinomialLogitNormal, PoissonLogNormal
-from tercet.latent.design import Design, as_column, as_frame
-from tercet.latent.families import FAMILIES
-from tercet.latent.fit import VariationalFit
-from tercet.latent.outcomes import read_trials
+from tercet.latent.effects.counts import BinomialLogitNormal, PoissonLogNormal
+from tercet.latent.effects.design import Design, as_column, as_frame
+from tercet.latent.effects.families import FAMILIES
+from tercet.latent.effects.outcomes import read_trials
+from tercet.latent.variational.fit import VariationalFit
 from tercet.predictive import PosteriorPredictive, Predictive
 from tercet.predictive.numerics import Array
 
@@ -34,7 +34,7 @@ class RandomEffectsFit(VariationalFit):
         """Per group: its `rows`, its `effect` on the linear predictor, and that effect's `sd`."""
         mean, variance, slopes = self._effects()
         sd = np.sqrt(variance + self._doubt(slopes))
-        rows = np.bincount(self._problem.units.groups)
+        rows = np.bincount(self._criterion.units.groups)
         return pd.DataFrame({"rows": rows, "effect": mean, "sd": sd}, self._labels.rename("group"))
 
     def between_share(self, *, level: float = 0.95) -> pd.Series:
@@ -120,7 +120,7 @@ class RandomEffectsFit(VariationalFit):
         return self.family != "gaussian"
 
     def _title(self) -> str:
-        sizes = np.bincount(self._problem.units.groups)
+        sizes = np.bincount(self._criterion.units.groups)
         each = f"{sizes.min():,}" + (f" to {sizes.max():,}" if np.ptp(sizes) else "")
         return (
             f"{FAMILIES[self.family].title} random intercepts: {sizes.sum():,} rows in "

@@ -7,9 +7,9 @@ import pandas as pd
 import scipy.stats
 
 from tercet.errors import TercetError, require_count
-from tercet.latent import units as unit_forms
-from tercet.latent.problem import Problem
-from tercet.latent.profile import Profile, profile
+from tercet.latent.variational import units as unit_forms
+from tercet.latent.variational.criterion import Criterion
+from tercet.latent.variational.profile import Profile, profile
 from tercet.predictive.numerics import Array, Key, numpy_generator
 
 _ROW_BUDGET = 2_000_000
@@ -51,9 +51,9 @@ class ConsistencyTest:
         )
 
 
-def simulated_profile(problem: Problem, theta: Array, key: Key, size: int | None) -> Profile:
+def simulated_profile(criterion: Criterion, theta: Array, key: Key, size: int | None) -> Profile:
     """The criterion on `size` fresh units, drawn at `theta` with the covariates of real ones."""
-    model, least = problem.model, len(theta) + 2
+    model, least = criterion.model, len(theta) + 2
     if model.simulate is None:
         raise TercetError(
             "the consistency test draws fresh units: pass simulate(rng, params, units) to "
@@ -62,14 +62,14 @@ def simulated_profile(problem: Problem, theta: Array, key: Key, size: int | None
     if size is None:
         # The bias is measured to sqrt(units / size) standard errors.
         affordable = min(
-            _ROW_BUDGET * problem.count // problem.entries, _HESSIAN_BUDGET // least**2
+            _ROW_BUDGET * criterion.count // criterion.entries, _HESSIAN_BUDGET // least**2
         )
-        size = max(min(max(10_000, 25 * problem.count), affordable), 200, 2 * least)
+        size = max(min(max(10_000, 25 * criterion.count), affordable), 200, 2 * least)
     require_count("n_simulations", size, least)
     rng = numpy_generator(key)
-    templates = unit_forms.resample(problem.units, rng.integers(problem.count, size=size))
+    templates = unit_forms.resample(criterion.units, rng.integers(criterion.count, size=size))
     fresh = model.simulate(rng, model.layout.unpack(theta.copy(), np), templates)
-    return profile(Problem(model, unit_forms.checked(fresh)), theta)
+    return profile(Criterion(model, unit_forms.checked(fresh)), theta)
 
 
 def judge(scores: Array, hessian: Array, jacobian: Array, bse: pd.Series) -> ConsistencyTest:

@@ -10,7 +10,7 @@ freedom then allow for the noise in the sandwich itself.
 import numpy as np
 import scipy.stats
 
-from tercet.latent.profile import curvatures
+from tercet.latent.variational.profile import curvatures
 from tercet.predictive.numerics import Array
 
 # Past this leverage a unit's score says little, and the model's own curvature stands in for it.

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tercet.errors import TrainingError
-from tercet.latent.problem import Problem
+from tercet.latent.variational.criterion import Criterion
 from tercet.predictive.numerics import Array
 
 _MAX_ITERATIONS = 300
@@ -96,34 +96,34 @@ def _refuse(failed: Array, what: str) -> None:
         )
 
 
-def best_psi(problem: Problem, theta: Array, psi: Array | None = None) -> Array:
+def best_psi(criterion: Criterion, theta: Array, psi: Array | None = None) -> Array:
     """Maximise every unit's ELBO at once, each with its own step length."""
-    psi = np.tile(problem.psi_start, (problem.count, 1)) if psi is None else psi.copy()
-    value, gradient, hessian = problem.totals(_in_psi, theta, psi)
+    psi = np.tile(criterion.psi_start, (criterion.count, 1)) if psi is None else psi.copy()
+    value, gradient, hessian = criterion.totals(_in_psi, theta, psi)
     _refuse(~_finite(value, gradient, hessian), "the ELBO or its derivatives are not finite")
-    step, decrement = ascent(gradient, hessian, problem.psi_logged)
+    step, decrement = ascent(gradient, hessian, criterion.psi_logged)
     moving = ~settled(decrement, np.inf)
     for _ in range(_MAX_ITERATIONS):
         if not moving.any():
             break
-        reached, gradient, hessian = problem.totals(_in_psi, theta, psi + step, moving)
+        reached, gradient, hessian = criterion.totals(_in_psi, theta, psi + step, moving)
         uphill = (reached >= value) | (decrement < SAFE_DECREMENT)
         took = moving & uphill & _finite(reached, gradient, hessian)
         psi[took] += step[took]
         value[took], before = reached[took], decrement[took]
         step[moving & ~took] /= 4
-        step[took], decrement[took] = ascent(gradient[took], hessian[took], problem.psi_logged)
+        step[took], decrement[took] = ascent(gradient[took], hessian[took], criterion.psi_logged)
         moving[took] = ~settled(decrement[took], before)
     _refuse(moving, "the variational parameters did not converge")
     return psi + step
 
 
-def profile(problem: Problem, theta: Array, near: Profile | None = None) -> Profile:
+def profile(criterion: Criterion, theta: Array, near: Profile | None = None) -> Profile:
     """Evaluate the criterion at `theta`, starting each psi from where `near` points."""
     p = len(theta)
     guess = None if near is None else near.psi + near.sensitivity @ (theta - near.theta)
-    psi = best_psi(problem, theta, guess)
-    value, gradient, hessian = problem.totals(_in_both, theta, psi)
+    psi = best_psi(criterion, theta, guess)
+    value, gradient, hessian = criterion.totals(_in_both, theta, psi)
     _refuse(~_finite(value, gradient, hessian), "the ELBO or its derivatives are not finite")
     frozen, across, own = hessian[:, :p, :p], hessian[:, p:, :p], hessian[:, p:, p:]
     _refuse(curvatures(own)[0][:, 0] < 1e-13, "the variational parameters have no single optimum")

@@ -10,8 +10,15 @@ from collections.abc import Callable
 import numpy as np
 
 from tercet.errors import TrainingError
-from tercet.latent.problem import Problem
-from tercet.latent.profile import SAFE_DECREMENT, Profile, ascent, curvatures, profile, settled
+from tercet.latent.variational.criterion import Criterion
+from tercet.latent.variational.profile import (
+    SAFE_DECREMENT,
+    Profile,
+    ascent,
+    curvatures,
+    profile,
+    settled,
+)
 from tercet.predictive.numerics import Array
 
 _MAX_SHORTENINGS = 25
@@ -47,11 +54,11 @@ def advance(
 
 
 def maximise(
-    problem: Problem, theta: Array, names: Array, max_iterations: int
+    criterion: Criterion, theta: Array, names: Array, max_iterations: int
 ) -> tuple[Profile, Array]:
     """The top of the criterion, and a mask that is false for positive parameters that hit zero."""
-    logged, free = problem.model.layout.logged(), np.ones(len(theta), dtype=bool)
-    here = profile(problem, theta)
+    logged, free = criterion.model.layout.logged(), np.ones(len(theta), dtype=bool)
+    here = profile(criterion, theta)
     before, earlier_spread = np.inf, np.full(len(theta), np.inf)
     for _ in range(max_iterations):
         hessian, step = here.hessians.sum(axis=0)[np.ix_(free, free)], np.zeros(len(theta))
@@ -77,7 +84,7 @@ def maximise(
                 require_peak(hessian, names[free])
                 return here, free
         slack = np.inf if decrement < SAFE_DECREMENT else 0.0
-        there = advance(functools.partial(profile, problem), here, step, slack)
+        there = advance(functools.partial(profile, criterion), here, step, slack)
         if there is None:
             break
         here, before, earlier_spread = there, decrement, spread

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tercet.latent import units as unit_forms
-from tercet.latent.terms import ExpectedTerm, GaussianFactor, Layout, WrittenTerm
+from tercet.latent.variational import units as unit_forms
+from tercet.latent.variational.terms import ExpectedTerm, GaussianFactor, Layout, WrittenTerm
 from tercet.predictive.numerics import Array
 
 # operation(term, theta, what belongs to the unit, one row or unit) -> a tuple of arrays
@@ -23,7 +23,7 @@ _NUMBERS_PER_CHUNK = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class LatentModel:
     """The checked arguments of `VariationalEM`."""
 
     layout: Layout
@@ -60,10 +60,10 @@ def _chunks(term: Any, stack: Any, owners: Array, width: int, nodes: int) -> Ite
         yield _Chunk(term, data, owners[index], min(size, len(owners) - start), starts)
 
 
-class Problem:
+class Criterion:
     """A model and its units, which `units.checked` has seen."""
 
-    def __init__(self, model: Model, units: Any) -> None:
+    def __init__(self, model: LatentModel, units: Any) -> None:
         self.model, self.units, self.count = model, units, unit_forms.count(units)
         layout, factor = model.layout, model.factor
         unit_term: Any

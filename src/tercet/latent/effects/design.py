@@ -10,7 +10,7 @@ from tercet.errors import TercetError
 from tercet.files.cells import refuse_first
 from tercet.files.names import find_columns, list_names, quote
 from tercet.files.numbers import read_numbers
-from tercet.latent.em import MAX_PARAMETERS
+from tercet.latent.variational.em import MAX_PARAMETERS
 from tercet.predictive.numerics import Array
 
 

@@ -13,12 +13,17 @@ import pandas as pd
 import scipy.stats
 
 from tercet.errors import TercetError, require_choice, require_level
-from tercet.latent.consistency import ConsistencyTest, judge, simulated_profile
-from tercet.latent.marginal import Marginal, exact_profile
-from tercet.latent.maximise import advance, listed, require_peak
-from tercet.latent.problem import Problem
-from tercet.latent.profile import Profile, ascent, curvatures, profile
-from tercet.latent.sandwich import Sandwich, critical_value, inverse_root, positive_interval
+from tercet.latent.variational.consistency import ConsistencyTest, judge, simulated_profile
+from tercet.latent.variational.criterion import Criterion
+from tercet.latent.variational.marginal import Marginal, exact_profile
+from tercet.latent.variational.maximise import advance, listed, require_peak
+from tercet.latent.variational.profile import Profile, ascent, curvatures, profile
+from tercet.latent.variational.sandwich import (
+    Sandwich,
+    critical_value,
+    inverse_root,
+    positive_interval,
+)
 from tercet.predictive.numerics import Array, Key
 
 NOTABLE_DISTANCE = 0.3  # standard errors off centre, at which a 95% interval covers 94%
@@ -61,7 +66,7 @@ class Reporting:
 class VariationalFit:
     """The shared parameters of a latent-variable model, with error bars."""
 
-    _problem: Problem
+    _criterion: Criterion
     _at: Profile
     _free: Array  # false where a positive parameter is estimated at zero
     _reporting: Reporting
@@ -69,7 +74,7 @@ class VariationalFit:
 
     @property
     def n_units(self) -> int:
-        return self._problem.count
+        return self._criterion.count
 
     @property
     def params(self) -> pd.Series:
@@ -123,7 +128,7 @@ class VariationalFit:
     @functools.cached_property
     def distance_to_ml(self) -> pd.Series:
         """How far each estimate is from maximum likelihood, in standard errors, to first order."""
-        scores = (self._at if self._corrected else Marginal(self._problem, self._at)).scores
+        scores = (self._at if self._corrected else Marginal(self._criterion, self._at)).scores
         step = self._sandwich.profiled @ scores.sum(axis=0)[self._free]
         return np.abs(self._jacobian @ step) / self.bse
 
@@ -206,7 +211,7 @@ class VariationalFit:
         """
         if self._corrected:
             raise TercetError("the test is for variational estimates: run it before one_step")
-        simulated = simulated_profile(self._problem, self._at.theta, key, n_simulations)
+        simulated = simulated_profile(self._criterion, self._at.theta, key, n_simulations)
         scores, hessians = self._free_part(simulated.scores, simulated.hessians)
         return judge(scores, hessians.mean(axis=0), self._jacobian, self.bse)
 
@@ -222,9 +227,9 @@ class VariationalFit:
         require_choice("information", information, ("hessian", "outer"))
 
         def evaluate(theta: Array, near: Profile) -> Profile:
-            return exact_profile(self._problem, profile(self._problem, theta, near))
+            return exact_profile(self._criterion, profile(self._criterion, theta, near))
 
-        free, at = self._free, exact_profile(self._problem, self._at)
+        free, at = self._free, exact_profile(self._criterion, self._at)
         for _ in range(_MAX_CORRECTIONS):
             scores, hessians = self._free_part(at.scores, at.hessians)
             hessian = hessians.sum(axis=0) if information == "hessian" else -scores.T @ scores

@@ -9,7 +9,7 @@ import scipy.optimize
 from tercet.errors import TercetError
 from tercet.files.cells import refuse_first
 from tercet.files.names import list_names
-from tercet.latent.design import as_column
+from tercet.latent.effects.design import as_column
 from tercet.predictive.numerics import Array
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.special
 from jax.scipy.special import gammaln
 
-from tercet.latent.units import Grouped, count
+from tercet.latent.variational.units import Grouped, count
 from tercet.predictive.gaussian import HALF_LOG_TWO_PI
 from tercet.predictive.numerics import Array
 

@@ -6,13 +6,13 @@ import numpy as np
 import scipy.linalg
 
 from tercet.errors import TercetError, TrainingError, require_choice, require_count
-from tercet.latent import outcomes
-from tercet.latent.design import Design, as_column, as_frame, orthonormalising
-from tercet.latent.effects_fit import RandomEffectsFit
-from tercet.latent.em import VariationalEM, require_enough_units
-from tercet.latent.families import FAMILIES, log_effect
-from tercet.latent.fit import Reporting, announced
-from tercet.latent.units import Grouped, number_groups
+from tercet.latent.effects import outcomes
+from tercet.latent.effects.design import Design, as_column, as_frame, orthonormalising
+from tercet.latent.effects.families import FAMILIES, log_effect
+from tercet.latent.effects.fit import RandomEffectsFit
+from tercet.latent.variational.em import VariationalEM, require_enough_units
+from tercet.latent.variational.fit import Reporting, announced
+from tercet.latent.variational.units import Grouped, number_groups
 from tercet.predictive.numerics import Array
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import scipy.special
 
 from tercet.errors import TercetError
-from tercet.latent.problem import Problem
-from tercet.latent.profile import Profile, best_psi
+from tercet.latent.variational.criterion import Criterion
+from tercet.latent.variational.profile import Profile, best_psi
 from tercet.predictive.numerics import Array
 
 
@@ -30,36 +30,38 @@ def _mean_hessian(term: Any, theta: Array, local: Any, data: Any) -> tuple[Array
 class Marginal:
     """The log likelihood `value` and its `scores` `(n, p)`, at the `theta` of a profile."""
 
-    def __init__(self, problem: Problem, at: Profile) -> None:
-        model, psi = problem.model, at.psi
+    def __init__(self, criterion: Criterion, at: Profile) -> None:
+        model, psi = criterion.model, at.psi
         if model.log_joint is None:
             raise TercetError("one_step needs the true likelihood: pass log_joint as well as elbo")
         # Two nodes suffice for a Gaussian model's bound, but Cov[dl] is of fourth degree in z.
         per_axis = None if model.factor.per_axis == 2 else model.factor.per_axis
         factor = dataclasses.replace(model.factor, mean_field=False, per_axis=per_axis)
         if model.elbo is not None or factor != model.factor:
-            problem = Problem(dataclasses.replace(model, elbo=None, factor=factor), problem.units)
-            psi = best_psi(problem, at.theta)
+            criterion = Criterion(
+                dataclasses.replace(model, elbo=None, factor=factor), criterion.units
+            )
+            psi = best_psi(criterion, at.theta)
         nodes, node_weights = factor.quadrature()
-        log_joint, slopes = problem.totals(_node_slopes, at.theta, psi)
+        log_joint, slopes = criterion.totals(_node_slopes, at.theta, psi)
         minus_log_q = factor.entropy(psi)[:, None] + (nodes**2 - 1).sum(axis=1) / 2
         log_weights = log_joint + minus_log_q + np.log(node_weights)
         weights = scipy.special.softmax(log_weights, axis=1)
         self.value = scipy.special.logsumexp(log_weights, axis=1).sum()
         self.scores = np.einsum("nk,nkp->np", weights, slopes)
-        self._problem, self._theta, self._psi = problem, at.theta, psi
+        self._criterion, self._theta, self._psi = criterion, at.theta, psi
         self._weights, self._slopes = weights, slopes
 
     def hessians(self) -> Array:
         """Each unit's Hessian, `(n, p, p)`."""
-        (mean,) = self._problem.totals(_mean_hessian, self._theta, (self._psi, self._weights))
+        (mean,) = self._criterion.totals(_mean_hessian, self._theta, (self._psi, self._weights))
         centred = self._slopes - self.scores[:, None, :]
         return mean + (centred * self._weights[:, :, None]).mT @ centred
 
 
-def exact_profile(problem: Problem, at: Profile) -> Profile:
+def exact_profile(criterion: Criterion, at: Profile) -> Profile:
     """`at`, with the true log likelihood and its derivatives in place of the criterion's."""
-    exact = Marginal(problem, at)
+    exact = Marginal(criterion, at)
     return dataclasses.replace(
         at, value=exact.value, scores=exact.scores, hessians=exact.hessians()
     )

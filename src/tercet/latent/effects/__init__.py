@@ -1,0 +1,1 @@
+"""Regression with random intercepts and slopes, built on variational EM."""
