@@ -3,31 +3,42 @@
 Each takes a fitted `StagedRegressor`, or a `Pipeline` or a search that ends in one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.metrics._scorer import _BaseScorer
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from tercet.predictive import Predictive
+from tercet.predictive.scores import summarise
 
 
-def nll_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """The mean log density: the negative of the NLL."""
-    return _average(_distribution(estimator, X).log_prob(np.asarray(y, float)), sample_weight)
+class DistributionScorer(_BaseScorer):
+    """A scikit-learn scorer of `predict_distribution`, a method that `make_scorer` cannot call.
 
+    It asks for `sample_weight`, so scores are weighted with or without metadata routing.
+    """
 
-def crps_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """The negative of the mean CRPS."""
-    return -_average(_distribution(estimator, X).crps(np.asarray(y, float)), sample_weight)
+    def __init__(self, name: str, score: Callable[..., float], *, sign: int) -> None:
+        super().__init__(score, sign, kwargs={})
+        self.__name__ = name
+        self._metadata_request = MetadataRequest(owner=name)
+        self._metadata_request.score.add_request(param="sample_weight", alias=True)
 
+    def __repr__(self) -> str:
+        return self.__name__
 
-def coverage_scorer(
-    estimator: Any, X: Any, y: Any, sample_weight: Any = None, level: float = 0.9
-) -> float:
-    """The share of targets inside their interval. Report it, but do not maximise it."""
-    lower, upper = np.moveaxis(_distribution(estimator, X).interval(level), -1, 0)
-    y = np.asarray(y, float).reshape(lower.shape)
-    return _average((lower <= y) & (y <= upper), sample_weight)
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, *args: Any, **kwargs: Any
+    ) -> float:
+        dist = _distribution(estimator, X)
+        return self._sign * self._score_func(dist, _like(dist, y), sample_weight, *args, **kwargs)
+
+    def _score(self, method_caller: Any, estimator: Any, X: Any, y: Any, **kwargs: Any) -> float:
+        """The way in for a dict of scorers."""
+        return self(estimator, X, y, **kwargs)
 
 
 def _distribution(estimator: Any, X: Any) -> Predictive:
@@ -38,5 +49,30 @@ def _distribution(estimator: Any, X: Any) -> Predictive:
     return estimator.predict_distribution(X)
 
 
-def _average(values: np.ndarray, weights: Any) -> float:
-    return float(np.average(values, axis=0, weights=weights).mean())
+def _like(dist: Predictive, y: Any) -> np.ndarray:
+    """One target may come as a column or as a vector, whichever the model was fitted to."""
+    y = np.asarray(y, float)
+    return y.reshape(dist.shape) if y.size == len(y) == np.prod(dist.shape) else y
+
+
+def _nll(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
+    return summarise(dist, y, sample_weight=sample_weight)["nll"]
+
+
+def _crps(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
+    return summarise(dist, y, sample_weight=sample_weight)["crps"]
+
+
+def _coverage(dist: Predictive, y: np.ndarray, sample_weight: Any, level: float = 0.9) -> float:
+    return summarise(dist, y, level, sample_weight)["coverage"]
+
+
+nll_scorer = DistributionScorer("nll_scorer", _nll, sign=-1)
+"""`nll_scorer(estimator, X, y, sample_weight=None)`: the mean log density, or minus the NLL."""
+
+crps_scorer = DistributionScorer("crps_scorer", _crps, sign=-1)
+"""`crps_scorer(estimator, X, y, sample_weight=None)`: the negative of the mean CRPS."""
+
+coverage_scorer = DistributionScorer("coverage_scorer", _coverage, sign=1)
+"""`coverage_scorer(estimator, X, y, sample_weight=None, level=0.9)`: the share of targets inside
+their interval. Report it, but do not maximise it."""
