@@ -34,6 +34,7 @@ def test_every_method_agrees_with_the_masses(dist, most):
     cdf, mean = mass.cumsum(), mass @ counts
     assert_allclose(np.exp(dist.log_prob(counts)), mass, rtol=1e-5, atol=1e-12)
     assert_allclose(dist.cdf(counts + 0.5), cdf, atol=1e-6)
+    assert_allclose(dist.cdf_below([counts, counts + 0.5]), [cdf - mass, cdf], atol=1e-6)
     assert_allclose(np.exp(dist.log_survival(counts)), 1 - cdf, atol=1e-6)
     assert_allclose([dist.mean(), dist.variance()], [mean, mass @ (counts - mean) ** 2], rtol=1e-5)
     assert_allclose(dist.interval(0.9), np.searchsorted(cdf, [0.05, 0.95]))
@@ -54,6 +55,8 @@ def test_values_that_cannot_occur():
     dist = BinomialLogitNormal([0.0, 1.0, 2.0], 1.0, 0.1, [4, 4, 6])
     assert_allclose(dist.log_prob([-1, 0.5, 7]), -np.inf)
     assert_allclose(dist.cdf([-1, 4, 7]), [0, 1, 1])
+    assert_allclose(dist.cdf_below([0, 5, 7]), [0, 1, 1])
+    assert dist.step == 1
     assert_allclose(dist.quantile([0, 1, 1]), [0, 4, 6])
     assert dist.crps([4, 4, 9])[2] == pytest.approx(dist[2].crps(6) + 3)
 

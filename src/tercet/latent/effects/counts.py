@@ -61,6 +61,11 @@ class _Counts(Predictive):
         value, *fields = self._paired(value)
         return value, self._from(fields)
 
+    @property
+    def step(self) -> float:
+        """The distance between possible values."""
+        return 1.0
+
     def mean(self) -> Array:
         return self._moments(self.loc, self._scale() ** 2)[0]
 
@@ -111,6 +116,10 @@ class _Counts(Predictive):
 
     def cdf(self, y: Any) -> Array:
         return self._tail(self._argument(y), upper=False)
+
+    def cdf_below(self, y: Any) -> Array:
+        """P(count < y), which leaves out the mass at `y` itself."""
+        return self._tail(np.ceil(self._argument(y)) - 1, upper=False)
 
     def log_survival(self, y: Any) -> Array:
         with np.errstate(divide="ignore"):
