@@ -1,5 +1,9 @@
 import csv
+import errno
 import io
+import signal
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -37,6 +41,24 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         stream.write(b"new")
         raise KeyboardInterrupt
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_failed_write_names_the_path(tmp_path):
+    with (
+        pytest.raises(OSError, match=r"No space left.*out\.csv"),
+        open_output(tmp_path / "out.csv"),
+    ):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert not list(tmp_path.iterdir())
+
+
+def test_sigterm_leaves_no_partial_file(tmp_path):
+    program = (
+        "import pathlib, signal, sys; from tercet.storage.atomic import replacing\n"
+        "with replacing(pathlib.Path(sys.argv[1])): signal.raise_signal(signal.SIGTERM)"
+    )
+    ended = subprocess.run([sys.executable, "-c", program, tmp_path / "out.csv"])
+    assert (ended.returncode, list(tmp_path.iterdir())) == (-signal.SIGTERM, [])
 
 
 def test_replacing_keeps_links_and_permissions(tmp_path):

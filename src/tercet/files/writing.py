@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
-from tercet.storage.atomic import replacing
+from tercet.storage.atomic import is_stream, replacing
 
 _FORMULA_START = r"\s*[=+@-]"
 _SIGNED_NUMBER = r"\s*[+-]+\s*|\s*[+-][$€£]?[\d.,' \x{a0}\x{202f}]+(?:[eE][+-]?\d+)?[%€]?\s*|-inf"
@@ -66,7 +66,7 @@ def check_output(path: Path | None, *inputs: Path) -> None:
         raise TercetError(f"cannot write {path}: it is a folder; name a file in it")
     if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
         raise TercetError(f"cannot write {path}: it is also an input; choose another name")
-    if path.exists() and not path.is_file():
+    if is_stream(path):
         return
     folder = path.resolve().parent
     if not folder.is_dir():
@@ -80,9 +80,6 @@ def open_output(path: Path | None) -> Iterator[IO[bytes]]:
     """A stream to `path`, which is replaced only on success; to standard output for None or -."""
     if path is None or str(path) == "-":
         yield sys.stdout.buffer
-    elif path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        with path.open("wb") as stream:
-            yield stream
     else:
         with replacing(path) as stream:
             yield stream
