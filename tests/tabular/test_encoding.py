@@ -92,6 +92,14 @@ def test_columns_are_matched_by_name(encoder, homes):
         encoder.transform(homes.drop(columns=["area", "town"]))
 
 
+def test_locate_gives_the_cells_that_are_read(encoder, homes):
+    used = homes.drop(columns=["id", "empty"])
+    pd.testing.assert_frame_equal(
+        encoder.locate(homes.iloc[:, ::-1].rename(columns=str.upper)), used
+    )
+    assert list(encoder.locate(homes.to_numpy()).columns) == list(used.columns)
+
+
 def test_arrays_are_matched_by_position():
     X = np.array([[1.0, 7, np.nan], [3, 7, 5], [5, 7, 9]])
     encoder = TableEncoder.fit(X)

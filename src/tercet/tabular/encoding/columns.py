@@ -78,6 +78,11 @@ class Number(Measured):
     def kind(self) -> str:
         return "number" if self.continuous else "constant"
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a finite number is encoded as itself, and as nothing more."""
+        return self.continuous == [True] and not self.words
+
     def read(self, cells: pd.Series) -> np.ndarray:
         if self.words:
             cells = cells.mask(as_text(cells).isin(self.words))

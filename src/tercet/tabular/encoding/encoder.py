@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from tercet.errors import TercetError
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
 from tercet.files.names import find_columns, list_names
-from tercet.tabular.encoding.columns import Column
+from tercet.tabular.encoding.columns import Column, Number
 from tercet.tabular.encoding.kinds import fit_column
 from tercet.tabular.encoding.saving import (
     column_from_json,
@@ -19,6 +20,9 @@ from tercet.tabular.encoding.saving import (
     is_text,
     require,
 )
+
+_NUMPY_NUMBERS = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32"]))
+_MOST_CELLS_AT_ONCE = 2**20  # beyond this, a copy of all columns costs more than it saves
 
 
 class Encoded(NamedTuple):
@@ -73,7 +77,7 @@ class TableEncoder:
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
         return encoder
 
-    @property
+    @cached_property
     def source(self) -> np.ndarray:
         """Shape (d,): for each encoded column, its index into `columns`."""
         widths = np.array([len(column.continuous) for column in self.columns], dtype=np.intp)
@@ -87,17 +91,34 @@ class TableEncoder:
     def transform(self, X: Any) -> Encoded:
         """Encode new rows. A DataFrame's columns are matched by name, an array's by position."""
         table = _as_pandas(X)
-        positions = self._locate([str(label) for label in table.columns], hasattr(X, "columns"))
+        positions = np.array(self._positions(table, hasattr(X, "columns")), dtype=np.intp)
         values = np.empty((len(table), len(self.source)))
-        unknown = np.empty((len(table), len(self.columns)), dtype=bool)
-        start = 0
-        for index, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
-            block, unknown[:, index] = column.encode(table.iloc[:, position])
-            values[:, start : start + block.shape[1]] = block
-            start += block.shape[1]
+        unknown = np.zeros((len(table), len(self.columns)), dtype=bool)
+        starts = np.searchsorted(self.source, np.arange(len(self.columns)))
+
+        # pandas takes longer to hand over a short column than it takes to encode it.
+        done = np.zeros(len(self.columns), dtype=bool)
+        if table.size <= _MOST_CELLS_AT_ONCE:
+            typed = np.array([dtype in _NUMPY_NUMBERS for dtype in table.dtypes.tolist()], bool)
+            done = self._unchanged & typed[positions]
+            numbers = table if typed.all() else table.take(np.flatnonzero(typed), axis=1)
+            block = numbers.to_numpy(np.float64)[:, typed.cumsum()[positions[done]] - 1]
+            values[:, starts[done]] = block
+            done[done] = np.isfinite(block).all(axis=0)
+
+        for index in np.flatnonzero(~done):
+            block, unknown[:, index] = self.columns[index].encode(table.iloc[:, positions[index]])
+            values[:, starts[index] : starts[index] + block.shape[1]] = block
         return Encoded(values, unknown)
 
-    def _locate(self, names: list[str], named: bool) -> list[int]:
+    def locate(self, X: Any) -> pd.DataFrame:
+        """The cells of `X` that `transform` reads: a column for each of `columns`, by its name."""
+        table = _as_pandas(X)
+        found = table.iloc[:, self._positions(table, hasattr(X, "columns"))]
+        return found.set_axis([column.name for column in self.columns], axis=1)
+
+    def _positions(self, table: pd.DataFrame, named: bool) -> list[int]:
+        names = [str(label) for label in table.columns.tolist()]
         wanted = [column.name for column in self.columns]
         if named and (self.named or set(wanted) <= set(names)):
             return find_columns(wanted, names)
@@ -107,6 +128,11 @@ class TableEncoder:
                 f"{len(self.input_names)} features as input; without names they go by position"
             )
         return find_columns(wanted, self.input_names)
+
+    @cached_property
+    def _unchanged(self) -> np.ndarray:
+        """Which columns encode a finite number as itself, and as nothing more."""
+        return np.array([isinstance(c, Number) and c.is_plain for c in self.columns], dtype=bool)
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`."""
