@@ -1,11 +1,15 @@
 """fit, predict, evaluate and demo, on one model that the whole file shares."""
 
+import errno
 import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +20,7 @@ from typer.testing import CliRunner
 import tercet
 from tercet.cli import app
 from tercet.cli.cache import keep_compiled_code
+from tercet.files import check_output, read_chunks
 
 RESULTS = ["mean", "sd", "aleatoric_sd", "epistemic_sd", "lower", "upper", "extrapolating"]
 NOISE = 0.5
@@ -57,11 +62,15 @@ def model(folder, fitted):
 def start(tmp_path):
     """Start the command as a process of its own."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
-    def start(*arguments):
+    def start(*arguments, stdout=subprocess.PIPE):
         command = [sys.executable, "-m", "tercet", *map(str, arguments)]
-        return subprocess.Popen(command, env=environment, **pipes)
+        # A test run in the background ignores Ctrl-C, and the command would inherit that.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return subprocess.Popen(command, env=environment, stdout=stdout, stderr=subprocess.PIPE)
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     return start
 
@@ -130,6 +139,7 @@ def test_evaluate_counts_weights_as_repeated_rows(model):
         ("predict test.csv m.tercet", "test.csv"),
         ("evaluate nowhere.tercet test.csv", "nowhere.tercet"),
         ("evaluate m.tercet -", "no column 'price'"),
+        ("fit train.csv -t price -o m --weight w --weight id", "--weight is given 2 times"),
         ("demo -o train.csv", "cannot make the folder"),
     ],
 )
@@ -165,19 +175,67 @@ def test_version():
     assert run("--version").stdout.startswith("tercet 0.")
 
 
-def test_a_closed_pipe_ends_quietly(folder, model, start):
-    with start("predict", model, folder / "test.csv") as process:
-        process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+def test_results_follow_their_rows_across_chunks(model, tmp_path, monkeypatch):
+    homes, output = make_homes(30, seed=2).assign(mean=range(30)), tmp_path / "out.tsv"
+    monkeypatch.setattr("tercet.cli.outputs.read_chunks", partial(read_chunks, cells=10))
+    result = run("predict", model, "-", "-o", output, stdin=homes.to_csv(index=False))
+    assert "Wrote 30 rows" in result.stderr
+    written = pd.read_csv(output, sep="\t")
+    assert written["input_mean"].tolist() == list(range(30))
+    np.testing.assert_allclose(written["mean"], tercet.load(model).predict(homes), rtol=1e-5)
+
+
+def test_predict_appends_to_a_stream_that_the_shell_opened(model, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("old\n")
+    with log.open("ab") as stream:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{stream.fileno()}")  # as /dev/stdout is
+        run("predict", model, "-", "-o", tmp_path / "stdout", stdin="town,area\nBath,1\n")
+    assert [line[:6] for line in log.read_text().splitlines()] == ["old", "town,a", "Bath,1"]
+
+
+def test_a_model_is_saved_through_a_pipe(model, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    check_output(pipe)
+    reader = threading.Thread(
+        target=lambda: (tmp_path / "copy").write_bytes(pipe.read_bytes()), daemon=True
+    )
+    reader.start()
+    tercet.load(model).save(pipe)
+    reader.join(60)
+    assert pipe.is_fifo()
+    assert tercet.load(tmp_path / "copy").target_names_ == ["price"]
+
+
+def test_a_closed_pipe_ends_quietly(start):
+    reader, writer = os.pipe()
+    os.close(reader)  # before the command starts, so that its first write must fail
+    fixture = Path(__file__).parents[1] / "fixtures" / "model-format-1-none"
+    files = [fixture.with_suffix(suffix) for suffix in (".tercet", ".csv")]
+    with start("decide", *files, "--under-cost", 1, "--over-cost", 1, stdout=writer) as process:
+        os.close(writer)
+        assert (b"Error" in process.stderr.read(), process.wait()) == (False, 141)
+
+
+def test_a_closed_pipe_ends_quietly_on_windows(monkeypatch):
+    def write(*arguments, **options):
+        monkeypatch.setattr(sys, "platform", "win32")
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("tercet.cli.outputs.write_results", write)
+    result = run("predict", "m.tercet", "new.csv")
+    monkeypatch.undo()
+    assert (result.exit_code, result.stderr) == (141, "")
 
 
 def test_ctrl_c_leaves_the_old_model(tmp_path, start):
     table, old = tmp_path / "train.csv", tmp_path / "m.tercet"
-    table.write_text(make_homes(200, seed=0).to_csv(index=False) + "x,Bath,1,1,\n")
+    os.mkfifo(table)
     old.write_text("old")
+    # Opening the pipe returns once the command has opened it, to wait there for rows.
     with start("fit", table, "-t", "price", "-o", old) as process:
-        assert b"Skipped 1 row" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
+        with table.open("wb"):
+            process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"Interrupted.\n", 130)
     assert old.read_text() == "old"
 

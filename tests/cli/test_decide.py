@@ -10,9 +10,9 @@ from tercet import StagedRegressor
 from tercet.cli import app
 from tercet.decisions import newsvendor, newsvendor_cost
 from tercet.predictive import Gaussian
-from tercet.tabular import model_file
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.scaling import TargetScaling
+from tercet.tabular.model import file as model_file
 from tercet.tabular.model.fitted import Fitted
 
 COSTS = ["--under-cost", "3", "--over-cost", "1"]

@@ -1,9 +1,6 @@
-import numpy as np
-import pandas as pd
 import pytest
 
 from tercet.cli.inputs import read_training_rows
-from tercet.cli.outputs import write_with_results
 from tercet.errors import TercetError
 
 TABLE = ",x,code,Price,w,cut\n0,1.5,007,10,1,no\n1,2.5,008,,,\n2,3.5,009,30,2.5,yes\n"
@@ -42,20 +39,3 @@ def test_several_targets_and_ignored_columns(table):
 def test_bad_roles(table, roles, message):
     with pytest.raises(TercetError, match=message):
         read_training_rows(table, **roles)
-
-
-def test_results_follow_their_rows_across_chunks(tmp_path, capsys):
-    source, output, rows = tmp_path / "in.csv", tmp_path / "out.tsv", 9000
-    names = ["mean", *(f"x{i}" for i in range(99))]
-    source.write_text(",".join(names) + "".join(f"\n{i}" + ",0" * 99 for i in range(rows)))
-    sizes = []
-
-    def double(values):
-        sizes.append(len(values))
-        return pd.DataFrame({"mean": 2 * values["mean"].to_numpy(int), "extrapolating": False})
-
-    write_with_results(source, output, double)
-    assert "Wrote 9,000 rows" in capsys.readouterr().err
-    assert len(sizes) > 1
-    written = pd.read_csv(output, sep="\t")
-    np.testing.assert_array_equal(written[["input_mean", "mean"]], np.outer(range(rows), [1, 2]))

@@ -8,7 +8,7 @@ from tercet.errors import TercetError
 from tercet.files.cells import read_booleans
 from tercet.files.dates import read_dates
 from tercet.files.names import find_columns
-from tercet.files.numbers import read_numbers
+from tercet.files.numbers import read_limits, read_numbers
 
 MINUS, THIN_SPACE = "\N{MINUS SIGN}", "\N{NARROW NO-BREAK SPACE}"
 
@@ -36,6 +36,21 @@ def column(*cells):
 )
 def test_spellings_of_numbers(cells):
     np.testing.assert_array_equal(read_numbers(column(*cells)), [1234.5, -2000])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("<0.5", "7.25", ">1000", ""),
+        ("≤ 0,5 mg", "7,25 mg", "≥1.000 mg", "n/a"),
+        ("<=$0.5", "$7.25", ">= $1,000", None),
+        ("< 0.5", 7.25, "> 1e3", np.nan),
+    ],
+)
+def test_limits_give_their_number_and_side(cells):
+    values, side = read_limits(column(*cells))
+    np.testing.assert_array_equal(values, [0.5, 7.25, 1000, np.nan])
+    assert (side.tolist(), side.dtype) == ([-1, 0, 1, 0], np.int8)
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=5))

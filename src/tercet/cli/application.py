@@ -1,14 +1,16 @@
 """The list of commands, and how each of them ends: on bad input, a closed pipe or Ctrl-C."""
 
 import atexit
+import errno
 import gc
 import io
 import os
 import sys
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from tercet.cli.cache import keep_compiled_code
 from tercet.cli.console import say
@@ -32,14 +34,37 @@ class _Commands(TyperGroup):
         try:
             super().invoke(ctx)
             sys.stdout.flush()
-        except BrokenPipeError:
-            raise typer.Exit(PIPE_CLOSED) from None
         except KeyboardInterrupt:
             say("Interrupted.")
             raise typer.Exit(INTERRUPTED) from None
-        except (TercetError, OSError) as error:
+        except TercetError as error:
             say(f"Error: {error}")
             raise typer.Exit(BAD_INPUT) from None
+        except OSError as error:
+            if _is_closed_pipe(error):
+                raise typer.Exit(PIPE_CLOSED) from None
+            say(
+                f"Error: {error.filename}: {error.strerror}"
+                if error.filename
+                else f"Error: {error}"
+            )
+            raise typer.Exit(BAD_INPUT) from None
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports one as an invalid argument; with a file's name, that means a bad name."""
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option of one value that is given twice: the parser would keep the last."""
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise TercetError(f"{option.opts[0]} is given {times} times, but takes one value")
+        return super().parse_args(ctx, args)
 
 
 app = typer.Typer(
@@ -51,7 +76,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo, fit, predict, evaluate, report, temperature, decide, effects):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _print_version(asked: bool) -> None:

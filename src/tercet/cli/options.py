@@ -22,6 +22,19 @@ Level = Annotated[float, Option(help="The probability that an interval holds the
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat for several.")
 ]
+Category = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN", help="A column of labels, whatever they look like. Repeat for several."
+    ),
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The workbook's sheet; by default the fullest.")
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The text's encoding, such as cp1250; by default it is detected."),
+]
 Weight = Annotated[
     str | None, Option(metavar="COLUMN", help="How many times each row counts (0 or more).")
 ]

@@ -24,33 +24,23 @@ def check_table_output(output: Path | None, *inputs: Path) -> None:
 def write_results(
     model_file: Path, source: Path, output: Path | None, results: Callable[[Any], dict[str, Any]]
 ) -> None:
-    """Add to each row of `source` the columns that `results` makes of a predictive."""
+    """Write each row of `source` as it came, then what `results` makes of its predictive."""
     from tercet.tabular.model.file import read_model
 
     check_table_output(output, model_file, source)
     fitted = read_model(model_file).fitted
-    write_with_results(source, output, lambda values: fitted.tabulate(values, results, n_jobs=-1))
-
-
-def write_with_results(
-    source: Path, output: Path | None, compute: Callable[[pd.DataFrame], pd.DataFrame]
-) -> None:
-    """Write each row of `source` as it came, then its results.
-
-    `compute` takes a chunk's values and gives a row of results, with `extrapolating`, for each.
-    """
     separator = "\t" if output is not None and output.suffix.lower() == ".tsv" else ","
     rows, unfamiliar, names = 0, 0, None
     with open_output(output) as stream:
         for chunk in read_chunks(source):
             say(*chunk.notes)
-            results = compute(chunk.values).set_axis(chunk.cells.index)
-            names = names or _make_room(list(chunk.cells.columns), set(results.columns))
-            both = pd.concat([chunk.cells.set_axis(names, axis=1), results], axis=1)
+            added = fitted.tabulate(chunk.values, results, n_jobs=-1).set_axis(chunk.cells.index)
+            names = names or _make_room(list(chunk.cells.columns), set(added.columns))
+            both = pd.concat([chunk.cells.set_axis(names, axis=1), added], axis=1)
             stream.write(to_csv(both, header=not rows, separator=separator))
             stream.flush()
             rows += len(both)
-            unfamiliar += int(results["extrapolating"].sum())
+            unfamiliar += int(added["extrapolating"].sum())
     if unfamiliar:
         say(f"Extrapolating on {unfamiliar:,} of {count(rows, 'row')}: unlike any in training.")
     if output is not None and str(output) != "-":

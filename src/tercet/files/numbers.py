@@ -19,6 +19,7 @@ _BY_DECIMAL_MARK = {
 _SPACED_THOUSANDS = r"[+-]?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?"
 _DIGITS = r"[+(\N{MINUS SIGN}-]?\d(?:[\d.,'\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]*\d)?\)?"
 _WITH_UNIT = re.compile(rf"^[(-]?([$€£¥₹])\s?{_DIGITS}$|^{_DIGITS}\s?([^\d\s.,()-]{{1,8}}[23]?)$")
+_LIMIT = r"^(?:[<>]=?|[≤≥])\s*([^\d<>=]*\d)"
 _ROWS_TO_FIND_UNIT = 200
 _EMPTY, _NO_CELL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 _ADVICE = "correct it or leave the cell empty"
@@ -45,6 +46,24 @@ def read_numbers(column: pd.Series, unit: str | None = None) -> np.ndarray:
         refuse_first(text, words, f"which is not a number; {_ADVICE}")
     refuse_first(column, np.isinf(values), f"which is not finite; {_ADVICE}")
     return values
+
+
+def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A target's numbers, and as int8 the side on which the truth lies: -1 below, 1 above, or 0.
+
+    >>> read_limits(pd.Series(["<0,5", "7,25", ">= 100"]))
+    (array([  0.5 ,   7.25, 100.  ]), array([-1,  0,  1], dtype=int8))
+    """
+    side = np.zeros(len(column), np.int8)
+    if column.dtype.kind in "OU":
+        text = as_text(column)
+        limited = text.str.match(_LIMIT).to_numpy()
+        if limited.any():
+            side[limited] = np.where(text[limited].str.match("[<≤]"), -1, 1)
+            column = column.astype(object).mask(
+                limited, text.str.replace(_LIMIT, r"\1", regex=True)
+            )
+    return read_numbers(column), side
 
 
 def parse_plain_numbers(column: pd.Series) -> np.ndarray | None:

@@ -24,9 +24,11 @@ _UNREADABLE = {
 }
 
 
-def read_table(source: str | Path) -> Table:
+def read_table(
+    source: str | Path, *, sheet: str | None = None, encoding: str | None = None
+) -> Table:
     """The whole table in a CSV, TSV, space-aligned, xlsx or Parquet file; `-` is standard input."""
-    chunks = list(read_chunks(source))
+    chunks = list(read_chunks(source, sheet=sheet, encoding=encoding))
     return Table(
         pd.concat([chunk.cells for chunk in chunks]),
         pd.concat([chunk.values for chunk in chunks]),
@@ -34,28 +36,36 @@ def read_table(source: str | Path) -> Table:
     )
 
 
-def read_chunks(source: str | Path, cells: int = _CELLS_PER_CHUNK) -> Iterator[Table]:
+def read_chunks(
+    source: str | Path,
+    cells: int = _CELLS_PER_CHUNK,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[Table]:
     """The table in chunks of about `cells` cells, at least one, none of them empty."""
     piped = str(source) == "-"
     name = "standard input" if piped else str(source)
     try:
         with nullcontext(sys.stdin.buffer) if piped else Path(source).open("rb") as stream:
-            yield from _read_stream(stream, cells)
+            yield from _read_stream(stream, cells, sheet, encoding)
     except OSError as error:
         raise TercetError(f"cannot read {name}: {error.strerror or error}") from error
     except TercetError as error:
         raise TercetError(f"cannot read {name}: {error}") from error
 
 
-def _read_stream(stream: IO[bytes], cells: int) -> Iterator[Table]:
+def _read_stream(
+    stream: IO[bytes], cells: int, sheet: str | None, encoding: str | None
+) -> Iterator[Table]:
     head = stream.read(_HEAD_BYTES) + stream.readline(_HEAD_BYTES)
     for magic, what in _UNREADABLE.items():
         if head.startswith(magic):
             raise TercetError(f"it is {what}")
     if not head.startswith((b"PAR1\x15", b"PK\x03\x04")):
-        return to_tables(read_text(head, stream), cells)
+        return to_tables(read_text(head, stream, encoding), cells)
     # Both formats keep their index at the end, so a pipe must be read to its end first.
     whole = stream if stream.seekable() else io.BytesIO(head + stream.read())
     if head.startswith(b"PAR1"):
         return read_parquet(whole, cells)
-    return to_tables(read_workbook(whole), cells)
+    return to_tables(read_workbook(whole, sheet), cells)

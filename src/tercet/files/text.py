@@ -22,10 +22,13 @@ _SAMPLE_LINES = 100
 _ONE_NUMBER = re.compile(r"\s*[+-]?\d+(,\d+)?\s*")
 
 
-def read_text(head: bytes, rest: IO[bytes]) -> Grid:
+def read_text(head: bytes, rest: IO[bytes], encoding: str | None) -> Grid:
     """The rows of a file that starts with `head`, which ends with a line, and goes on in `rest`."""
-    found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)
-    if (encoding := found["encoding"]) is None:
+    if encoding is None:
+        encoding = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+    if encoding is None:
         raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
     notes = [f"Read as {encoding}; if letters look wrong, {_ADVICE}."] if "1252" in encoding else []
     lines = _decode(head, rest, encoding.replace("ascii", "utf-8"))  # accents may come later

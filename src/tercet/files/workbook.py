@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
 
-from tercet.errors import TercetError
+from tercet.errors import TercetError, require_choice
 from tercet.files.grid import Grid
 from tercet.files.limits import MAX_WORKBOOK_BYTES
 from tercet.files.names import quote
@@ -16,7 +16,7 @@ from tercet.files.names import quote
 _ROWS_TO_CHOOSE_SHEET = 20
 
 
-def read_workbook(stream: IO[bytes]) -> Grid:
+def read_workbook(stream: IO[bytes], name: str | None) -> Grid:
     """The visible sheet with the most cells in its first rows, or the first of equals.
 
     A formula gives the value that the spreadsheet last saved for it.
@@ -33,6 +33,9 @@ def read_workbook(stream: IO[bytes]) -> Grid:
         with warnings.catch_warnings(action="ignore"):  # about styles, which we do not read
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        if name is not None:
+            require_choice("--sheet", name, book.sheetnames)
+            sheets = [book[name]]
         sheet = max(sheets, key=_count_first_cells)
     notes = [f"Read sheet {quote(sheet.title)} of {len(sheets)}."] if len(sheets) > 1 else []
     return Grid(_rows(sheet), separator=None, notes=notes)
