@@ -72,15 +72,15 @@ def test_several_targets_and_many_rows_go_to_a_file(decide):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("base\n1\n", ["--under-cost", "0"], "--under-cost must be a positive"),
-        ("base\n1\n", ["--over-cost", "nan"], "--over-cost must be a positive"),
-        ("base\n1\n", ["--at-least", "inf"], "--at-least must be a finite"),
-        ("base\n1\n", ["-o", "new.csv"], "it is also an input"),
-        ("other\n1\n", [], "no column 'base'"),
+        ("base\n1\n", ["--under-cost", "0", *COSTS[2:]], "--under-cost must be a positive"),
+        ("base\n1\n", [*COSTS[:2], "--over-cost", "nan"], "--over-cost must be a positive"),
+        ("base\n1\n", [*COSTS, "--at-least", "inf"], "--at-least must be a finite"),
+        ("base\n1\n", [*COSTS, "-o", "new.csv"], "it is also an input"),
+        ("other\n1\n", COSTS, "no column 'base'"),
     ],
 )
 def test_bad_input_exits_with_one_message(decide, text, options, message):
-    result = decide(text, *COSTS, *options)
+    result = decide(text, *options)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
 
