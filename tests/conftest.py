@@ -1,4 +1,12 @@
 import gc
+import os
+from pathlib import Path
+
+# Compiling is most of the suite's time, so its workers and their child processes share the code.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+# Each of the suite's workers has one core, on which more threads only wait for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import jax
 import matplotlib

@@ -137,3 +137,11 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+class Constant(nnx.Module):
+    def __init__(self):
+        self.head = tercet.GammaHead(2, 1, rngs=nnx.Rngs(0))
+
+    def __call__(self, x):
+        return self.head(0 * x)

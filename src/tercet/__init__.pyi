@@ -1,5 +1,5 @@
-from . import checks, decisions, latent, problems, report
-from .errors import FileFormatError, TercetError, TrainingError
+from . import checks, decisions, latent, likelihoods, problems, report
+from .errors import FileFormatError, RuledOutWarning, TercetError, TrainingError
 from .inference.bayes_by_backprop import BayesByBackprop
 from .inference.chain import Chain
 from .inference.dropout import MCDropout
@@ -101,6 +101,7 @@ __all__ = [
     "Prior",
     "ProgressBar",
     "RootMeanSquaredError",
+    "RuledOutWarning",
     "SampleContinuousRankedProbabilityScore",
     "StageResult",
     "StageState",
@@ -117,6 +118,7 @@ __all__ = [
     "crps_scorer",
     "decisions",
     "latent",
+    "likelihoods",
     "load",
     "nll_scorer",
     "problems",

@@ -21,6 +21,10 @@ class FileFormatError(TercetError):
     """A model file or checkpoint that is damaged, foreign or too new."""
 
 
+class RuledOutWarning(UserWarning):
+    """A target lies where the model has no probability, such as below its floor."""
+
+
 def require_positive(name: str, value: object) -> None:
     """Refuse anything but a finite number above zero."""
     if not (isinstance(value, Real) and 0 < float(value) < math.inf):

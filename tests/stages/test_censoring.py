@@ -1,22 +1,13 @@
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from linear_gaussian import make_rows
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from small_runs import linear, posterior_stage, through
+from small_runs import Constant, linear, posterior_stage, through
 from statsmodels.tools.numdiff import approx_hess
 
 import tercet
-
-
-class Constant(nnx.Module):
-    def __init__(self):
-        self.head = tercet.GammaHead(2, 1, rngs=nnx.Rngs(0))
-
-    def __call__(self, x):
-        return self.head(0 * x)
 
 
 def test_all_three_stages_agree_with_the_tobit_model():

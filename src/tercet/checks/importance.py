@@ -5,11 +5,11 @@ import numpy as np
 
 from tercet.errors import TercetError, require_count
 from tercet.inference.posteriors import FinitePosterior, GaussianPosterior
-from tercet.predictive import Gaussian
 from tercet.predictive.numerics import Key
 from tercet.stages.posterior import PosteriorStage
 from tercet.training.batch import Batch
 from tercet.training.feed import SCORING_BLOCK_BYTES, Feed
+from tercet.training.observing import Observer
 from tercet.training.state import TrainingState
 
 _DRAWS_AT_ONCE = 64
@@ -37,10 +37,13 @@ def log_importance_ratios(
     positions = q.draws(key, n_draws).positions
     offsets = positions.astype(float) - q.loc
     noise = offsets / q.scale if q.scale.ndim == 1 else np.linalg.solve(q.scale, offsets.T).T
-    log_prior = jax.jit(jax.vmap(lambda at: stage.prior.log_prob(q.family.parameters(at))))
+    log_prior = jax.jit(jax.vmap(lambda at: q.family.log_prior(stage.prior, at)))
     ratios = np.asarray(log_prior(positions), np.float64) + (noise**2).sum(axis=1) / 2
     groups = np.array_split(positions, -(-n_draws // _DRAWS_AT_ONCE))
-    feed = Feed(stage.train_loader, "train", stage.name, block_bytes=SCORING_BLOCK_BYTES)
+    observe = Observer(q.family.likelihood.value)
+    feed = Feed(
+        stage.train_loader, "train", stage.name, block_bytes=SCORING_BLOCK_BYTES, observe=observe
+    )
     for block in feed.blocks(0):
         rows = block.flat()
         parts = [_log_likelihoods(FinitePosterior(q.family, group), rows) for group in groups]
@@ -50,9 +53,9 @@ def log_importance_ratios(
 
 def _log_likelihoods(draws: FinitePosterior, rows: Batch) -> np.ndarray:
     """In float64, since the ratios' tail lies in the last digits of a large sum."""
-    means, variances, y = np.broadcast_arrays(*draws.moments(rows.inputs), rows.targets)
-    dist = Gaussian(means, np.sqrt(variances, dtype=float))
-    each = dist.log_prob(y)
-    if rows.censored is not None:
-        each = np.where(rows.censored, dist.log_survival(y), each)
+    outputs = jax.tree.map(lambda array: array.astype(float), draws.outputs(rows.inputs))
+    mean, variance = np.broadcast_arrays(outputs.mean, outputs.variance)
+    dist = draws.family.likelihood.value.noise.distribution(mean, variance, outputs.shape)
+    seen = jax.tree.map(lambda array: np.broadcast_to(array, mean.shape), rows.observation)
+    each = seen.log_score(dist)
     return (rows.sample_weight * each).reshape(len(each), -1).sum(axis=1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 from tercet.errors import TercetError, require_choice
 from tercet.inference.posteriors import GaussianPosterior, Posterior
 from tercet.inference.priors import IsotropicGaussianPrior
-from tercet.inference.problem import PosteriorProblem, log_likelihoods
+from tercet.inference.problem import PosteriorProblem
 from tercet.networks.compiling import compiled
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
@@ -71,18 +71,19 @@ class Laplace:
     ) -> tuple[State, Metrics]:
         def whitened_jacobian(row: Batch) -> Array:
             row = jax.tree.map(lambda array: array[None], row)
-            mean, variance = problem.moments(state.anchor, row)
-            # For an observed target this is weight / variance; a censored one tells less.
-            slope = jax.grad(lambda at: log_likelihoods(at, variance, row).sum())
-            precision = -jax.jvp(slope, (mean,), (jnp.ones_like(mean),))[1]
-            root = jnp.sqrt(jnp.maximum(precision, 0))
+            information = problem.information(problem.outputs(state.anchor, row), row)
 
             def outputs(position: Array) -> Array:
-                moved_mean, moved_variance = problem.moments(position, row)
-                parts = [root * moved_mean]
-                if problem.family.frozen is None:
-                    parts.append(root * moved_variance / jnp.sqrt(2 * variance))
-                return jnp.stack(parts).ravel()
+                # A fixed variance is None here, and so has no row in the Jacobian.
+                moved = problem.family.outputs(position, row.inputs)
+                pairs: Any = zip(information, moved, strict=True)
+                return jnp.concatenate(
+                    [
+                        (jnp.sqrt(each) * output).ravel()
+                        for each, output in pairs
+                        if output is not None
+                    ]
+                )
 
             return jax.jacrev(outputs)(state.anchor)
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from tercet.errors import TercetError, require_count
 from tercet.inference.family import ModelFamily
+from tercet.likelihoods import Likelihood, Normal, Outputs
+from tercet.likelihoods.base import linearised
 from tercet.networks.compiling import compiled, in_chunks, is_tracing
-from tercet.predictive import PosteriorPredictive
-from tercet.predictive.numerics import Array, Key, numpy_generator
+from tercet.predictive import PosteriorPredictive, Predictive
+from tercet.predictive.numerics import Array, Key, namespaces, numpy_generator
 from tercet.training.keys import as_key
 
 # Draws are evaluated in groups of a fixed size, so that a growing chain compiles nothing new.
@@ -55,9 +57,12 @@ class Posterior(ABC):
 
     def predictive(
         self, inputs: Any, key: Key | None = None, num_samples: int | None = None
-    ) -> PosteriorPredictive:
-        """The posterior predictive at `inputs`."""
-        return PosteriorPredictive(*jax.device_put(self.draws(key, num_samples).moments(inputs)))
+    ) -> Predictive:
+        """The posterior predictive at `inputs`: for Gaussian noise, a `PosteriorPredictive`."""
+        outputs, likelihood = self.draws(key, num_samples).outputs(inputs), self.family.likelihood
+        if likelihood.value == Normal():
+            return PosteriorPredictive(*jax.device_put(outputs[:2]))
+        return pooled_predictive(likelihood.value, outputs)
 
     def sample_means(
         self, inputs: Any, key: Key | None = None, num_samples: int | None = None
@@ -105,21 +110,29 @@ class FinitePosterior(Posterior):
 
     def moments(self, inputs: Any) -> tuple[Array, Array]:
         """Each draw's mean, and the aleatoric variance: per draw too if it was inferred."""
+        return self.outputs(inputs)[:2]
+
+    def outputs(self, inputs: Any) -> Outputs:
+        """The moments and any shape, `(shape_size, S, ...)`, on the networks' scale."""
         xp: Any = jnp if is_tracing() else np
         count = self.num_draws
         indices = np.arange(-(-count // _DRAWS_PER_CALL) * _DRAWS_PER_CALL) % count
         groups = [self.select(group) for group in indices.reshape(-1, _DRAWS_PER_CALL)]
         family = jax.device_put(self.family)
 
-        def of_rows(rows: Array) -> tuple[Array, Array | None]:
+        def of_rows(rows: Array) -> Outputs:
             parts = [
-                _moments(family, group.positions, self.anchor, group.dropout_seeds, rows)
+                _outputs(family, group.positions, self.anchor, group.dropout_seeds, rows)
                 for group in groups
             ]
             return jax.tree.map(lambda *arrays: xp.concatenate(arrays)[:count], *parts)
 
-        means, variances = in_chunks(of_rows, inputs, axis=1)
-        return means, family.fixed_variance(inputs) if variances is None else variances
+        means, variances, shapes = in_chunks(of_rows, inputs, axis=1)
+        return Outputs(
+            means,
+            family.fixed_variance(inputs) if variances is None else variances,
+            None if shapes is None else xp.moveaxis(shapes, -1, 0),
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,24 +161,34 @@ class DropoutPosterior(Posterior):
         return FinitePosterior(self.family, positions, dropout_seeds=seeds)
 
 
+def pooled_predictive(likelihood: Likelihood, draws: Outputs) -> Predictive:
+    """The mixture of these draws. Outside compiled code it is in float64, as a warp may need."""
+    if not is_tracing():
+        draws = jax.tree.map(lambda array: np.asarray(array, float), draws)
+    variance = namespaces(draws.mean)[0].broadcast_to(draws.variance, draws.mean.shape)
+    return likelihood.distribution(draws.mean, variance, draws.shape).pooled()
+
+
 @compiled
-def _moments(
+def _outputs(
     family: ModelFamily, positions: Array, anchor: Array | None, seeds: Array | None, inputs: Array
-) -> tuple[Array, Array | None]:
-    def of_draw(draw: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
+) -> Outputs:
+    """Draws, then rows, come first in every array, so the shape has its own axis last."""
+
+    def outputs(position: Array, rows: Array, key: Key | None = None) -> Outputs:
+        found = family.outputs(position, rows, key)
+        return (
+            found if found.shape is None else found._replace(shape=jnp.moveaxis(found.shape, 0, -1))
+        )
+
+    def of_draw(draw: tuple[Array, Array | None]) -> Outputs:
         position, seed = draw
         if seed is not None:
             # Row by row under one key, so that every row meets the same mask.
-            rows = jax.vmap(lambda row: family.moments(position, row[None], as_key(seed)))(inputs)
+            rows = jax.vmap(lambda row: outputs(position, row[None], as_key(seed)))(inputs)
             return jax.tree.map(lambda output: output[:, 0], rows)
         if anchor is None:
-            return family.moments(position, inputs)
-        (mean, variance), (mean_change, variance_change) = jax.jvp(
-            lambda at: family.moments(at, inputs), (anchor,), (position - anchor,)
-        )
-        # The variance is linearised in its logarithm, which keeps it positive.
-        if variance is not None:
-            variance = variance * jnp.exp(jnp.clip(variance_change / variance, -10, 10))
-        return mean + mean_change, variance
+            return outputs(position, inputs)
+        return linearised(*jax.jvp(lambda at: outputs(at, inputs), (anchor,), (position - anchor,)))
 
     return jax.lax.map(of_draw, (positions, seeds))

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from tercet.inference.family import ModelFamily
+from tercet.inference.information import fisher_information
 from tercet.inference.posteriors import Posterior
 from tercet.inference.priors import Prior
+from tercet.likelihoods import Outputs
 from tercet.networks.compiling import compiled
 from tercet.networks.static import Static
-from tercet.predictive import Gaussian
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
@@ -59,7 +60,7 @@ class PosteriorProblem:
         return self.family.start
 
     def log_prior(self, position: Array) -> Array:
-        return self.prior.value.log_prob(self.family.parameters(position))
+        return self.family.log_prior(self.prior.value, position)
 
     def with_variance(self, batch: Batch) -> Any:
         """The batch with its fixed aleatoric variance attached, so that it is computed once."""
@@ -67,12 +68,22 @@ class PosteriorProblem:
             return batch
         return BatchWithVariance(**vars(batch), variance=self.family.fixed_variance(batch.inputs))
 
+    def outputs(self, position: Array, batch: Batch, dropout_key: Key | None = None) -> Outputs:
+        """Each target's mean, aleatoric variance and, if the likelihood has one, shape."""
+        outputs = self.family.outputs(position, batch.inputs, dropout_key)
+        if outputs.variance is None:
+            return outputs._replace(variance=self.with_variance(batch).variance)
+        return outputs
+
     def moments(
         self, position: Array, batch: Batch, dropout_key: Key | None = None
     ) -> tuple[Array, Array]:
-        """The mean and the aleatoric variance of each target."""
-        mean, variance = self.family.moments(position, batch.inputs, dropout_key)
-        return mean, self.with_variance(batch).variance if variance is None else variance
+        """The first two of `outputs`."""
+        return self.outputs(position, batch, dropout_key)[:2]
+
+    def information(self, outputs: Outputs, batch: Batch) -> Outputs:
+        """The Fisher information that each target holds about each of its outputs."""
+        return fisher_information(self.family.likelihood.value.noise, outputs, batch)
 
     def log_likelihood(
         self, position: Array, batch: Batch, dropout_key: Key | None = None
@@ -81,7 +92,9 @@ class PosteriorProblem:
 
         Every batch is scaled alike, so a row of a short batch weighs the same as any other.
         """
-        each = log_likelihoods(*self.moments(position, batch, dropout_key), batch)
+        noise = self.family.likelihood.value.noise
+        dist = noise.distribution(*self.outputs(position, batch, dropout_key))
+        each = batch.sample_weight * batch.observation.log_score(dist)
         return self.temperature * self.batch_scale * each.sum()
 
     def log_density(self, position: Array, batch: Batch) -> Array:
@@ -101,28 +114,23 @@ class PosteriorProblem:
     def curvature(self, position: Array, key: Key) -> Array:
         """The diagonal of the Fisher information plus the prior's, by random probes on `sample`."""
         batch = self.with_variance(self.sample)
-        (mean, variance), pull_back = jax.vjp(lambda at: self.moments(at, batch), position)
-        weight = batch.sample_weight * self.temperature * self.sample_scale
+        outputs, pull_back = jax.vjp(lambda at: self.outputs(at, batch), position)
+        information, layout = jax.tree.flatten(self.information(outputs, batch))
+        roots = [
+            jnp.sqrt(each * self.temperature * self.sample_scale).astype(output.dtype)
+            for each, output in zip(information, jax.tree.leaves(outputs), strict=True)
+        ]
 
         def add_probe(index: Array, total: Array) -> Array:
-            signs = jax.random.rademacher(jax.random.fold_in(key, index), (2, *variance.shape))
-            probe = (
-                (signs[0] * jnp.sqrt(weight / variance)).astype(mean.dtype),
-                (signs[1] * jnp.sqrt(weight / 2) / variance).astype(variance.dtype),
-            )
-            return total + pull_back(probe)[0] ** 2
+            keys = jax.random.split(jax.random.fold_in(key, index), len(roots))
+            probe = [
+                root * jax.random.rademacher(each, root.shape, root.dtype)
+                for each, root in zip(keys, roots, strict=True)
+            ]
+            return total + pull_back(jax.tree.unflatten(layout, probe))[0] ** 2
 
         total = jax.lax.fori_loop(0, _CURVATURE_PROBES, add_probe, jnp.zeros_like(position))
         return total / _CURVATURE_PROBES + self.prior_curvature(position)
-
-
-def log_likelihoods(mean: Array, variance: Array, batch: Batch) -> Array:
-    """Each target's weighted log likelihood. A censored one counts as being above its bound."""
-    dist = Gaussian(mean, jnp.sqrt(variance))
-    each = dist.log_prob(jnp.asarray(batch.targets))
-    if batch.censored is not None:
-        each = jnp.where(batch.censored, dist.log_survival(jnp.asarray(batch.targets)), each)
-    return batch.sample_weight * each
 
 
 class InferenceMethod(Protocol):

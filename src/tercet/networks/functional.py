@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError
+from tercet.likelihoods import Outputs
 from tercet.networks.compiling import compiled, in_chunks
 from tercet.networks.static import Static
 from tercet.predictive import Gamma, Predictive
@@ -110,12 +111,20 @@ def shape_differences(ours: dict[str, Any], theirs: dict[str, Any], where: str) 
 class ModelPair(nnx.Module):
     """The mean and variance models as one graph, in which a shared layer appears once.
 
+    A likelihood with a shape adds a third model, which gives `(*targets.shape, shape_size)`.
+
     Attributes are visited in alphabetical order, so a shared layer belongs to `mean_model`.
     """
 
-    def __init__(self, mean_model: nnx.Module, variance_model: nnx.Module | None = None) -> None:
+    def __init__(
+        self,
+        mean_model: nnx.Module,
+        variance_model: nnx.Module | None = None,
+        shape_model: nnx.Module | None = None,
+    ) -> None:
         self.mean_model: Any = mean_model
         self.variance_model: Any = variance_model
+        self.shape_model: Any = shape_model
 
     def mean(self, inputs: Array) -> Array:
         output = self.mean_model(inputs)
@@ -130,17 +139,22 @@ class ModelPair(nnx.Module):
             )
         return output
 
-    def moments(self, inputs: Array) -> tuple[Array, Array]:
-        """The mean and the aleatoric variance.
+    def outputs(self, inputs: Array) -> Outputs:
+        """What each model gives; None for one that is absent.
 
-        A variance model that reads the mean model's layers may offer `with_mean(inputs)`, which
-        returns both from one pass and so spares a second backward pass through those layers.
+        A mean model whose layers the others read may offer `with_heads(inputs, variance_model,
+        shape_model)`. That gives all from one pass, and spares more backward passes.
         """
-        if getattr(self.variance_model, "mean_model", None) is self.mean_model and hasattr(
-            self.variance_model, "with_mean"
+        others = [model for model in (self.variance_model, self.shape_model) if model is not None]
+        if hasattr(self.mean_model, "with_heads") and all(
+            getattr(model, "mean_model", None) is self.mean_model for model in others
         ):
-            return self.variance_model.with_mean(inputs)
-        return self.mean(inputs), self.squared_residual(inputs).mean()
+            return self.mean_model.with_heads(inputs, self.variance_model, self.shape_model)
+        return Outputs(
+            self.mean(inputs),
+            None if self.variance_model is None else self.squared_residual(inputs).mean(),
+            None if self.shape_model is None else jnp.moveaxis(self.shape_model(inputs), -1, 0),
+        )
 
 
 def outputs_of(network: Network, inputs: Any) -> tuple[Array, Array]:
@@ -151,8 +165,7 @@ def outputs_of(network: Network, inputs: Any) -> tuple[Array, Array]:
 
 @compiled
 def _outputs(network: Network, inputs: Array) -> tuple[Array, Array | None]:
-    pair = network.build()
-    return (pair.mean(inputs), None) if pair.variance_model is None else pair.moments(inputs)
+    return network.build().outputs(inputs)[:2]
 
 
 def _is_key(leaf: Any) -> bool:

@@ -57,3 +57,14 @@ class GaussianHead(nnx.Module):
     def __call__(self, features: Array) -> Gaussian:
         loc, raw_scale = jax.numpy.split(self.linear(features), 2, axis=-1)
         return Gaussian(loc, _positive(raw_scale))
+
+
+class SharedShape(nnx.Module):
+    """A likelihood's shape, the same in every row. `start` is `(*one target's shape, size)`."""
+
+    def __init__(self, start: np.ndarray) -> None:
+        self.shape_parameters = nnx.Param(np.asarray(start, np.float32))
+
+    def __call__(self, inputs: Array) -> Array:
+        rows, shape = len(jax.tree.leaves(inputs)[0]), self.shape_parameters[...]
+        return jax.numpy.broadcast_to(shape, (rows, *shape.shape))

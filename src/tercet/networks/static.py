@@ -15,10 +15,14 @@ class Static(Generic[T]):
     """Equal functions and equal frozen dataclasses, such as modules' graphs, share compiled code.
 
     Any other object might change later, so its wrapper equals only itself.
+
+    Args:
+        compiled_part: All that compiled code reads of the value, if that is less than the whole.
     """
 
-    def __init__(self, value: T) -> None:
-        self.value = value
+    def __init__(self, value: T, compiled_part: Any = None) -> None:
+        self.value, self._compiled_part = value, compiled_part
+        value = value if compiled_part is None else compiled_part
         self._identity: Any = value if isinstance(value, FunctionType) else object()
         if isinstance(value, FunctionType) or _is_frozen(value):
             with suppress(TypeError, ValueError, RecursionError):  # it holds arrays, or itself
@@ -34,7 +38,7 @@ class Static(Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Hashes differ between processes, so an unpickled copy computes its own.
-        return Static, (self.value,)
+        return Static, (self.value, self._compiled_part)
 
 
 def _is_frozen(value: Any) -> bool:

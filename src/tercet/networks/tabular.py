@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from tercet.likelihoods import Outputs
 from tercet.networks.activations import ACTIVATIONS, activate, wave
 from tercet.networks.heads import ResidualScale
 from tercet.predictive import Gamma
@@ -119,6 +120,9 @@ class MeanNetwork(nnx.Module):
         if self.dropout is not None:
             hidden = self.dropout(hidden)
         return hidden, self.output[...] * scales[-2], self.line[...] * scales[-1] * relevance
+
+    def with_heads(self, inputs: Array, noise: Any, shape: Any) -> Outputs:
+        return Outputs(self(inputs), None) if noise is None else Outputs(*noise.with_mean(inputs))
 
     def __call__(self, inputs: Array) -> Array:
         hidden, output, line = self.parts(inputs)

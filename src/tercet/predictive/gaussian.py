@@ -2,12 +2,25 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tercet.predictive.base import Predictive
-from tercet.predictive.numerics import Array, Key, namespaces, standard_normal
+from tercet.predictive.numerics import (
+    HALF_LOG_TWO_PI,
+    Array,
+    Key,
+    Randomness,
+    log_difference,
+    log_normal_cdf,
+    namespaces,
+)
 
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+if TYPE_CHECKING:
+    from tercet.predictive.shared_effects import SharedEffects
+
+_INFINITE_SCORE = 1e15  # as far as infinity for any mass, and its square still fits float32
+# The log density changes by less than this across a cell that is scored at its middle.
+_NARROW_CELL = {"float32": 0.03, "float64": 1e-5}
 
 
 def expected_magnitude(loc: Array, scale: Array) -> Array:
@@ -24,6 +37,8 @@ class _Normal(Predictive):
     scale: Array
 
     def _with(self, value: Array) -> tuple[Array, Array, Array]:
+        if value.shape == self.loc.shape:
+            return value, self.loc, self.scale
         return namespaces(value)[0].broadcast_arrays(value, self.loc, self.scale)
 
     def mean(self) -> Array:
@@ -41,20 +56,50 @@ class _Normal(Predictive):
         y, loc, scale = self._with(self._argument(y))
         return namespaces(y)[1].ndtr((y - loc) / scale)
 
+    def log_cdf(self, y: Any) -> Array:
+        y, loc, scale = self._with(self._argument(y))
+        return log_normal_cdf((y - loc) / scale)
+
     def log_survival(self, y: Any) -> Array:
         y, loc, scale = self._with(self._argument(y))
-        return namespaces(y)[1].log_ndtr((loc - y) / scale)
+        return log_normal_cdf((loc - y) / scale)
+
+    def log_mass(self, low: Any, high: Any) -> Array:
+        xp, _ = namespaces(low := self._argument(low), high := self._argument(high))
+        low, high, loc, scale = xp.broadcast_arrays(low, high, self.loc, self.scale)
+
+        def score(end: Array) -> Array:
+            endless = xp.isinf(end)
+            finite = (xp.where(endless, 0, end) - loc) / scale
+            return xp.where(endless, xp.sign(end) * _INFINITE_SCORE, finite)
+
+        # A stretch above the centre is mirrored below it, where the cdf keeps its digits.
+        start, stop = score(low), score(high)
+        mirrored = start + stop > 0
+        start, stop = xp.where(mirrored, -stop, start), xp.where(mirrored, -start, stop)
+        wide = log_difference(log_normal_cdf(stop), log_normal_cdf(start))
+        is_narrow = (stop - start) * (1 - start) < _NARROW_CELL.get(start.dtype.name, 0.03)
+        # The width comes from the ends themselves, since their scores may round to the same.
+        width = xp.where(is_narrow & (high > low), high - xp.where(is_narrow, low, 0), 1e-30)
+        middle = xp.where(is_narrow, (start + stop) / 2, 0)
+        narrow = xp.log(width) - xp.log(scale) - middle**2 / 2 - HALF_LOG_TWO_PI
+        return xp.where(is_narrow, narrow, wide)
 
     def quantile(self, p: Any) -> Array:
         p, loc, scale = self._with(self._probability(p))
         return loc + scale * namespaces(p)[1].ndtri(p)
+
+    def _quantile_bracket(self, p: Array) -> tuple[Array, Array, Array]:
+        exact = self.loc + self.scale * namespaces(p)[1].ndtri(p)
+        return exact, exact, exact
 
     def crps(self, y: Any) -> Array:
         y, loc, scale = self._with(self._argument(y))
         return expected_magnitude(y - loc, scale) - scale / math.sqrt(math.pi)
 
     def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
-        noise, loc, scale = self._with(standard_normal(key, (*sample_shape, *self.shape), self.loc))
+        noise = Randomness(key, self.loc).normal((*sample_shape, *self.shape))
+        noise, loc, scale = self._with(noise)
         return loc + scale * noise
 
 
@@ -69,8 +114,12 @@ class Gaussian(_Normal):
     loc: Array
     scale: Array
 
-    def __post_init__(self) -> None:
-        self._align_fields()
+    def pooled(self, effects: "SharedEffects | None" = None) -> Predictive:
+        from tercet.predictive.draws import PosteriorPredictive
+
+        if type(self) is not Gaussian:  # a subclass may have formulas of its own
+            return super().pooled(effects)
+        return PosteriorPredictive(self.loc, self.variance(), effects)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,9 +132,6 @@ class MomentMatched(_Normal):
     loc: Array
     aleatoric_variance: Array
     epistemic_variance: Array
-
-    def __post_init__(self) -> None:
-        self._align_fields()
 
     @property
     def scale(self) -> Array:  # type: ignore[override]

@@ -1,183 +1,152 @@
-"""The posterior predictive: an equal-weight mixture of Gaussians, one per draw."""
+"""A weighted mixture of any continuous family."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import scipy.special
 
 from tercet.errors import TercetError
 from tercet.predictive.base import Predictive
-from tercet.predictive.gaussian import HALF_LOG_TWO_PI, Gaussian, expected_magnitude
-from tercet.predictive.numerics import (
-    Array,
-    Key,
-    as_array,
-    bisect,
-    in_jax,
-    namespaces,
-    numpy_generator,
-)
+from tercet.predictive.inversion import invert_cdf
+from tercet.predictive.numerics import Array, Key, Randomness, as_array, log_sum_exp, namespaces
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PosteriorPredictive(Predictive):
-    """p(y) = mean over draws s of N(y; draws[s], aleatoric_variance[s]).
+class Mixed(Predictive):
+    """The formulas of p(y) = sum over k of w_k p_k(y).
 
-    Args:
-        draws: each draw's mean, shaped `(S, *shape)`.
-        aleatoric_variance: one variance per target, `shape`, or per draw and target, `(S, *shape)`.
-
-    >>> dist = PosteriorPredictive([0.0, 1.0, 3.0], [1.0, 4.0, 0.25])
-    >>> round(float(dist.moment_matched().aleatoric_variance), 2)
-    1.75
+    Attributes:
+        parts: The p_k, shaped `(K, *shape)`.
+        log_weights: Shaped like them, or None if they count alike.
     """
 
-    draws: Array
-    aleatoric_variance: Array
+    parts: Any
+    log_weights: Any = None
 
     def __post_init__(self) -> None:
-        draws, variance = as_array(self.draws), as_array(self.aleatoric_variance)
-        if draws.ndim == 0 or len(draws) == 0:
-            raise TercetError(f"draws need a leading axis of at least one draw; got {draws.shape}")
-        if variance.shape not in ((), draws.shape[1:], draws.shape):
-            raise TercetError(
-                f"aleatoric_variance must have shape {draws.shape[1:]} (one per target) or "
-                f"{draws.shape} (one per draw and target); got {variance.shape}"
-            )
-        xp, _ = namespaces(draws, variance)
-        if variance.shape != draws.shape:
-            variance = xp.broadcast_to(variance, draws.shape[1:])
-        object.__setattr__(self, "draws", xp.asarray(draws))
-        object.__setattr__(self, "aleatoric_variance", xp.asarray(variance))
+        if not self.parts.shape or not self.parts.shape[0]:
+            raise TercetError(f"a mixture needs a leading axis of parts; got {self.parts.shape}")
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.draws.shape[1:])
-
-    @property
-    def num_draws(self) -> int:
-        return len(self.draws)
-
-    def __repr__(self) -> str:
-        return f"PosteriorPredictive(shape={self.shape}, draws={self.num_draws})"
+        return self.parts.shape[1:]
 
     def __getitem__(self, index: Any) -> Self:
-        index = (slice(None), *index) if isinstance(index, tuple) else (slice(None), index)
-        return type(self)(self.draws[index], self._variances()[index])
+        index = index if isinstance(index, tuple) else (index,)
+        return self._with_children(lambda child: child[:, *index])
 
-    def _variances(self) -> Array:
-        return namespaces(self.draws)[0].broadcast_to(self.aleatoric_variance, self.draws.shape)
+    @property
+    def _axis(self) -> int:
+        """The parts' axis, counted from the end, since arguments may add axes in front."""
+        return -1 - len(self.shape)
 
-    def _against_draws(self, value: Array) -> tuple[Array, Array, Array]:
-        """`value`, the means and the sds, broadcast together with the draws on the last axis."""
+    def _for_each(self, value: Any) -> Array:
+        """`value`, checked and repeated for every part."""
+        value = self._argument(value)
         xp, _ = namespaces(value)
-        parts = self.components()
-        loc, scale = xp.moveaxis(parts.loc, 0, -1), xp.moveaxis(parts.scale, 0, -1)
-        return xp.broadcast_arrays(value[..., None], loc, scale)
+        leading = value.shape[: value.ndim - len(self.shape)]
+        return xp.broadcast_to(xp.expand_dims(value, self._axis), (*leading, *self.parts.shape))
 
-    def components(self) -> Gaussian:
-        return Gaussian(self.draws, self._variances() ** 0.5)
+    def average(self, each: Array) -> Array:
+        """The weighted average of one value for each part."""
+        if self.log_weights is None:
+            return each.mean(axis=self._axis)
+        xp, _ = namespaces(each)
+        return (each * xp.broadcast_to(xp.exp(self.log_weights), each.shape)).sum(axis=self._axis)
+
+    def _log_average(self, logs: Array) -> Array:
+        if self.log_weights is None:
+            return log_sum_exp(logs, self._axis) - math.log(self.parts.shape[0])
+        xp, _ = namespaces(logs)
+        return log_sum_exp(logs + xp.broadcast_to(self.log_weights, logs.shape), self._axis)
+
+    def total_moments(self, means: Array, variances: Array) -> tuple[Array, Array]:
+        """The mean and the variance from the parts' own, by the law of total variance."""
+        mean = self.average(means)
+        return mean, self.average(variances + (means - mean[None]) ** 2)
+
+    def _mean_and_variance(self) -> tuple[Array, Array]:
+        return self.total_moments(*self.parts._mean_and_variance())
 
     def mean(self) -> Array:
-        return self.draws.mean(axis=0)
+        return self.average(self.parts.mean())
 
     def variance(self) -> Array:
-        return self._variances().mean(axis=0) + self.draws.var(axis=0)
+        return self._mean_and_variance()[1]
 
     def log_prob(self, y: Any) -> Array:
-        y, loc, scale = self._against_draws(self._argument(y))
-        xp, special = namespaces(y)
-        each = -0.5 * ((y - loc) / scale) ** 2 - xp.log(scale) - HALF_LOG_TWO_PI
-        return special.logsumexp(each, axis=-1) - math.log(self.num_draws)
+        return self._log_average(self.parts.log_prob(self._for_each(y)))
 
     def cdf(self, y: Any) -> Array:
-        y, loc, scale = self._against_draws(self._argument(y))
-        return namespaces(y)[1].ndtr((y - loc) / scale).mean(axis=-1)
+        return self.average(self.parts.cdf(self._for_each(y)))
+
+    def log_cdf(self, y: Any) -> Array:
+        return self._log_average(self.parts.log_cdf(self._for_each(y)))
 
     def log_survival(self, y: Any) -> Array:
-        y, loc, scale = self._against_draws(self._argument(y))
-        _, special = namespaces(y)
-        each = special.log_ndtr((loc - y) / scale)
-        return special.logsumexp(each, axis=-1) - math.log(self.num_draws)
+        return self._log_average(self.parts.log_survival(self._for_each(y)))
+
+    def log_mass(self, low: Any, high: Any) -> Array:
+        return self._log_average(self.parts.log_mass(self._for_each(low), self._for_each(high)))
 
     def quantile(self, p: Any) -> Array:
-        p, loc, scale = self._against_draws(self._probability(p))
-        xp, _ = namespaces(p)
-        # Upper quantiles are lower quantiles of the mirror image, where the cdf keeps its digits.
-        sign = xp.where(p > 0.5, -1.0, 1.0)
-        tail = xp.minimum(p, 1 - p)[..., 0]
-        centre, unit = loc.mean(axis=-1, keepdims=True), scale.mean(axis=-1, keepdims=True)
-        solve = _traceable_quantile if in_jax(p) else _fast_quantile
-        root = solve(xp.where(tail > 0, tail, 0.5), sign * (loc - centre) / unit, scale / unit)
-        return centre[..., 0] + sign[..., 0] * unit[..., 0] * xp.where(tail > 0, root, -xp.inf)
+        return invert_cdf(self, self._probability(p))
 
-    def crps(self, y: Any) -> Array:
-        y, loc, scale = self._against_draws(self._argument(y))
-        to_target = expected_magnitude(y - loc, scale).mean(axis=-1)
-        spread = mean_over_pairs(
-            lambda a, b: expected_magnitude(a.loc - b.loc, (a.variance() + b.variance()) ** 0.5),
-            self.components(),
-        )
-        return to_target - namespaces(y)[0].broadcast_to(spread, to_target.shape) / 2
+    def _quantile_bracket(self, p: Array) -> tuple[Array, Array, Array]:
+        # A mixture's quantile lies between the least and the greatest of its parts'.
+        low, guess, high = self.parts._quantile_bracket(p[None])
+        return low.min(axis=0), self.average(guess), high.max(axis=0)
+
+    def _mass_at_infinity(self) -> tuple[Array, Array] | None:
+        each = self.parts._mass_at_infinity()
+        return each and (self.average(each[0]), self.average(each[1]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture(Mixed):
+    """Noise that comes from one of several `parts`, chosen anew for each target.
+
+    Args:
+        parts: A continuous predictive, shaped `(K, *shape)`.
+        log_weights: The same shape. Their exponentials sum to 1 along the first axis.
+
+    >>> from tercet.predictive import Gaussian
+    >>> two_modes = Mixture(Gaussian([-2.0, 2.0], 0.5), np.log([0.25, 0.75]))
+    >>> float(two_modes.mean()), round(float(two_modes.cdf(0.0)), 3)
+    (1.0, 0.25)
+    """
+
+    parts: Predictive
+    log_weights: Array
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "log_weights", as_array(self.log_weights))
+        if self.log_weights.shape != self.parts.shape:
+            raise TercetError(
+                f"log_weights must have the parts' shape, {self.parts.shape}; "
+                f"got {self.log_weights.shape}"
+            )
 
     def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
-        shape = (*sample_shape, *self.shape)
-        if in_jax(self.draws) or isinstance(key, jax.core.Tracer):
-            choice_key, noise_key = jax.random.split(key)
-            chosen: Array = jax.random.randint(choice_key, shape, 0, self.num_draws)
-            noise: Array = jax.random.normal(noise_key, shape)
-        else:
-            generator = numpy_generator(key)
-            chosen = generator.integers(self.num_draws, size=shape)
-            noise = generator.standard_normal(shape)
-        xp, _ = namespaces(noise)
-        where = (chosen, *(xp.broadcast_to(axis, shape) for axis in np.indices(self.shape)))
-        return xp.asarray(self.draws)[where] + xp.asarray(self._variances())[where] ** 0.5 * noise
+        random = Randomness(key, self._first_array)
+        each = self.parts.sample(random.key(), sample_shape)
+        xp, _ = namespaces(each)
+        choice = xp.expand_dims(random.uniform((*sample_shape, *self.shape)), self._axis)
+        passed = xp.broadcast_to(xp.exp(self.log_weights).cumsum(axis=0), each.shape) < choice
+        chosen = xp.minimum(passed.sum(self._axis, keepdims=True), self.parts.shape[0] - 1)
+        return xp.take_along_axis(each, chosen, self._axis).squeeze(self._axis)
 
 
 def mean_over_pairs(distance: Callable[[Any, Any], Array], parts: Predictive) -> Array:
-    """Average a symmetric `distance` over all pairs of draws, in memory linear in the draws."""
+    """Average a symmetric `distance` over all pairs of parts, in memory linear in their count."""
     count = parts.shape[0]
-    if in_jax(*jax.tree.leaves(parts)):
+    if namespaces(parts._first_array)[0] is not np:
+        import jax
+
         return jax.lax.map(lambda one: distance(one[None], parts).mean(axis=0), parts).mean(axis=0)
     total = distance(parts, parts).sum(axis=0)
     for first in range(count - 1):
         total = total + 2 * distance(parts[first : first + 1], parts[first + 1 :]).sum(axis=0)
     return total / count**2
-
-
-def _bracket(p: Array, loc: Array, scale: Array) -> tuple[Array, Array]:
-    # A mixture's quantile lies between the least and the greatest of its components'.
-    each = loc + scale * namespaces(p)[1].ndtri(p)[..., None]
-    return each.min(axis=-1) - 1e-6, each.max(axis=-1) + 1e-6
-
-
-def _traceable_quantile(p: Array, loc: Array, scale: Array) -> Array:
-    def excess(y: Array) -> Array:
-        return jax.scipy.special.ndtr((y[..., None] - loc) / scale).mean(axis=-1) - p
-
-    return bisect(excess, *map(jnp.asarray, _bracket(p, loc, scale)))
-
-
-def _fast_quantile(p: Array, loc: Array, scale: Array) -> Array:
-    from scipy.optimize.elementwise import find_root
-
-    shape, count = np.shape(p), loc.shape[-1]
-    p, loc, scale = np.ravel(p), loc.reshape(-1, count), scale.reshape(-1, count)
-    goal = scipy.special.ndtri(p)
-
-    def excess(y: Array, row: Array) -> Array:
-        # On the probit scale a mixture's cdf is nearly a line, so a few steps reach the root.
-        below = scipy.special.ndtr((y[..., None] - loc[row]) / scale[row]).mean(axis=-1)
-        return scipy.special.ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - goal[row]
-
-    tolerances = {"xatol": 1e-13, "fatol": 1e-12}
-    found = find_root(
-        excess, _bracket(p, loc, scale), args=(np.arange(len(p)),), tolerances=tolerances
-    )
-    return found.x.reshape(shape)

@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 from tercet.errors import TercetError, TrainingError
+from tercet.likelihoods import Likelihood
 from tercet.networks.functional import weights_of
 from tercet.stages import resuming
-from tercet.stages.identity import digest, misfit
+from tercet.stages.identity import differences, digest, misfit, without_addresses
 from tercet.stages.options import StageOptions
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
@@ -21,6 +22,7 @@ from tercet.training.driver import Driver, Progress, Scores
 from tercet.training.feed import Feed
 from tercet.training.keys import derive_seed
 from tercet.training.loop import Loop, Task
+from tercet.training.observing import Observer
 from tercet.training.state import StageState, TrainingState
 
 _COMPONENTS = {"mean": "mean_model", "variance": "variance_model", "posterior": "posterior"}
@@ -76,6 +78,7 @@ class Stage(ABC):
 
     train_loader: Loader
     options: StageOptions
+    likelihood: Likelihood | None
     _resume_from: Checkpoint | None = None
     _result: TrainingState | None = None
 
@@ -93,6 +96,7 @@ class Stage(ABC):
     def prepare(self, state: TrainingState) -> None:
         """Enter this stage into the run, and freeze the earlier ones."""
         self._require_turn(state, "prepare")
+        self._likelihood(state)
         self._register(state)
         state.frozen_components = frozenset(self._earlier)
         state.prepared_stage, self._resume_from = self, None
@@ -104,7 +108,13 @@ class Stage(ABC):
             raise TercetError(f"call prepare on this {self.name} stage before train")
         options, store = self.options, self.options.checkpoint_store
         devices = options.devices or jax.local_devices()
-        feed = Feed(self.train_loader, "train", self.name, row_multiple=len(devices))
+        feed = Feed(
+            self.train_loader,
+            "train",
+            self.name,
+            row_multiple=len(devices),
+            observe=self._observer(state),
+        )
         plan = self._plan(state, feed)
         stopper = options.early_stopper
         if stopper is not None and stopper.source == "validation" and not plan.validates:
@@ -170,6 +180,9 @@ class Stage(ABC):
         for model, fingerprint in self._earlier_models(state).items():
             if metadata["earlier"][model] != fingerprint:
                 raise misfit(self.name, f"it is from another run, with other weights in {model}")
+        likelihood = {"likelihood": without_addresses(self._likelihood(state))}
+        if reason := differences(likelihood, metadata):
+            raise misfit(self.name, f"the {reason}")
         self._load(state, checkpoint)
         if metadata["status"] == "best":
             warnings.warn(
@@ -178,6 +191,24 @@ class Stage(ABC):
                 stacklevel=2,
             )
         self._advance(state, {name: list(values) for name, values in metadata["history"].items()})
+
+    def _likelihood(self, state: TrainingState) -> Likelihood:
+        """This stage's own, if it agrees with the earlier stages on the networks' scale."""
+        own, earlier = self.likelihood, state.likelihood
+        if own is None:
+            return earlier
+        if not isinstance(own, Likelihood):
+            raise TercetError(f"likelihood must be a Likelihood, such as Normal(); got {own!r}")
+        scales = [(each.recording.warp, each.standardisation) for each in (own, earlier)]
+        if self._earlier and scales[0] != scales[1]:
+            raise TercetError(
+                f"the {self.name} stage's likelihood, {own!r}, is on another scale than the mean "
+                f"was trained on, that of {earlier!r}; give it to the mean stage too"
+            )
+        return own
+
+    def _observer(self, state: TrainingState) -> Observer:
+        return Observer(self._likelihood(state), warm_start=self.name != "posterior")
 
     def _is_done(self, state: TrainingState) -> bool:
         order = list(StageState)
@@ -210,6 +241,7 @@ class Stage(ABC):
                 state.model_components.pop(component, None)
                 state.parameter_roles.pop(component, None)
         state.metric_history.update(history)
+        state.likelihood = self._likelihood(state)
         state.frozen_components = frozenset(self._earlier)
         state.lifecycle_state, state.prepared_stage = self.reaches, None
         self._result = state.branch()
@@ -227,6 +259,7 @@ class Stage(ABC):
             "the number of rows": feed.survey.rows,
             "the batch size": feed.survey.batch_size,
             "the data's fingerprint": digest(feed.survey.sample),
+            "the likelihood": without_addresses(self._likelihood(state)),
             "the early stopper": repr(self.options.early_stopper),
             **self._earlier_models(state),
             **plan.describe(),
@@ -246,6 +279,7 @@ class Stage(ABC):
         metadata = snapshot.metadata | {
             "stage": self.name,
             "status": status,
+            "likelihood": without_addresses(self._likelihood(state)),
             "earlier": self._earlier_models(state),
             "history": progress.history,
         }

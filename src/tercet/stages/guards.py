@@ -27,7 +27,7 @@ def require_sound(problem: PosteriorProblem, posterior: Posterior, advice: str) 
     def error(means: np.ndarray) -> float:
         residuals = sample.targets - means.mean(axis=0, dtype=float)
         if sample.censored is not None:
-            residuals = np.where(sample.censored, np.maximum(residuals, 0), residuals)
+            residuals = np.where(sample.censored * residuals < 0, 0, residuals)
         return root_mean_square(residuals)
 
     warm_means, variance = FinitePosterior(problem.family, start[None]).moments(sample.inputs)

@@ -14,6 +14,7 @@ class MeanStage(SupervisedStage):
     """Trains `model` in place by squared error, and leaves it in evaluation mode.
 
     A model that returns a distribution, as a `GaussianHead` does, is trained by likelihood instead.
+    A `likelihood` holds for the later stages too, and all of them learn on its scale.
     """
 
     name = "mean"

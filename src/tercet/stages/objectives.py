@@ -99,7 +99,7 @@ class SquaredError(Objective):
             noise = jnp.broadcast_to(noise, output.shape)
             each, dist, unit = (output - targets) ** 2, Gaussian(output, noise**0.5), 2 * noise
         if batch.censored is not None:
-            each = jnp.where(batch.censored, -unit * dist.log_survival(targets), each)
+            each = jnp.where(batch.censored, -unit * batch.observation.log_score(dist), each)
         return each, output
 
     def next_noise(self, noise: Array, prediction: Any, batch: Batch) -> Array:
@@ -136,11 +136,11 @@ class GammaLikelihood(Objective):
 
 
 def squared_residuals(mean: Array, variance: Array, batch: Batch) -> Array:
-    """(y - mean)^2 or, for a censored target, its expectation given that y is above the bound."""
+    """(y - mean)^2 or, for a censored target, its expectation given the side that y is on."""
     squared = (batch.targets - mean) ** 2
     if batch.censored is None:
         return squared
-    bound = (batch.targets - mean) / jnp.sqrt(variance)
+    bound = batch.censored * (batch.targets - mean) / jnp.sqrt(variance)
     near = jnp.clip(bound, -8, 8)
     hazard = jax.scipy.stats.norm.pdf(near) / jax.scipy.special.ndtr(-near)
     expected = jnp.where(bound > 8, squared + 2 * variance, variance * (1 + near * hazard))

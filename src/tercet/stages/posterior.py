@@ -9,13 +9,15 @@ from flax import nnx
 
 from tercet.errors import TercetError, require_choice, require_count, require_positive
 from tercet.inference.family import ModelFamily, warm_started_family
-from tercet.inference.posteriors import FinitePosterior, Posterior
+from tercet.inference.posteriors import FinitePosterior, Posterior, pooled_predictive
 from tercet.inference.priors import IsotropicGaussianPrior, Prior
 from tercet.inference.problem import BatchWithVariance, InferenceMethod, PosteriorProblem
+from tercet.likelihoods import Likelihood, Outputs
 from tercet.networks.compiling import compiled
 from tercet.networks.functional import named_leaves
+from tercet.networks.heads import SharedShape
 from tercet.networks.static import Static
-from tercet.predictive import PosteriorPredictive, require_same_shape
+from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.numerics import Key
 from tercet.stages import identity
 from tercet.stages.base import Plan, Stage
@@ -59,6 +61,9 @@ class PosteriorStage(Stage):
         noise: `"averaged"` infers the variance network too, so that each draw has its own.
         subsamples: Declares that an epoch delivers only a sample of the rows. A loader may declare
             it too, by an attribute of the same name.
+        likelihood: By default that of the earlier stages.
+        shape_model: Gives the likelihood's shape at each row, `(*targets.shape, shape_size)`. A
+            copy of it is inferred. By default all rows share one shape.
     """
 
     inference_method: InferenceMethod
@@ -71,6 +76,8 @@ class PosteriorStage(Stage):
     temperature: float = 1.0
     noise: str = "fixed"
     subsamples: bool = False
+    likelihood: Likelihood | None = None
+    shape_model: nnx.Module | None = None
 
     name = "posterior"
     follows = (StageState.VARIANCE_READY,)
@@ -89,7 +96,7 @@ class PosteriorStage(Stage):
 
     def predict(
         self, inputs: Any, key: Key | None = None, num_samples: int | None = None
-    ) -> PosteriorPredictive:
+    ) -> Predictive:
         """The posterior predictive. An unlimited posterior defaults to the validation's draws."""
         state = self._finished()
         draws = self._draws(state, state.model_components["posterior"], key, num_samples)
@@ -102,17 +109,22 @@ class PosteriorStage(Stage):
             count = self.options.num_draws
         return posterior.draws(derive_seed(state.rng_state, "draws") if key is None else key, count)
 
-    def _family(self, state: TrainingState) -> ModelFamily:
+    def _family(self, state: TrainingState, start_shape: np.ndarray) -> ModelFamily:
+        likelihood, shape_model = self._likelihood(state), None
+        if likelihood.shape_size:
+            shape_model = SharedShape(start_shape) if self.shape_model is None else self.shape_model
         return warm_started_family(
             state.model_components["mean_model"],
             state.model_components["variance_model"],
             stand_in=self.model,
             inferred=self.inferred_subnetwork,
             infer_noise=self.noise == "averaged",
+            likelihood=likelihood,
+            shape_model=shape_model,
         )
 
     def _register(self, state: TrainingState) -> None:
-        self._family(state)
+        self._family(state, np.zeros(0))
 
     def _problem(
         self, state: TrainingState, survey: Survey, repeats: int | None
@@ -126,7 +138,9 @@ class PosteriorStage(Stage):
                 f"dataset_size is {self.dataset_size}, but an epoch delivers {survey.rows} rows. "
                 "Correct it or, if the loader subsamples, pass subsamples=True"
             )
-        epoch_scale, family = self.dataset_size / survey.rows, self._family(state)
+        epoch_scale, sample = self.dataset_size / survey.rows, survey.sample
+        start = self._likelihood(state).noise.start_shape(sample.observation, sample.sample_weight)
+        family = self._family(state, np.tile(start, (*sample.targets.shape[1:], 1)))
         variance = family.fixed_variance(survey.sample.inputs)
         return PosteriorProblem(
             family=family,
@@ -193,11 +207,17 @@ class PosteriorStage(Stage):
 
     def _score(self, draws: FinitePosterior, feed: Feed, epoch: int) -> dict[str, float]:
         def by_row(batch: Batch) -> Any:
-            means, variance = draws.moments(batch.inputs)
-            return [np.moveaxis(a, 0, -1) for a in np.broadcast_arrays(means, variance)]
+            means, variance, shape = draws.outputs(batch.inputs)
+            moments = [np.moveaxis(a, 0, -1) for a in np.broadcast_arrays(means, variance)]
+            return *moments, None if shape is None else np.moveaxis(shape, (0, 1), (-2, -1))
 
-        rows, moments = gather(feed, epoch, by_row)
-        predictive = PosteriorPredictive(*(np.moveaxis(array, -1, 0) for array in moments))
+        rows, (means, variances, shape) = gather(feed, epoch, by_row)
+        outputs = Outputs(
+            np.moveaxis(means, -1, 0),
+            np.moveaxis(variances, -1, 0),
+            None if shape is None else np.moveaxis(shape, (-2, -1), (0, 1)),
+        )
+        predictive = pooled_predictive(draws.family.likelihood.value, outputs)
         suite = self.options.validation_metrics
         return suite.evaluate(predictive, rows.targets, rows.sample_weight, rows.censored)
 
@@ -210,7 +230,8 @@ class PosteriorStage(Stage):
         }
 
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
-        family, metadata = self._family(state), checkpoint.metadata
+        target, metadata = checkpoint.arrays["probe/outputs"][0], checkpoint.metadata
+        family = self._family(state, np.zeros((*target.shape, self._likelihood(state).shape_size)))
         if reason := identity.differences(self._settings(family), metadata["settings"]):
             raise identity.misfit(self.name, reason)
         model = family.network.build().mean_model

@@ -8,6 +8,7 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError, TrainingError
+from tercet.likelihoods import Likelihood
 from tercet.networks.functional import (
     ModelPair,
     Network,
@@ -47,6 +48,8 @@ class SupervisedStage(Stage):
         optimizer: Optimizer,
         train_loader: Loader,
         options: SupervisedStageOptions,
+        *,
+        likelihood: Likelihood | None = None,
     ) -> None:
         if getattr(optimizer, "model", model) is not model or not hasattr(optimizer, "tx"):
             raise TercetError(
@@ -55,7 +58,7 @@ class SupervisedStage(Stage):
         if options.validation is not None and options.validation.model is not model:
             raise TercetError(f"the {self.name} stage's validation holds another model")
         self.model, self.optimizer = model, optimizer
-        self.train_loader, self.options = train_loader, options
+        self.train_loader, self.options, self.likelihood = train_loader, options, likelihood
 
     @abstractmethod
     def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair: ...
@@ -85,7 +88,7 @@ class SupervisedStage(Stage):
         task, sample = self._objective(network, feed), feed.survey.sample
         noise = np.maximum(sample.targets.var(axis=0), 1e-12)
         parameters, buffers = task.network.parameters, task.network.buffers
-        scoring, validation = self._scoring(), self.options.validation
+        scoring, validation = self._scoring(state), self.options.validation
         own_loss = Static(validation.loss) if validation and validation.loss else None
 
         def score(weights: Weights, epoch: int) -> Scores:
@@ -127,15 +130,16 @@ class SupervisedStage(Stage):
             task, initial, score, describe, snapshot, finish, advice, "validation" in scoring
         )
 
-    def _scoring(self) -> dict[str, tuple[Feed, MetricSuite]]:
+    def _scoring(self, state: TrainingState) -> dict[str, tuple[Feed, MetricSuite]]:
         options, loaders = self.options, {}
         if options.metrics is not None:
             loaders["train"] = self.train_loader, options.metrics
         if (loader := self._validation_loader()) is not None:
             own = options.validation.metrics if options.validation else None
             loaders["validation"] = loader, own or options.metrics or self._default_metrics()
+        settings: Any = {"block_bytes": SCORING_BLOCK_BYTES, "observe": self._observer(state)}
         return {
-            split: (Feed(loader, split, self.name, block_bytes=SCORING_BLOCK_BYTES), suite)
+            split: (Feed(loader, split, self.name, **settings), suite)
             for split, (loader, suite) in loaders.items()
         }
 

@@ -9,10 +9,12 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError
+from tercet.likelihoods import Likelihood
 from tercet.networks.functional import ModelPair, Network, assign, buffers_of, outputs_of
 from tercet.networks.heads import ResidualScale
 from tercet.networks.static import Static
-from tercet.predictive import Gaussian, require_same_shape
+from tercet.predictive import Gaussian, Predictive, Recorded, Recording, require_same_shape
+from tercet.predictive.warps import Line
 from tercet.stages.objectives import GammaLikelihood, Objective
 from tercet.stages.options import Optimizer, SupervisedStageOptions
 from tercet.stages.supervised import SupervisedStage
@@ -50,19 +52,27 @@ class GammaVarianceStage(SupervisedStage):
         source_loader: Loader,
         options: SupervisedStageOptions,
         splits: Sequence[str] = ("train", "validation"),
+        *,
+        likelihood: Likelihood | None = None,
     ) -> None:
         if not {"train"} <= set(splits) <= {"train", "validation"}:
             raise TercetError(
                 f"splits must be ('train',) or ('train', 'validation'); got {splits!r}"
             )
-        super().__init__(model, optimizer, source_loader, options)
+        super().__init__(model, optimizer, source_loader, options, likelihood=likelihood)
         self.splits = tuple(splits)
 
-    def predict(self, inputs: Any) -> Gaussian:
-        """The Gaussian of the trained mean and the aleatoric variance."""
-        network = Network.of(self._pair(self._finished(), self.model))
-        mean, variance = outputs_of(network, inputs)
-        return Gaussian(*jax.device_put((mean, variance**0.5)))
+    def predict(self, inputs: Any) -> Predictive:
+        """The Gaussian of the trained mean and variance, as the likelihood records it."""
+        state = self._finished()
+        mean, variance = outputs_of(Network.of(self._pair(state, self.model)), inputs)
+        line, recording = state.likelihood.standardisation, state.likelihood.recording
+        if (line, recording) == (Line(), Recording()):
+            return Gaussian(*jax.device_put((mean, variance**0.5)))
+        latent = Gaussian(
+            line.inverse(mean.astype(float)), line.unit * variance.astype(float) ** 0.5
+        )
+        return latent if recording == Recording() else Recorded(latent, recording)
 
     def _validation_loader(self) -> Loader | None:
         if (given := super()._validation_loader()) is not None or "validation" not in self.splits:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tercet.errors import TercetError, require_choice, require_count
 from tercet.predictive.numerics import Array
+from tercet.predictive.observation import Observation, read_sides
 
 
 @jax.tree_util.register_dataclass
@@ -20,13 +21,21 @@ class Batch:
         inputs: Any trailing shape.
         targets: The shape that the mean model predicts.
         sample_weight: Per row or per target. A weight of 2 counts a row twice.
-        censored: Per row or per target. True where the target is only a lower bound.
+        censored: Per row or per target. True or `"above"` where the truth is at least the target,
+            and `"below"` where it is at most that.
+        cell_width: Per row or per target. The target is the middle of a stretch this wide.
     """
 
     inputs: Array
     targets: Array
     sample_weight: Array = None
     censored: Array = None
+    cell_width: Array = None
+
+    @property
+    def observation(self) -> Observation:
+        """The stretch that each target stands for, in a batch that a stage has checked."""
+        return Observation(self.targets, self.censored, self.cell_width)
 
 
 class Loader(Protocol):
@@ -64,7 +73,7 @@ class ArrayLoader:
         require_count("batch_size", batch_size)
         if batches_per_epoch is not None:
             require_count("batches_per_epoch", batches_per_epoch)
-        given = (inputs, targets, sample_weight, censored)
+        given = (inputs, targets, sample_weight, None if censored is None else read_sides(censored))
         self._rows = Batch(*(None if array is None else np.asarray(array) for array in given))
         lengths = [len(array) for array in jax.tree.leaves(self._rows)]
         if len(set(lengths)) > 1:

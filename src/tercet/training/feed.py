@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from tercet.errors import TercetError
+from tercet.predictive.observation import ABOVE, BELOW, EXACT, read_sides
 from tercet.training.batch import Batch, Loader
 
 _BLOCK_BATCHES = 1024
@@ -25,6 +26,7 @@ class _Rows(NamedTuple):
     targets: np.ndarray
     sample_weight: Any
     censored: Any
+    cell_width: Any
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Feed:
         *,
         row_multiple: int = 1,
         block_bytes: int = _TRAINING_BLOCK_BYTES,
+        observe: Callable[[Batch], Batch] = lambda rows: rows,
     ) -> None:
         if not callable(loader):
             raise TercetError(
@@ -80,7 +83,7 @@ class Feed:
             )
         self._loader, self.split, self._stage = loader, split, stage
         self._row_multiple, self._block_bytes = row_multiple, block_bytes
-        self._width = 0
+        self._observe, self._width = observe, 0
         self._first_epoch: list[Block] | None = None
         self._unchanging: tuple[Sequence[Batch], Block] | None = None
 
@@ -121,25 +124,29 @@ class Feed:
             shapes = f"inputs {inputs.shape} and targets {targets.shape}"
             raise self._error(epoch, f"has a batch whose rows do not pair up: {shapes}")
         weight = self._per_target("sample_weight", batch.sample_weight, targets, epoch)
-        censored = self._per_target("censored", batch.censored, targets, epoch)
-        return _Rows(inputs, targets, weight, censored)
+        sides = None if batch.censored is None else read_sides(batch.censored)
+        censored = self._per_target("censored", sides, targets, epoch)
+        width = self._per_target("cell_width", batch.cell_width, targets, epoch)
+        return _Rows(inputs, targets, weight, censored, width)
 
     @cached_property
     def survey(self) -> Survey:
         """Read the first epoch once. If it is a single block, it is not read again."""
-        rows, batches, weight, observed, first = 0, 0, 0.0, False, None
+        rows, batches, weight, first = 0, 0, 0.0, None
+        sides: set[int] = set()
         for block in self.blocks(0):
             weights: Any = block.stacked.sample_weight
             bounded = block.stacked.censored
             rows, batches = rows + block.rows, batches + len(block)
             weight += float(weights.sum(dtype=np.float64))
-            observed |= bounded is None or bool(weights[~bounded].any())
+            sides |= {EXACT} if bounded is None else set(np.unique(bounded[weights > 0]).tolist())
             first = block if first is None or not np.any(first.stacked.sample_weight) else first
         assert first is not None
         if weight == 0:
             raise self._error(0, "has no row whose sample_weight is above zero")
-        if not observed:
-            raise self._error(0, "has only censored rows, which set no upper limit on the target")
+        if sides in ({ABOVE}, {BELOW}):
+            end = "upper" if ABOVE in sides else "lower"
+            raise self._error(0, f"has only censored rows, which set no {end} limit on the target")
         if len(first) == batches:
             self._first_epoch = [first]
         flat = first.flat()
@@ -181,7 +188,7 @@ class Feed:
         if len({(batch.inputs.shape[1:], batch.targets.shape[1:]) for batch in batches}) > 1:
             raise self._error(epoch, "has batches that differ in shape beyond their first axis")
         real = jax.dtypes.canonicalize_dtype(float)
-        targets = np.concatenate([batch.targets for batch in batches]).astype(real, copy=False)
+        targets = np.concatenate([batch.targets for batch in batches]).astype(float, copy=False)
         inputs = np.concatenate([batch.inputs for batch in batches])
         if inputs.dtype.kind in "OSUM":
             raise self._error(epoch, f"has inputs that are not numbers, but {inputs.dtype}")
@@ -189,7 +196,7 @@ class Feed:
         def joined(name: str, default: Any, dtype: Any) -> Any:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is None for part in parts):
-                return np.ones_like(targets) if default else None
+                return np.ones(targets.shape, real) if default else None
             parts = [
                 np.full(batch.targets.shape, default) if part is None else part
                 for batch, part in zip(batches, parts, strict=True)
@@ -197,7 +204,11 @@ class Feed:
             return np.concatenate(parts).astype(dtype, copy=False)
 
         inputs = inputs.astype(jax.dtypes.canonicalize_dtype(inputs.dtype), copy=False)
-        return Batch(inputs, targets, joined("sample_weight", 1, real), joined("censored", 0, bool))
+        weight, sides = joined("sample_weight", 1, real), joined("censored", EXACT, np.int8)
+        # Targets are observed before they lose digits, which may hold a large offset or a bound.
+        rows = self._observe(Batch(inputs, targets, weight, sides, joined("cell_width", 0, real)))
+        width = None if rows.cell_width is None else rows.cell_width.astype(real)
+        return replace(rows, targets=rows.targets.astype(real), cell_width=width)
 
     def _error(self, epoch: int, what: str) -> TercetError:
         return TercetError(f"{self._stage} stage: epoch {epoch} of the {self.split} split {what}")

@@ -9,6 +9,8 @@ import numpy as np
 from tercet.errors import TercetError, require_count, require_level
 from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.numerics import Array
+from tercet.predictive.observation import sides_of
+from tercet.predictive.scores import covered, log_scores, pit_range
 
 _DEFAULT_SAMPLE_COUNT = 100
 
@@ -26,15 +28,15 @@ class Metric:
 
 @dataclass(frozen=True)
 class NegativeLogLikelihood:
-    """The exact negative log density; for a censored target, of exceeding its bound."""
+    """The exact negative log density; for a censored target, that of its half line."""
 
     name: str = "nll"
 
     def __call__(self, predictive: Predictive, targets: Array) -> Array:
         return -predictive.log_prob(targets)
 
-    def of_bounds(self, predictive: Predictive, bounds: Array) -> Array:
-        return -predictive.log_survival(bounds)
+    def of_censored(self, predictive: Predictive, limits: Array, side: Array) -> Array:
+        return -log_scores(predictive, limits, side)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class IntervalCoverage:
         require_level("level", self.level)
 
     def __call__(self, predictive: Predictive, targets: Array) -> Array:
-        return abs(predictive.cdf(targets) - 0.5) <= self.level / 2
+        return covered(*pit_range(predictive, targets), self.level)
 
 
 @dataclass(frozen=True)
@@ -138,13 +140,14 @@ class MetricSuite:
     ) -> dict[str, float]:
         """Score all rows at once. `weight` and `censored` have the targets' shape.
 
-        Only a metric with `of_bounds` can score a censored target; the others skip those.
+        Only a metric with `of_censored` can score a censored target; the others skip those.
         """
         predictive, targets = predictive.to_numpy(), np.asarray(targets, dtype=np.float64)
         require_same_shape(targets.shape, predictive.shape, "the model")
         if self.predictor is not None:
             predictive = self.predictor(predictive)
         weight = np.ones(targets.shape) if weight is None else np.asarray(weight, np.float64)
+        censored = None if censored is None else sides_of(censored, targets.shape)
         return {
             name: self._score(name, metric, predictive, targets, weight, censored)
             for name, metric in zip(self.names, self.epoch, strict=True)
@@ -157,8 +160,8 @@ class MetricSuite:
             values = metric(dist, targets, self.predictive_sample_count or _DEFAULT_SAMPLE_COUNT)
         else:
             values = np.asarray(metric(dist, targets), dtype=np.float64)
-        if censored is not None and hasattr(metric, "of_bounds"):
-            values = np.where(censored, metric.of_bounds(dist, targets), values)
+        if censored is not None and hasattr(metric, "of_censored"):
+            values = metric.of_censored(dist, targets, censored)
         elif censored is not None:
             weight = np.where(censored, 0, weight)
         if values.ndim == 0 and np.ptp(weight) == 0:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from tercet.likelihoods import Likelihood, Normal
 from tercet.predictive.numerics import Key
 
 
@@ -33,6 +34,7 @@ class TrainingState:
         rng_state: A JAX key or an integer. Each stage derives its own randomness from it.
         model_components: `"mean_model"`, `"variance_model"` and `"posterior"`, as they arrive.
         metric_history: `"stage/split/metric"` to one float per epoch.
+        likelihood: The latest that a stage was given. Later stages take it unless given their own.
     """
 
     rng_state: Key = 0
@@ -41,6 +43,7 @@ class TrainingState:
     parameter_roles: dict[str, ParameterRole] = field(default_factory=dict)
     frozen_components: frozenset[str] = frozenset()
     metric_history: dict[str, list[float]] = field(default_factory=dict)
+    likelihood: Likelihood = field(default_factory=Normal, kw_only=True)
     prepared_stage: Any = field(default=None, repr=False, compare=False)
 
     def branch(self) -> "TrainingState":

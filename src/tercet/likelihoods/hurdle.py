@@ -1,0 +1,55 @@
+"""Atoms on the bounds, with chances of their own. `Bounded(..., hurdle=...)` makes one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.likelihoods.base import Likelihood
+from tercet.predictive.inflated import Inflated
+from tercet.predictive.numerics import LOG_ZERO, Array, log_sum_exp, namespaces
+from tercet.predictive.observation import ABOVE, BELOW, EXACT, Observation
+
+# The prior sd of an atom's log odds, and a limit that holds far from the data. Model files
+# depend on both.
+_ODDS_SD, _ODDS_LIMIT = 2.0, 25.0
+
+
+@dataclass(frozen=True)
+class Hurdle(Likelihood):
+    """The shape holds each atom's log odds against `between`, and then the shape of that."""
+
+    between: Likelihood
+    at_low: bool
+    at_high: bool
+
+    @property
+    def sides(self) -> list[int]:
+        return [BELOW] * self.at_low + [ABOVE] * self.at_high
+
+    @property
+    def shape_size(self) -> int:
+        return len(self.sides) + self.between.shape_size
+
+    def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Inflated:
+        assert shape is not None
+        xp, count = namespaces(shape)[0], len(self.sides)
+        own = _ODDS_LIMIT * xp.tanh(shape[:count] * _ODDS_SD / _ODDS_LIMIT)
+        never = xp.full_like(own[0], LOG_ZERO)
+        lowest, highest = own[0] if self.at_low else never, own[-1] if self.at_high else never
+        log_odds = xp.stack([lowest, xp.zeros_like(never), highest])
+        rest = shape[count:] if self.between.shape_size else None
+        return Inflated(
+            self.between.distribution(mean, variance, rest),
+            *(log_odds - log_sum_exp(log_odds, 0)[None]),
+        )
+
+    def start_shape(self, seen: Observation, weight: np.ndarray) -> np.ndarray:
+        """The odds that the rows show, with half a row added to each count."""
+        half_a_row = weight[weight > 0].mean() / 2
+        counts = {s: weight[seen.side == s].sum() + half_a_row for s in (BELOW, EXACT, ABOVE)}
+        log_odds = [np.log(counts[side] / counts[EXACT]) / _ODDS_SD for side in self.sides]
+        return np.r_[log_odds, self.between.start_shape(seen, weight)]
+
+    def teaches_warm_start(self, seen: Observation) -> Array:
+        """A row on an atom may say nothing of where the other values lie."""
+        return ~np.isin(seen.side, self.sides)  # type: ignore[arg-type]
