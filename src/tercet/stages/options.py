@@ -68,10 +68,13 @@ class _Running:
         checkpoint_every: Epochs between the checkpoints from which an interrupted run resumes. By
             default every epoch, or fewer if saving is slow.
         devices: The JAX devices that share each batch's rows; by default all the local ones.
+        safeguard: False turns off the defaults that guard against overfitting and against targets
+            far from a unit scale, for a caller who sees to both.
     """
 
     checkpoint_every: int | None = None
     devices: Sequence[Any] | None = None
+    safeguard: bool = True
 
     def __post_init__(self) -> None:
         if self.checkpoint_every is not None:

@@ -104,7 +104,8 @@ class Run:
 
     def _options(self) -> dict[str, Any]:
         devices = jax.local_devices()
-        return {"event_sinks": self.sinks, "devices": [devices[self.index % len(devices)]]}
+        device = devices[self.index % len(devices)]
+        return {"event_sinks": self.sinks, "devices": [device], "safeguard": False}
 
     def _minibatches(self, steps: int, seed: int) -> ArrayLoader:
         return self._loader(self.rows, self.plan.batch_size, batches_per_epoch=steps, seed=seed)
