@@ -12,7 +12,14 @@ import pandas as pd
 from jax.scipy.stats import norm
 from scipy.special import expit
 
+from tercet.errors import TercetError
 from tercet.latent import FitWarning, RandomEffects, VariationalEM
+
+DRAWS = {
+    "gaussian": lambda rng, predictor: rng.normal(predictor),
+    "binomial": lambda rng, predictor: rng.binomial(1, expit(predictor)),
+    "poisson": lambda rng, predictor: rng.poisson(np.exp(predictor)),
+}
 
 
 def exponential_log_joint(params, log_z, x):
@@ -78,11 +85,7 @@ def twenty_groups(rng, family="gaussian", between=1.0, awkward=False):
     slope = 0.5 + (rng.normal(0, 0.3, 40)[groups] if awkward else 0)
     predictor = 0.2 + slope * X["within"] - 0.3 * X["between"]
     predictor = predictor.to_numpy() + rng.normal(0, between**0.5, 40)[groups]
-    y = {
-        "gaussian": lambda: rng.normal(predictor),
-        "binomial": lambda: rng.binomial(1, expit(predictor)),
-        "poisson": lambda: rng.poisson(np.exp(predictor)),
-    }[family]()
+    y = DRAWS[family](rng, predictor)
     fit = RandomEffects(family).fit(X[:-40], y[:-40], groups[:-40])
 
     truth = pd.Series([0.2, 0.5, -0.3, between, 1.0][: len(fit.params)], fit.params.index)
@@ -98,6 +101,41 @@ def twenty_groups(rng, family="gaussian", between=1.0, awkward=False):
     return result
 
 
+def few_groups(rng, family="gaussian", count=4):
+    """Too few groups for a sandwich, of unequal sizes: the errors are model-based."""
+    sizes = np.linspace(6, 24, count).round().astype(int)
+    return _study(rng, family, sizes, np.diag([1.0, 0.0]), slopes=None)
+
+
+def random_slopes(rng, family="gaussian", variances=(1.0, 0.25), correlation=0.3):
+    covariance = np.diag(variances)
+    covariance[0, 1] = covariance[1, 0] = correlation * np.sqrt(np.prod(variances))
+    return _study(rng, family, np.full(20, 10), covariance, slopes="within")
+
+
+def _study(rng, family, sizes, covariance, slopes):
+    count = len(sizes)
+    groups = np.concatenate([np.repeat(np.arange(count), sizes), np.arange(2 * count)])
+    X = pd.DataFrame({"within": rng.normal(size=len(groups))})
+    X["between"] = rng.normal(size=2 * count)[groups]
+    own = rng.multivariate_normal([0.2, 0.5], covariance, 2 * count)[groups]
+    y = DRAWS[family](rng, (own[:, 0] + own[:, 1] * X["within"] - 0.3 * X["between"]).to_numpy())
+    seen = np.arange(len(y)) < sizes.sum()
+    try:
+        fit = RandomEffects(family, slopes=slopes).fit(X[seen], y[seen], groups[seen])
+    except TercetError:
+        return {"refused": True}
+
+    components = [*np.diag(covariance), covariance[0, 1]] if slopes else [covariance[0, 0]]
+    truth = pd.Series([0.2, 0.5, -0.3, *components, 1.0][: len(fit.params)], fit.params.index)
+    result = covers(fit.conf_int(), truth).to_dict() | {"refused": False}
+    if family == "gaussian":
+        below = fit.predict_distribution(X[~seen], groups[~seen]).cdf(y[~seen])
+        known, new = np.split(np.abs(below - 0.5) < 0.475, 2)
+        result |= {"row of known group": known.mean(), "of new group": new.mean()}
+    return result
+
+
 STUDIES = {
     "exponential": exponential,
     "mean-field": mean_field,
@@ -106,6 +144,14 @@ STUDIES = {
     "gaussian-awkward": lambda rng: twenty_groups(rng, awkward=True),
     "binomial": lambda rng: twenty_groups(rng, "binomial"),
     "poisson": lambda rng: twenty_groups(rng, "poisson"),
+    "few-groups": few_groups,
+    "few-groups-poisson": lambda rng: few_groups(rng, "poisson"),
+    "slopes": random_slopes,
+    "slopes-absent": lambda rng: random_slopes(rng, variances=(1.0, 0.0)),
+    "slopes-alone": lambda rng: random_slopes(rng, variances=(0.0, 0.25)),
+    "slopes-no-effects": lambda rng: random_slopes(rng, variances=(0.0, 0.0)),
+    "slopes-binomial": lambda rng: random_slopes(rng, "binomial"),
+    "slopes-poisson": lambda rng: random_slopes(rng, "poisson"),
 }
 
 
@@ -117,7 +163,7 @@ def main():
     warnings.simplefilter("ignore", FitWarning)
     for name in arguments.studies:
         runs = [STUDIES[name](np.random.default_rng(seed)) for seed in range(arguments.datasets)]
-        rates = pd.DataFrame(runs).mean()
+        rates = pd.DataFrame(runs, dtype=float).mean()
         print(f"{name}: " + "; ".join(f"{k} {v:.1%}" for k, v in rates.items()), flush=True)
 
 

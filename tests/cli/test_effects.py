@@ -50,6 +50,21 @@ def test_the_summary_and_the_groups_are_the_librarys(tmp_path):
     assert_allclose(written, fit.group_effects)
 
 
+def test_a_slope_gives_the_librarys_fit(tmp_path):
+    sloped = TABLE.assign(assay=TABLE["assay"] + TABLE["dose"] * (TABLE.index // 6 % 3))
+    model = RandomEffects(slopes="dose")
+    fit = model.fit(sloped[["dose", "shift"]], sloped["assay"], sloped["lab"])
+    found = estimates(sloped, *ASSAY, "--slope", "Dose", "-o", tmp_path / "labs.csv")[0]
+    assert_allclose(found, fit.table())
+    assert_allclose(pd.read_csv(tmp_path / "labs.csv", index_col="group"), fit.group_effects)
+
+
+def test_few_groups_fit_and_say_that_their_errors_trust_the_model():
+    report = json.loads(run(TABLE[:18], *ASSAY, "--json").stdout)
+    assert report["errors"] == "model-based"
+    assert "3 groups are too few for sandwich errors on 5 parameters" in report["notes"][0]
+
+
 def test_numbers_as_categories_are_compared_with_the_smallest():
     linear, categories = (
         estimates(TABLE, *ASSAY)[0],
@@ -89,7 +104,9 @@ def test_biased_variational_estimates_are_corrected():
     table = make_table(groups=500, size=3)
     found, notes = estimates(table, *PASSED)
     with pytest.warns(match="off centre"):
-        fit = RandomEffects("binomial").fit(table[["dose", "shift"]], table["passed"], table["lab"])
+        fit = RandomEffects("binomial", correct_bias=False).fit(
+            table[["dose", "shift"]], table["passed"], table["lab"]
+        )
     assert "corrected" in notes
     assert_allclose(found["estimate"], fit.one_step().one_step().one_step().params, rtol=1e-3)
 
@@ -113,7 +130,10 @@ def test_a_variance_at_zero_has_no_error():
         (TABLE, (*ASSAY, "--level", 95), "--level must lie between"),
         (TABLE.assign(twice=2 * TABLE["dose"]), ASSAY, "'twice' is collinear with 'dose'"),
         (TABLE.assign(assay="n/a"), ASSAY, "every row has a gap"),
-        (TABLE[:18], ASSAY, "3 groups for 5 parameters"),
+        (TABLE[:6], ASSAY, "at least 2 groups"),
+        (TABLE, ("-g", "shift", *ASSAY), "crossed or nested groups are not supported; got 'shift'"),
+        (TABLE, ("-t", "dose", *ASSAY), "--target takes one column; got 'dose', 'assay'"),
+        (TABLE, (*ASSAY, "--slope", "doze"), "did you mean 'dose'"),
     ],
 )
 def test_bad_input_gets_one_message(table, arguments, message):

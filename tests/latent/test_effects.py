@@ -15,7 +15,8 @@ from scipy import special, stats
 
 from tercet.errors import TercetError
 from tercet.latent import FitWarning, Grouped, RandomEffects, VariationalEM
-from tercet.latent.effects.families import FAMILIES, log_effect
+from tercet.latent.effects.covariance import log_latent
+from tercet.latent.effects.families import FAMILIES
 from tercet.latent.variational.profile import profile
 
 
@@ -69,11 +70,21 @@ def test_the_sandwich_matches_that_of_the_closed_form_likelihood(fit):
     assert_allclose(fit.cov_params(), bread @ scores.T @ scores @ bread, rtol=1e-3, atol=1e-7)
 
 
+# Enough groups, in the shares that a true intercept of -1 and variance of 4 produce.
+SUCCESSES = np.repeat(np.arange(5), [744, 435, 316, 267, 237])
+ONE_EACH = {"X": None, "y": SUCCESSES, "groups": np.arange(len(SUCCESSES)), "trials": 4}
+
+
+def test_a_biased_count_model_is_corrected_by_default(recwarn):
+    fit = RandomEffects("binomial").fit(**ONE_EACH)
+    assert_allclose(fit.params, [-1, 4], rtol=2e-3)
+    assert fit.corrected and "corrected to maximum likelihood" in fit.summary() and not recwarn
+    assert fit.consistency_test(0, 2000).passed
+
+
 def test_the_logistic_models_limit_and_its_correction():
-    # Enough groups, in the shares that a true intercept of -1 and variance of 4 produce.
-    y = np.repeat(np.arange(5), [744, 435, 316, 267, 237])
     with pytest.warns(FitWarning, match="'group_variance' lies about .* off centre"):
-        fit = RandomEffects("binomial").fit(None, y, np.arange(len(y)), trials=4)
+        fit = RandomEffects("binomial", correct_bias=False).fit(**ONE_EACH)
     assert_allclose(fit.params, [-0.96982, 3.5687], rtol=2e-3)
     assert_allclose(fit.one_step("outer").params, [-1.00019, 3.9982], rtol=2e-3)
     gap = (3.9982 - 3.5687) / fit.bse["group_variance"]
@@ -84,13 +95,16 @@ def test_the_logistic_models_limit_and_its_correction():
 def test_the_logistic_criterion_has_a_small_expected_gradient_at_the_truth():
     rows = {
         "x": np.ones((5, 1)),
+        "w": np.ones((5, 1)),
         "y": np.arange(5.0),
         "offset": np.zeros(5),
         "trials": np.full(5, 4.0),
     }
     start, log_row = {"beta": [0.0], "group_variance": 1.0}, FAMILIES["binomial"].log_row
-    model = VariationalEM(log_effect, start, positive=["group_variance"], log_row=log_row)
-    criterion, _, _ = model.solve(Grouped(rows, np.arange(5)), np.array(list(start)))
+    model = VariationalEM(
+        log_latent, start, positive=["group_variance"], latent_shape=1, log_row=log_row
+    )
+    criterion = model.criterion(Grouped(rows, np.arange(5)))
     scores = profile(criterion, np.array([-1, np.log(4)])).scores
     shares = [0.37209, 0.21754, 0.15822, 0.13349, 0.11866]
     assert_allclose(shares @ scores, [0.00043, -0.01211], atol=1e-5)
@@ -218,6 +232,44 @@ def test_a_column_that_one_group_decides_does_not_get_a_tiny_error():
     assert fit.bse["b"] == pytest.approx(fit.cov_params("profiled").loc["b", "b"] ** 0.5, rel=0.05)
 
 
+def blocks(count, seed=0):
+    """A balanced design: each block tries three treatments twice, and the first block is odd."""
+    rng = np.random.default_rng(seed)
+    block, treatment = np.repeat(np.arange(count), 6), np.tile(np.repeat(list("ABC"), 2), count)
+    y = rng.normal(0, 4, count)[block] + rng.normal(size=len(block))
+    return pd.DataFrame({"block": block, "t": treatment, "y": y + 6 * (np.arange(len(y)) < 2)})
+
+
+@pytest.mark.filterwarnings("ignore:With only")
+def test_a_balanced_design_gets_the_exact_t_tests():
+    data = blocks(6)
+    table = RandomEffects().fit(data[["t"]], data["y"], data["block"]).table()
+    means = data.pivot_table("y", "block", "t")
+    for name, values in {"intercept": means["A"], "t[B]": means["B"] - means["A"]}.items():
+        test = stats.ttest_1samp(values, 0)
+        expected = [5, test.pvalue, *test.confidence_interval()]
+        assert_allclose(table.loc[name, ["df", "p_value", "lower", "upper"]], expected, rtol=1e-6)
+    noise, lower, upper = table.loc["noise_variance", ["estimate", "lower", "upper"]]
+    assert noise / 5 < lower < upper < 5 * noise
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_too_few_groups_for_a_sandwich_get_the_analysis_of_variance(count):
+    data = blocks(count)
+    with pytest.warns(FitWarning, match=f"{count} groups are too few .* model-based"):
+        fit = RandomEffects().fit(data[["t"]], data["y"], data[["block"]])
+    assert fit.model_based and "std err: model-based" in fit.summary()
+    assert_allclose(fit.cov_params(), fit.cov_params("profiled"))
+
+    ols, tails = sm.formula.ols("y ~ t + C(block)", data).fit(), [0.975, 0.025]
+    assert_allclose(fit.conf_int().loc["t[B]"], ols.conf_int().loc["t[T.B]"], rtol=1e-6)
+    noise = ols.ssr / stats.chi2.ppf(tails, ols.df_resid)
+    assert_allclose(fit.conf_int().loc["noise_variance"], noise, rtol=1e-4)
+    f_statistic = 6 * data.groupby("block")["y"].mean().var() / ols.scale
+    ratio = np.maximum(f_statistic / stats.f.ppf(tails, count - 1, ols.df_resid) - 1, 0) / 6
+    assert_allclose(fit.between_share()[2:], ratio / (1 + ratio), rtol=1e-4)
+
+
 COUNTS = simulate(family="poisson")[1]
 FLIPS = simulate(family="binomial")[1]
 
@@ -234,7 +286,9 @@ FLIPS = simulate(family="binomial")[1]
         ("gaussian", {"y": X}, "y must have one value per row"),
         ("gaussian", {"y": 2 * X["a"] + GROUPS}, "'noise_variance' is estimated at zero"),
         ("gaussian", {"y": np.full(len(Y), 0.1)}, "'noise_variance' is estimated at zero"),
-        ("gaussian", {"groups": GROUPS % 5}, "got 5 groups for 5 parameters"),
+        ("gaussian", {"groups": 0 * GROUPS}, "at least 2 groups; got 1"),
+        ("gaussian", {"groups": X["b"] > 0, "X": X["b"] > 0}, "more groups than .* got 2 and 2"),
+        ("gaussian", {"groups": X.assign(a=GROUPS)}, "crossed or nested .* got 'a', 'b'"),
         ("gaussian", {"groups": np.arange(len(Y))}, "every group has a single observation"),
         ("gaussian", {"groups": [None, *GROUPS[1:]]}, "groups has no label"),
         ("gaussian", {"offset": Y[1:]}, "offset must have one value for each"),

@@ -16,26 +16,29 @@ if TYPE_CHECKING:
 
     from tercet.latent import RandomEffectsFit
 
-_MAX_CORRECTIONS = 10
-
 
 def effects(
     table: Annotated[
         Path, Argument(metavar="TABLE", help="Rows in groups, as for tercet fit; - to pipe them.")
     ],
-    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The outcome.")],
+    target: Annotated[list[str], Option("--target", "-t", metavar="COLUMN", help="The outcome.")],
     group: Annotated[
-        str, Option("--group", "-g", metavar="COLUMN", help="Each row's batch, lab or subject.")
+        list[str],
+        Option("--group", "-g", metavar="COLUMN", help="Each row's batch, lab or subject."),
     ],
+    slope: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column whose slope varies by group. Repeat for several."),
+    ] = None,
     family: Annotated[
         Literal["gaussian", "binomial", "poisson"],
         Option(help="For measurements, successes or counts."),
     ] = "gaussian",
     trials: Annotated[
-        str | None, Option(metavar="COLUMN", help="The trials behind each binomial count.")
+        list[str] | None, Option(metavar="COLUMN", help="The trials behind each binomial count.")
     ] = None,
     offset: Annotated[
-        str | None,
+        list[str] | None,
         Option(metavar="COLUMN", help="A known part of the predictor, such as a log exposure."),
     ] = None,
     category: Annotated[
@@ -52,10 +55,13 @@ def effects(
 ) -> None:
     """Split the scatter within and between groups, with standard errors.
 
-    Fits a random intercept for each group. Every column without a role is a fixed effect.
+    Fits a random intercept for each group, and a random slope on each --slope. Every column
+    without another role is a fixed effect.
     """
     from tercet.cli.outputs import check_table_output
     from tercet.files import open_output, to_csv
+    from tercet.latent import FitWarning, RandomEffects
+    from tercet.latent.effects.groups import require_one_group
 
     require_level("--level", level)
     if trials is not None and family != "binomial":
@@ -63,14 +69,32 @@ def effects(
     if str(output) == "-":
         raise TercetError("-o needs a file name, because the summary goes to standard output")
     check_table_output(output, table)
-    roles = {"y": target, "groups": group, "trials": trials, "offset": offset}
+    require_one_group(group)
+    roles = {
+        "y": _only("--target", target),
+        "groups": group[0],
+        "trials": _only("--trials", trials),
+        "offset": _only("--offset", offset),
+    }
     X, special = _read(table, roles, category or [], ignore or [], yes_no=family == "binomial")
-    fit = _fit(family, X, special)
+    with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
+        fit = RandomEffects(family, slopes=slope).fit(X, **special)
+    if fit.corrected:
+        say("The variational estimates were biased, so they are corrected to the likelihood's.")
     if output is not None:
         with open_output(output) as stream:
             separator = "\t" if output.suffix.lower() == ".tsv" else ","
             stream.write(to_csv(fit.group_effects.reset_index(), separator=separator))
     print(_to_json(fit, level) if as_json else fit.summary(level=level))
+
+
+def _only(option: str, columns: list[str] | None) -> str | None:
+    """Typer would keep the last of a repeated option, and the others would be fixed effects."""
+    from tercet.files.names import list_names
+
+    if columns and len(columns) > 1:
+        raise TercetError(f"{option} takes one column; got {list_names(columns)}")
+    return columns[0] if columns else None
 
 
 def _read(
@@ -175,30 +199,6 @@ def _labels(cells: "pd.Series") -> "pd.Series":
     return text.astype(pd.CategoricalDtype(in_order))
 
 
-def _fit(family: str, X: "pd.DataFrame", special: dict[str, "pd.Series"]) -> "RandomEffectsFit":
-    """Fit, and move on to maximum likelihood if the variational estimates are notably off it."""
-    from tercet.latent import FitWarning, RandomEffects
-    from tercet.latent.variational.fit import NOTABLE_DISTANCE
-
-    with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
-        fit = RandomEffects(family).fit(X, **special)
-        if family != "gaussian" and fit.distance_to_ml.max() > NOTABLE_DISTANCE:
-            fit = _maximum_likelihood(fit)
-            say("The variational estimates were biased, so they are corrected to the likelihood's.")
-    return fit
-
-
-def _maximum_likelihood(fit: "RandomEffectsFit") -> "RandomEffectsFit":
-    for _ in range(_MAX_CORRECTIONS):
-        fit = fit.one_step()
-        if fit.distance_to_ml.max() < 1e-3:
-            return fit
-    raise TercetError(
-        f"the fit did not converge: {fit.distance_to_ml.idxmax()!r} was still moving. The groups "
-        "and columns may nearly separate the outcomes; use more rows or fewer columns"
-    )
-
-
 def _to_json(fit: "RandomEffectsFit", level: float) -> str:
     def plain(values: "pd.Series") -> dict[str, float | None]:  # JSON has no NaN
         return values.astype(object).where(values.notna(), None).to_dict()
@@ -208,6 +208,7 @@ def _to_json(fit: "RandomEffectsFit", level: float) -> str:
         "rows": int(fit.group_effects["rows"].sum()),
         "groups": fit.n_units,
         "level": level,
+        "errors": "model-based" if fit.model_based else "sandwich",
         "parameters": {name: plain(row) for name, row in fit.table(level=level).iterrows()},
         "notes": fit.notes,
     }

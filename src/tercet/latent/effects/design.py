@@ -1,5 +1,6 @@
 """From a user's columns to the design matrix of the fixed effects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,7 +26,12 @@ def as_frame(X: Any, rows: int | None) -> pd.DataFrame:
     frame = pd.DataFrame(X).infer_objects()
     if rows is not None and len(frame) != rows:
         raise TercetError(f"X must have {rows} rows, one for each outcome; got {len(frame)}")
-    return frame.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else str(name))
+    return frame.rename(columns=column_name)
+
+
+def column_name(label: Any) -> str:
+    """An array's columns are called x0, x1 and so on."""
+    return f"x{label}" if isinstance(label, int) else str(label)
 
 
 def as_column(name: str, values: Any, rows: int | None = None) -> pd.Series:
@@ -95,6 +101,15 @@ class Design:
         for name, levels in self.levels.items():
             names += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
         return names
+
+    def varying(self, slopes: Sequence[Any]) -> Array:
+        """Where in `names` the intercept and the columns called `slopes` are."""
+        columns = list(self.levels)
+        wanted = list(dict.fromkeys(map(column_name, slopes)))
+        chosen = find_columns(wanted, columns, where="X") if wanted else []
+        widths = [1 if levels is None else len(levels) - 1 for levels in self.levels.values()]
+        source = np.repeat(np.arange(len(columns)), widths)
+        return np.append(0, 1 + np.flatnonzero(np.isin(source, chosen)))
 
     def matrix(self, frame: pd.DataFrame) -> Array:
         """A column of ones, then one column for each other name."""

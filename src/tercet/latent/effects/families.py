@@ -1,6 +1,7 @@
-"""The three random-intercept models, written for `VariationalEM`.
+"""The three families of outcome, written for `VariationalEM`.
 
-A row is a dict of `x`, `y`, `offset` and `trials`. Its group's effect `z` is N(0, group_variance).
+A row is a dict of `x`, `w`, `y`, `offset` and `trials`. `x` holds the columns of the fixed
+effects, and `w` those whose coefficients vary by group.
 """
 
 from collections.abc import Callable
@@ -12,27 +13,18 @@ import numpy as np
 import scipy.special
 from jax.scipy.special import gammaln
 
+from tercet.latent.effects.covariance import Params, draw_latents, group_effect, log_normal
 from tercet.latent.variational.units import Grouped, count
-from tercet.predictive.gaussian import HALF_LOG_TWO_PI
 from tercet.predictive.numerics import Array
-
-Params = dict[str, Array]
-
-
-def _log_normal(deviation: Array, variance: Array) -> Array:
-    return -0.5 * deviation**2 / variance - 0.5 * jnp.log(variance) - HALF_LOG_TWO_PI
-
-
-def log_effect(params: Params, z: Array, unit: None) -> Array:
-    return _log_normal(z, params["group_variance"])
 
 
 def _predictor(params: Params, z: Array, rows: Any) -> Array:
-    return rows["x"] @ params["beta"] + rows["offset"] + z
+    effect = (rows["w"] * group_effect(params, z)).sum(axis=-1)
+    return rows["x"] @ params["beta"] + rows["offset"] + effect
 
 
 def _log_gaussian(params: Params, z: Array, row: Any) -> Array:
-    return _log_normal(row["y"] - _predictor(params, z, row), params["noise_variance"])
+    return log_normal(row["y"] - _predictor(params, z, row), params["noise_variance"])
 
 
 def _log_binomial(params: Params, z: Array, row: Any) -> Array:
@@ -58,25 +50,40 @@ def _draw_poisson(rng: np.random.Generator, params: Params, log: Array, trials: 
     return rng.poisson(np.exp(log))
 
 
+def _weight_gaussian(params: Params, mean: Array, trials: Array) -> Array:
+    return np.full_like(mean, 1 / params["noise_variance"])
+
+
+def _weight_binomial(params: Params, logit: Array, trials: Array) -> Array:
+    return trials * scipy.special.expit(logit) * scipy.special.expit(-logit)
+
+
+def _weight_poisson(params: Params, log: Array, trials: Array) -> Array:
+    return np.exp(log)
+
+
 @dataclass(frozen=True)
 class Family:
     title: str
     log_row: Callable[[Params, Array, Any], Array]
     draw: Callable[[np.random.Generator, Params, Array, Array], Array]
-    variances: tuple[str, ...] = ("group_variance",)
+    weight: Callable[[Params, Array, Array], Array]  # a row's information about its predictor
     nodes: int | None = None
 
+    def weights(self, params: Params, z: Array, units: Grouped) -> Array:
+        """Each row's working weight, given each group's latents."""
+        predictor = _predictor(params, z[units.groups], units.rows)
+        return self.weight(params, predictor, units.rows["trials"])
+
     def simulate(self, rng: np.random.Generator, params: Params, units: Grouped) -> Grouped:
-        z = rng.normal(0.0, np.sqrt(params["group_variance"]), count(units))
+        z = draw_latents(rng, params, (count(units), units.rows["w"].shape[1]))
         predictor = _predictor(params, z[units.groups], units.rows)
         y = self.draw(rng, params, predictor, units.rows["trials"])
         return Grouped(units.rows | {"y": y.astype(np.float64)}, units.groups)
 
 
 FAMILIES = {
-    "gaussian": Family(
-        "Gaussian", _log_gaussian, _draw_gaussian, ("group_variance", "noise_variance"), nodes=2
-    ),
-    "binomial": Family("Binomial (logit link)", _log_binomial, _draw_binomial),
-    "poisson": Family("Poisson (log link)", _log_poisson, _draw_poisson),
+    "gaussian": Family("Gaussian", _log_gaussian, _draw_gaussian, _weight_gaussian, nodes=2),
+    "binomial": Family("Binomial (logit link)", _log_binomial, _draw_binomial, _weight_binomial),
+    "poisson": Family("Poisson (log link)", _log_poisson, _draw_poisson, _weight_poisson),
 }

@@ -1,58 +1,106 @@
-"""A fitted random-intercept model: the split of its variance, its groups and its predictives."""
+"""A fitted random-effects model: the split of its variance, its groups and its predictives."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.stats
 
 from tercet.errors import TercetError, require_level
 from tercet.latent.effects.counts import BinomialLogitNormal, PoissonLogNormal
 from tercet.latent.effects.design import Design, as_column, as_frame
 from tercet.latent.effects.families import FAMILIES
+from tercet.latent.effects.groups import find_groups
 from tercet.latent.effects.outcomes import read_trials
+from tercet.latent.effects.parameters import Parameters
+from tercet.latent.effects.prediction import Effects, posterior_effects, student
+from tercet.latent.effects.strata import ModelErrors, Strata, variance_interval
 from tercet.latent.variational.fit import VariationalFit
-from tercet.predictive import PosteriorPredictive, Predictive
+from tercet.latent.variational.sandwich import Errors, Sandwich, critical_value, uncoupled
+from tercet.predictive import Predictive
 from tercet.predictive.numerics import Array
 
-_DRAWS, _SHUFFLE = 144, 89  # Fibonacci numbers, which spread a lattice of two dimensions evenly
+# An entry of the covariance's root within this many standard errors of zero counts as zero.
+_VANISHED = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RandomEffectsFit(VariationalFit):
     """What `RandomEffects.fit` returns."""
 
+    _reporting: Parameters
     family: str
     _design: Design
     _labels: pd.Index
-    _scale: float  # the outcome was fitted in these units
     _given: dict[str, bool]  # whether the fit had an offset, and trials
 
     @property
+    def objective(self) -> float:
+        """The ELBO; for the Gaussian family, or once `corrected`, the log likelihood."""
+        return float(self._at.value - self._sizes.sum() * np.log(self._reporting.scale))
+
+    @property
+    def model_based(self) -> bool:
+        """Whether the errors trust the model, as there are too few groups for a sandwich."""
+        return self.n_units <= len(self._free)
+
+    @property
+    def notes(self) -> list[str]:
+        """Reservations about this fit, as plain sentences."""
+        notes = super().notes
+        if self._vanished[: len(self._varying)].any() and not self._vanished.all():
+            notes.append(
+                "The covariance of the groups' effects is estimated as singular: a slope has no "
+                "scatter of its own. The intervals show how much it could have."
+            )
+        return notes
+
+    @property
     def group_effects(self) -> pd.DataFrame:
-        """Per group: its `rows`, its `effect` on the linear predictor, and that effect's `sd`."""
-        mean, variance, slopes = self._effects()
-        sd = np.sqrt(variance + self._doubt(slopes))
-        rows = np.bincount(self._criterion.units.groups)
-        return pd.DataFrame({"rows": rows, "effect": mean, "sd": sd}, self._labels.rename("group"))
+        """Per group: its `rows`, its `effect` on the intercept, and that effect's `sd`.
+
+        Each slope adds `slope[name]`, the group's departure from the common slope, and
+        `slope_sd[name]`.
+        """
+        effects, columns = self._effects, {"rows": self._sizes}
+        for name, w in zip(self._varying, self._reporting.effect_basis, strict=True):
+            value, sd = f"slope[{name}]", f"slope_sd[{name}]"
+            if name == "intercept":
+                value, sd = "effect", "sd"
+            columns[value] = effects.mean @ w
+            columns[sd] = np.sqrt(w @ effects.covariance @ w + self._doubt(w @ effects.gradient))
+        return pd.DataFrame(columns, self._labels.rename("group"))
+
+    @property
+    def group_covariance(self) -> pd.DataFrame:
+        """The covariance between groups of their intercepts and slopes."""
+        basis = self._reporting.scale * self._reporting.effect_basis
+        return pd.DataFrame(basis @ self._covariance @ basis.T, self._varying, self._varying)
 
     def between_share(self, *, level: float = 0.95) -> pd.Series:
         """The share of the unexplained variance that lies between groups (Gaussian family).
 
-        This intraclass correlation comes as `estimate`, `se`, `lower` and `upper`.
+        This intraclass correlation comes as `estimate`, `se`, `lower` and `upper`. With slopes,
+        the variance between groups is its average over the fitted rows.
         """
         require_level("level", level)
         if self.family != "gaussian":
             raise TercetError(f"between_share needs the gaussian family; got {self.family!r}")
-        between, within = self.params.iloc[-2:]
-        ratio, se = between / within, np.nan
-        if between == 0:
-            ends = np.array(self._inference(-2, level)[2:]) / within
-        else:
-            gradient = (self._jacobian[-2] - ratio * self._jacobian[-1]) / within
-            se = np.sqrt(gradient @ self._sandwich.plain @ gradient) / (1 + ratio) ** 2
-            ends = np.array(self._contrast(ratio, gradient, level, positive=True)[2:])
+        # The columns w are orthonormal over the rows, so the average of w' S w is the trace.
+        theta, between, strata = self._at.theta, self._reporting.between, self._strata
+        noise = np.exp(theta[-1])
+        ratio, se = np.trace(self._covariance) / noise, np.nan
+        error = strata.error(np.eye(len(self._varying)) / noise, in_log_noise=-ratio)
+        ends = variance_interval(ratio, error, level, strata.between, over=strata.within)
+        if ratio > 0:
+            gradient = np.zeros(len(theta))
+            derivatives = self._reporting.covariance.matrix(theta[between])[1]
+            gradient[between], gradient[-1] = np.trace(derivatives) / noise, -ratio
+            se = np.sqrt(gradient @ self._errors.plain @ gradient) / (1 + ratio) ** 2
+            if not self.model_based:
+                found = self._contrast(ratio, gradient, level, positive=True)
+                ends = np.array(_spanning(ends, found[2:]))
         values = [ratio / (1 + ratio), se, *(ends / (1 + ends))]
         return pd.Series(values, ["estimate", "se", "lower", "upper"])
 
@@ -67,63 +115,132 @@ class RandomEffectsFit(VariationalFit):
     ) -> Predictive:
         """The distribution of a new outcome for each row, parameter doubt included.
 
-        A row of a known group uses what was learned of its effect. Any other label, or no
-        `groups`, means a new group, whose effect counts as aleatoric.
+        A row of a known group uses what was learned of its effects. Any other label, or no
+        `groups`, means a new group, whose effects count as aleatoric.
         """
         for name, value in (("offset", offset), ("trials", trials)):
             if self._given[name] and value is None:
                 raise TercetError(f"this model was fitted with {name}, so pass {name}= here too")
         lengths = [len(value) for value in (groups, offset, trials) if np.ndim(value)]
         frame = as_frame(X, max(lengths, default=1) if X is None else None)
-        matrix, rows = self._design.matrix(frame), len(frame)
-        trials, group = read_trials(self.family, trials, rows), self._find(groups, rows)
-        known, fixed = group >= 0, matrix.shape[1]
-        effect, effect_variance, slopes = self._effects()
+        matrix, rows, parameters = self._design.matrix(frame), len(frame), self._reporting
+        trials = read_trials(self.family, trials, rows)
+        group, effects = find_groups(self._labels, groups, rows), self._effects
+        w = matrix[:, parameters.varying] @ parameters.effect_basis
+        known, new = w * (group >= 0)[:, None], w * (group < 0)[:, None]
 
-        mean = matrix @ self.params.to_numpy()[:fixed] + known * effect[group]
+        mean = matrix @ self.params.to_numpy()[parameters.fixed]
+        mean += (known * effects.mean[group]).sum(axis=1)
         mean += as_column("offset", 0.0 if offset is None else offset, rows).to_numpy()
-        gradient = matrix @ self._jacobian[:fixed] + known[:, None] * slopes[group]
-        epistemic = known * effect_variance[group] + self._doubt(gradient)
-        # Maximum likelihood takes the fixed effects as known, and so finds the effects too alike.
-        shortfall = self._doubt(slopes).mean()
-        between = ~known * (self.params["group_variance"] + shortfall)
+        gradient = matrix @ self._jacobian[parameters.fixed]
+        gradient += np.einsum("na,nap->np", known, effects.gradient[group])
+        epistemic = np.einsum("na,nab,nb->n", known, effects.covariance[group], known)
+        epistemic += self._doubt(gradient)
+        between = parameters.scale**2 * ((new @ self._strata.unbiased) * new).sum(axis=1)
         if self.family == "poisson":
             return PoissonLogNormal(mean, between, epistemic)
         if self.family == "binomial":
             return BinomialLogitNormal(mean, between, epistemic, trials)
-        aleatoric = between + self.params["noise_variance"]
-        gradient = ~known[:, None] * self._jacobian[-2] + self._jacobian[-1]
-        return _student(mean, epistemic, aleatoric, 2 * aleatoric**2 / self._doubt(gradient))
 
-    def _find(self, groups: Any, rows: int) -> Array:
-        """Each row's group number; -1 for a new group."""
-        labels = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
-        if labels.shape not in ((), (rows,)):
-            raise TercetError(f"groups must have one label per row, ({rows},); got {labels.shape}")
-        labels = np.broadcast_to(labels, rows)
-        found = self._labels.get_indexer(labels)
-        # A label is the same group whether it was read as 308 or as "308".
-        spelt = {str(label): number for number, label in enumerate(self._labels)}
-        found[found < 0] = [spelt.get(str(label), -1) for label in labels[found < 0]]
-        return found
+        strata, noise = self._strata, self.params["noise_variance"]
+        aleatoric = between + noise * strata.within.inflation
+        readouts = parameters.scale**2 * new[:, :, None] * new[:, None, :]
+        # The inflation scales the error once with the estimate, and by its root for the lost df.
+        error = strata.error(strata.between.inflation**1.5 * readouts, in_log_noise=noise)
+        return student(mean, epistemic, aleatoric, df=2 * (aleatoric / error) ** 2)
 
-    def _effects(self) -> tuple[Array, Array, Array]:
-        """Each effect's mean and variance under q, and the mean's gradient in the parameters."""
-        psi, scale = self._at.psi, self._scale * (self.params["group_variance"] > 0)
-        slopes = self._at.sensitivity[:, 0, self._free]
-        return scale * psi[:, 0], (scale * np.exp(psi[:, 1])) ** 2, scale * slopes
+    @functools.cached_property
+    def _sizes(self) -> Array:
+        return np.bincount(self._criterion.units.groups)
+
+    @functools.cached_property
+    def _varying(self) -> list[str]:
+        return self._reporting.names[self._reporting.varying].tolist()
+
+    @functools.cached_property
+    def _vanished(self) -> Array:
+        """Which parameters of the effects' covariance are zero, as they were fitted."""
+        between = self._reporting.between
+        if len(self._varying) == 1:
+            return ~self._free[between]
+        curvature = -np.diag(self._at.hessians.sum(axis=0))[between]
+        return self._at.theta[between] ** 2 * curvature < _VANISHED**2
+
+    @functools.cached_property
+    def _at_zero(self) -> Array:
+        at_zero = ~self._free
+        at_zero[self._reporting.between] = self._vanished.all()
+        return at_zero
+
+    @functools.cached_property
+    def _covariance(self) -> Array:
+        """S, in the units of the fit."""
+        fitted = self._reporting.covariance.matrix(self._at.theta[self._reporting.between])[0]
+        return fitted * ~self._vanished.all()
+
+    @functools.cached_property
+    def _effects(self) -> Effects:
+        factor = self._criterion.model.factor
+        return posterior_effects(self._at, self._free, factor, self._reporting)
+
+    @functools.cached_property
+    def _strata(self) -> Strata:
+        model, units = self._criterion.model, self._criterion.units
+        params, latents = (
+            model.layout.unpack(self._at.theta, np),
+            model.factor.moments(self._at.psi),
+        )
+        weights = FAMILIES[self.family].weights(params, latents[0], units)
+        return Strata(units, weights, self._covariance, has_noise=self.family == "gaussian")
+
+    @functools.cached_property
+    def _errors(self) -> Errors:
+        scores, hessians = self._free_part(self._at.scores, self._at.hessians)
+        if self.model_based:
+            return ModelErrors(hessians.sum(axis=0), self._strata)
+        fixed = self._reporting.fixed.stop
+        working = uncoupled(hessians, np.arange(scores.shape[1]) >= fixed)
+        # A group's curvature in a variance is mostly its own squared residual, not its leverage.
+        working[:, fixed:, fixed:] = working[:, fixed:, fixed:].mean(axis=0)
+        return Sandwich(scores, hessians, working)
+
+    def _inference(self, index: int, level: float) -> tuple[float, float, float, float]:
+        """A variance's interval starts from the model's own, which stands at zero too."""
+        parameters, strata = self._reporting, self._strata
+        if index < parameters.fixed.stop:
+            return super()._inference(index, level)
+        estimate, positive = self.params.iloc[index], parameters.positive[index]
+        if index < parameters.between.stop:
+            stratum = strata.between
+            error = strata.error(parameters.readouts[index - parameters.between.start])
+        else:
+            stratum = strata.within
+            error = strata.error(np.zeros_like(self._covariance), in_log_noise=estimate)
+        if positive:
+            lower, upper = variance_interval(estimate, error, level, stratum)
+        else:
+            reach = critical_value(level, stratum.df) * error * stratum.inflation
+            lower, upper = estimate - reach, estimate + reach
+        if self._at_zero[index]:
+            return np.nan, np.nan, lower, upper
+        found = self._contrast(estimate, self._jacobian[index], level, positive)
+        # A covariance takes the wider interval whole, so that its p-value agrees with it.
+        if self.model_based or (not positive and found[3] < upper):
+            return error * stratum.inflation, stratum.df, lower, upper
+        return found[0], found[1], *_spanning((lower, upper), found[2:])
 
     def _doubt(self, gradients: Array) -> Array:
-        return ((gradients @ self._sandwich.corrected) * gradients).sum(axis=1)
+        return ((gradients @ self._errors.corrected) * gradients).sum(axis=1)
 
     def _checks_centre(self) -> bool:
         return self.family != "gaussian"
 
     def _title(self) -> str:
-        sizes = np.bincount(self._criterion.units.groups)
+        sizes = self._sizes
         each = f"{sizes.min():,}" + (f" to {sizes.max():,}" if np.ptp(sizes) else "")
+        effects = "intercepts and slopes" if len(self._varying) > 1 else "intercepts"
         return (
-            f"{FAMILIES[self.family].title} random intercepts: {sizes.sum():,} rows in "
+            f"{FAMILIES[self.family].title} random {effects}: {sizes.sum():,} rows in "
             f"{self.n_units:,} groups of {each}"
         )
 
@@ -144,13 +261,28 @@ class RandomEffectsFit(VariationalFit):
             findings.append(f"Categories are compared with {', '.join(references)}.")
         return findings
 
+    def _legend(self) -> str:
+        if self.model_based:
+            return (
+                "std err: model-based. adj err: corrected for few groups. Intervals and p-values "
+                "use adj err and Student's t on Satterthwaite's df; for a variance, chi-square."
+            )
+        return f"{super()._legend()} A variance's interval also spans the model's own."
 
-def _student(mean: Array, epistemic: Array, aleatoric: Array, df: Array) -> PosteriorPredictive:
-    """A mixture over the mean, and over a noise variance known to `df` degrees of freedom."""
-    ranks = (np.arange(_DRAWS) + 0.5) / _DRAWS
-    normal = scipy.stats.norm.ppf(ranks)
-    draws = mean + np.sqrt(epistemic) * (normal / normal.std())[:, None]
-    df, which = np.unique(np.maximum(df, 3), return_inverse=True)
-    shuffled = ranks[np.arange(_DRAWS) * _SHUFFLE % _DRAWS]
-    inflation = df / scipy.stats.chi2.ppf(shuffled[:, None], df)
-    return PosteriorPredictive(draws, aleatoric * inflation[:, which])
+    def _notes_on_few_units(self) -> list[str]:
+        if not self.model_based:
+            return super()._notes_on_few_units()
+        return [
+            f"{self.n_units} groups are too few for sandwich errors on {len(self._free)} "
+            "parameters, so the errors are model-based: they hold only if the model is right, "
+            "as when no other slope varies by group."
+        ]
+
+
+def _spanning(model: Array, sandwich: tuple[float, float]) -> tuple[float, float]:
+    """A variance's interval under the model, stretched over the sandwich's.
+
+    Few groups say little of their kurtosis, so the sandwich alone is often too narrow. The model
+    alone is too narrow where the tails are heavy.
+    """
+    return min(model[0], sandwich[0]), max(model[1], sandwich[1])

@@ -1,29 +1,47 @@
-"""Random-intercept regression, as a client of `VariationalEM`."""
+"""Regression with random intercepts and slopes, as a client of `VariationalEM`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from tercet.errors import TercetError, TrainingError, require_choice, require_count
+from tercet.files.names import list_names
 from tercet.latent.effects import outcomes
+from tercet.latent.effects.covariance import Intercepts, Slopes, log_latent
 from tercet.latent.effects.design import Design, as_column, as_frame, orthonormalising
-from tercet.latent.effects.families import FAMILIES, log_effect
+from tercet.latent.effects.families import FAMILIES
 from tercet.latent.effects.fit import RandomEffectsFit
-from tercet.latent.variational.em import VariationalEM, require_enough_units
-from tercet.latent.variational.fit import Reporting, announced
-from tercet.latent.variational.units import Grouped, number_groups
+from tercet.latent.effects.groups import read_groups, require_slopes_within, require_spare_groups
+from tercet.latent.effects.parameters import Parameters, name_parameters
+from tercet.latent.effects.start import Start, count_start, gaussian_start
+from tercet.latent.variational.criterion import Criterion
+from tercet.latent.variational.em import VariationalEM, require_room
+from tercet.latent.variational.fit import NOTABLE_DISTANCE, Method, announced
+from tercet.latent.variational.profile import Profile
+from tercet.latent.variational.units import Grouped
 from tercet.predictive.numerics import Array
+
+# The quadrature grid grows exponentially with a group's effects.
+MAX_SLOPES = 3
+# A count model's check of its bias holds a number for each group, node and parameter.
+_MAX_NODE_SCORES = 10**8
 
 
 class RandomEffects:
-    """Regression in which each group of rows has its own intercept.
+    """Regression in which each group of rows has its own intercept, and perhaps its own slopes.
 
-        link(E[y]) = intercept + X beta + offset + z[group],    z ~ N(0, group_variance)
+        link(E[y]) = intercept + X beta + offset + b0[group] + X[slopes] b[group]
+
+    A group's effects (b0, b) are normal around zero, with any covariance.
 
     Args:
         family: "gaussian" (which adds `noise_variance`), "binomial" (logit link) or "poisson"
             (log link). Gaussian estimates are exactly maximum likelihood.
+        slopes: the columns of `X` whose coefficients vary by group, three at most. Each contrast
+            of a categorical column counts as one.
+        correct_bias: move a count model's variational estimates to maximum likelihood, if they
+            lie more than 0.3 standard errors from it.
         max_iterations: the most Newton steps to take.
 
     >>> groups = np.repeat(np.arange(12), 2)
@@ -32,13 +50,25 @@ class RandomEffects:
     {'intercept': 5.5, 'group_variance': 10.92, 'noise_variance': 2.0}
     """
 
-    def __init__(self, family: str = "gaussian", *, max_iterations: int = 100) -> None:
+    def __init__(
+        self,
+        family: str = "gaussian",
+        *,
+        slopes: str | int | Iterable[str | int] | None = None,
+        correct_bias: bool = True,
+        max_iterations: int = 100,
+    ) -> None:
         require_choice("family", family, FAMILIES)
         require_count("max_iterations", max_iterations)
-        self.family, self.max_iterations = family, max_iterations
+        if slopes is None:
+            slopes = []
+        several = isinstance(slopes, Iterable) and not isinstance(slopes, str)
+        self.slopes: list[Any] = list(slopes) if several else [slopes]  # type: ignore[arg-type]
+        self.family, self.correct_bias, self.max_iterations = family, correct_bias, max_iterations
 
     def __repr__(self) -> str:
-        return f"RandomEffects(family={self.family!r})"
+        slopes = f", slopes={self.slopes!r}" if self.slopes else ""
+        return f"RandomEffects(family={self.family!r}{slopes})"
 
     def fit(
         self, X: Any, y: Any, groups: Any, offset: Any = None, trials: Any = None
@@ -54,96 +84,87 @@ class RandomEffects:
                 or the log of an exposure.
             trials: the trials behind each binomial count. One by default.
         """
-        family, target = FAMILIES[self.family], as_column("y", y)
+        gaussian, target = self.family == "gaussian", as_column("y", y)
         y, rows = target.to_numpy(), len(target)
-        frame, (codes, labels) = as_frame(X, rows), number_groups(groups, rows)
+        frame, (codes, labels) = as_frame(X, rows), read_groups(groups, rows)
         given = {"offset": offset is not None, "trials": trials is not None}
         offset = as_column("offset", 0.0 if offset is None else offset, rows).to_numpy()
         trials = outcomes.read_trials(self.family, trials, rows)
-        design = Design.of(frame)
-        names = _distinct([*design.names(), *family.variances])
-        require_enough_units(len(labels), len(names), called="groups")
+        if len(labels) < 2:
+            raise TercetError(f"random effects need at least 2 groups; got {len(labels)}")
         outcomes.require_replicates(self.family, codes, trials)
-        matrix = design.matrix(frame)
-        basis = orthonormalising(matrix, design.names())
-        x = matrix @ basis
 
-        if self.family == "gaussian":
-            centre, scale, start = _gaussian_start(x, y - offset, codes)
-            y, offset = (y - offset - x @ centre) / scale, np.zeros(rows)
+        design = Design.of(frame)
+        columns, varying = design.names(), design.varying(self.slopes)
+        effects = [columns[index] for index in varying]
+        if len(effects) > 1 + MAX_SLOPES:
+            raise TercetError(
+                f"at most {MAX_SLOPES} slopes can vary; got {list_names(effects[1:])}"
+            )
+        names, positive = name_parameters(columns, effects, has_noise=gaussian)
+        require_room(len(labels), len(names), called="groups")
+        matrix = design.matrix(frame)
+        basis = orthonormalising(matrix, columns)
+        effect_basis = orthonormalising(matrix[:, varying], effects)
+        x, w = matrix @ basis, matrix[:, varying] @ effect_basis
+        require_spare_groups(x, codes)
+        if self.slopes:
+            require_slopes_within(matrix[:, varying[1:]], effects[1:], codes)
+
+        if gaussian:
+            start = gaussian_start(x, w, y - offset, codes)
+            y, offset = (y - offset - x @ start.centre) / start.scale, np.zeros(rows)
         else:
             outcomes.require_counts(self.family, target, trials)
             extreme = outcomes.extremes(self.family, y, trials)
             outcomes.require_mixed_group(extreme, codes)
-            centre, scale = np.zeros(x.shape[1]), 1.0
-            start = _count_start(self.family, x, y, offset, trials)
+            start = count_start(self.family, x, y, offset, trials)
+        parameters = Parameters(
+            names,
+            positive,
+            covariance=Slopes(len(effects)) if self.slopes else Intercepts(),
+            varying=varying,
+            basis=basis,
+            effect_basis=effect_basis,
+            centre=start.centre,
+            scale=start.scale,
+        )
+        units = Grouped({"x": x, "w": w, "y": y, "offset": offset, "trials": trials}, codes)
+        try:
+            solution = self._solve(units, start, parameters)
+        except TrainingError:
+            if not gaussian:
+                outcomes.refuse_separation(matrix, extreme, columns)
+            raise
 
+        fit = RandomEffectsFit(
+            *solution, parameters, Method.VARIATIONAL, self.family, design, labels, given
+        )
+        if self.correct_bias and not gaussian and fit.distance_to_ml.max() > NOTABLE_DISTANCE:
+            fit = fit._maximum_likelihood()
+        return announced(fit)
+
+    def _solve(
+        self, units: Grouped, start: Start, parameters: Parameters
+    ) -> tuple[Criterion, Profile, Array]:
+        family, covariance = FAMILIES[self.family], parameters.covariance
+        values = {"beta": start.beta, **covariance.start(start.between), **start.noise}
         model = VariationalEM(
-            log_effect,
-            start,
-            positive=family.variances,
+            log_latent,
+            values,
+            positive=[name for name in values if name.endswith("_variance")],
+            latent_shape=covariance.size,
             log_row=family.log_row,
             simulate=family.simulate,
             nodes=family.nodes,
             max_iterations=self.max_iterations,
         )
-        units = Grouped({"x": x, "y": y, "offset": offset, "trials": trials}, codes)
-        try:
-            solution = model.solve(units, names)
-        except TrainingError:
-            if self.family != "gaussian":
-                outcomes.refuse_separation(matrix, extreme, design.names())
-            raise
-
-        variances = len(family.variances)
-        reporting = Reporting(
-            names,
-            logged=np.isin(names, family.variances),
-            matrix=scipy.linalg.block_diag(scale * basis, np.eye(variances)),
-            shift=np.append(basis @ centre, np.full(variances, 2 * np.log(scale))),
-            log_jacobian=-rows * np.log(scale),
-        )
-        fit = RandomEffectsFit(
-            *solution, reporting, False, self.family, design, labels, scale, given
-        )
-        return announced(fit)
-
-
-def _distinct(names: list[str]) -> Array:
-    repeated = [name for name in names if names.count(name) > 1]
-    if repeated:
-        raise TercetError(f"{repeated[0]!r} names a parameter already; rename or drop that column")
-    return np.array(names)
-
-
-def _gaussian_start(x: Array, y: Array, codes: Array) -> tuple[Array, float, dict[str, Any]]:
-    """Least-squares coefficients, the scale of their residuals, and a start for those residuals."""
-    beta = np.linalg.lstsq(x, y)[0]
-    residuals, sizes = y - x @ beta, np.bincount(codes)
-
-    def within(values: Array) -> Array:
-        return values - (np.bincount(codes, values) / sizes)[codes]
-
-    # Columns that are constant within groups leave only rounding, which must not count as signal.
-    varying = np.column_stack([within(column) for column in x.T])
-    directions, strength, _ = np.linalg.svd(varying, full_matrices=False)
-    directions = directions[:, strength > 1e-7 * np.sqrt(len(y))]
-    noise = within(residuals) - directions @ (directions.T @ within(residuals))
-    if noise.std() <= 1e-7 * residuals.std() + 1e-14 * np.abs(y).max():
-        raise TercetError(
-            "'noise_variance' is estimated at zero: the columns and groups explain the outcome "
-            "exactly, so no standard error exists"
-        )
-    noise_share = noise @ noise / (len(y) - len(sizes)) / residuals.var()
-    start = {
-        "beta": np.zeros_like(beta),
-        "group_variance": max(1 - noise_share, 0.05),
-        "noise_variance": noise_share,
-    }
-    return beta, float(residuals.std()), start
-
-
-def _count_start(family: str, x: Array, y: Array, offset: Array, trials: Array) -> dict[str, Any]:
-    failures = trials - y + 0.5 if family == "binomial" else 1.0
-    linked = np.log((y + 0.5) / failures)
-    return {"beta": np.linalg.lstsq(x, linked - offset)[0], "group_variance": 0.5}
+        criterion, size = model.criterion(units), len(parameters.names)
+        most = _MAX_NODE_SCORES // (len(criterion.model.factor.quadrature()[1]) * size)
+        if self.slopes and criterion.count > most:
+            raise TercetError(
+                f"these slopes and columns allow at most {most:,} groups; got {criterion.count:,}"
+            )
+        roots = np.zeros(size, dtype=bool)
+        roots[parameters.between] = bool(self.slopes)
+        return criterion, *model.solve(criterion, parameters.names, roots)

@@ -1,4 +1,4 @@
-"""Outcomes that a random-intercept model cannot use, and why."""
+"""Outcomes that a random-effects model cannot use, and why."""
 
 from typing import Any
 

@@ -9,7 +9,6 @@ import scipy.stats
 from tercet.errors import TercetError, require_count
 from tercet.latent.variational import units as unit_forms
 from tercet.latent.variational.criterion import Criterion
-from tercet.latent.variational.profile import Profile, profile
 from tercet.predictive.numerics import Array, Key, numpy_generator
 
 _ROW_BUDGET = 2_000_000
@@ -51,7 +50,9 @@ class ConsistencyTest:
         )
 
 
-def simulated_profile(criterion: Criterion, theta: Array, key: Key, size: int | None) -> Profile:
+def simulated_criterion(
+    criterion: Criterion, theta: Array, key: Key, size: int | None
+) -> Criterion:
     """The criterion on `size` fresh units, drawn at `theta` with the covariates of real ones."""
     model, least = criterion.model, len(theta) + 2
     if model.simulate is None:
@@ -69,15 +70,16 @@ def simulated_profile(criterion: Criterion, theta: Array, key: Key, size: int | 
     rng = numpy_generator(key)
     templates = unit_forms.resample(criterion.units, rng.integers(criterion.count, size=size))
     fresh = model.simulate(rng, model.layout.unpack(theta.copy(), np), templates)
-    return profile(Criterion(model, unit_forms.checked(fresh)), theta)
+    return Criterion(model, unit_forms.checked(fresh))
 
 
 def judge(scores: Array, hessian: Array, jacobian: Array, bse: pd.Series) -> ConsistencyTest:
     """Test simulated `scores` for a zero mean; `hessian` is the mean of their Hessians."""
-    size, p = scores.shape
     # Each unit's pull on the estimate. T-squared is the same for these as for the scores.
     pulls = -np.linalg.solve(hessian, scores.T).T
-    standardised = pulls / pulls.std(axis=0, ddof=1)
+    spread = pulls.std(axis=0, ddof=1)
+    standardised = pulls[:, spread > 0] / spread[spread > 0]
+    size, p = standardised.shape
     mean = standardised.mean(axis=0)
     statistic = size * mean @ np.linalg.solve(np.atleast_2d(np.cov(standardised.T)), mean)
     p_value = scipy.stats.f.sf(statistic * (size - p) / (p * (size - 1)), p, size - p)

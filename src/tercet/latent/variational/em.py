@@ -9,7 +9,7 @@ import numpy as np
 from tercet.errors import TercetError, require_choice, require_count
 from tercet.latent.variational import units as unit_forms
 from tercet.latent.variational.criterion import Criterion, LatentModel
-from tercet.latent.variational.fit import Reporting, VariationalFit, announced
+from tercet.latent.variational.fit import Method, Reporting, VariationalFit, announced
 from tercet.latent.variational.maximise import maximise
 from tercet.latent.variational.profile import Profile
 from tercet.latent.variational.terms import GaussianFactor, Layout
@@ -20,13 +20,8 @@ _MAX_HESSIAN_ENTRIES = 10**8
 _MAX_NODES = 10**5
 
 
-def require_enough_units(units: int, parameters: int, called: str = "units") -> None:
-    """Refuse sizes at which the sandwich does not exist, or does not fit in memory."""
-    if units <= parameters:
-        raise TercetError(
-            f"standard errors need more {called} than parameters; got {units} {called} for "
-            f"{parameters} parameters"
-        )
+def require_room(units: int, parameters: int, called: str = "units") -> None:
+    """Refuse sizes at which the units' Hessians do not fit in memory."""
     most = min(MAX_PARAMETERS, math.isqrt(_MAX_HESSIAN_ENTRIES // units))
     if parameters > most:
         raise TercetError(f"{units:,} {called} allow at most {most} parameters; got {parameters}")
@@ -99,19 +94,29 @@ class VariationalEM:
             units: an array, a DataFrame or a dict of arrays, with one unit per entry of the first
                 axis; a list of units of any shapes, compiled once per shape; or `Grouped` rows.
         """
-        layout = self._model.layout
-        names, size = np.array(layout.names()), len(self._theta)
-        reporting = Reporting(names, layout.logged(), np.eye(size), np.zeros(size))
-        return announced(VariationalFit(*self.solve(units, names), reporting, _corrected=False))
+        criterion, layout = self.criterion(units), self._model.layout
+        reporting = Reporting(np.array(layout.names()), layout.logged())
+        if criterion.count <= len(self._theta):
+            raise TercetError(
+                f"standard errors need more units than parameters; got {criterion.count} units "
+                f"for {len(self._theta)} parameters"
+            )
+        at, free = self.solve(criterion, reporting.names)
+        return announced(VariationalFit(criterion, at, free, reporting, Method.VARIATIONAL))
 
-    def solve(self, units: Any, names: Array) -> tuple[Criterion, Profile, Array]:
-        """The raw optimum, for a client that reports it in its own `names` and units."""
+    def criterion(self, units: Any) -> Criterion:
+        """This model bound to `units`, for a client that reports the result in its own way."""
         if isinstance(units, unit_forms.Grouped) != (self._model.log_row is not None):
             raise TercetError("log_row and Grouped units go together; got only one of them")
         units = unit_forms.checked(units)
-        require_enough_units(unit_forms.count(units), len(names))
-        criterion = Criterion(self._model, units)
-        return criterion, *maximise(criterion, self._theta, names, self._max_iterations)
+        require_room(max(unit_forms.count(units), 1), len(self._theta))
+        return Criterion(self._model, units)
+
+    def solve(
+        self, criterion: Criterion, names: Array, roots: Array = np.False_
+    ) -> tuple[Profile, Array]:
+        """The raw optimum, as `maximise` gives it. Errors call the parameters by `names`."""
+        return maximise(criterion, self._theta, names, self._max_iterations, roots)
 
 
 def _layout(start: Mapping[str, Any], positive: list[str]) -> Layout:

@@ -1,6 +1,7 @@
 """What a fit returns: estimates, standard errors, intervals and checks."""
 
 import dataclasses
+import enum
 import functools
 import textwrap
 import warnings
@@ -12,17 +13,19 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from tercet.errors import TercetError, require_choice, require_level
-from tercet.latent.variational.consistency import ConsistencyTest, judge, simulated_profile
+from tercet.errors import TercetError, TrainingError, require_choice, require_level
+from tercet.latent.variational.consistency import ConsistencyTest, judge, simulated_criterion
 from tercet.latent.variational.criterion import Criterion
 from tercet.latent.variational.marginal import Marginal, exact_profile
 from tercet.latent.variational.maximise import advance, listed, require_peak
 from tercet.latent.variational.profile import Profile, ascent, curvatures, profile
 from tercet.latent.variational.sandwich import (
+    Errors,
     Sandwich,
     critical_value,
-    inverse_root,
+    inverse,
     positive_interval,
+    uncoupled,
 )
 from tercet.predictive.numerics import Array, Key
 
@@ -31,6 +34,7 @@ _FEW_UNITS = 10
 # The log likelihood that a correction may lose before it is shortened: one standard error's worth.
 _OVERSHOOT = 0.5
 _MAX_CORRECTIONS = 20
+_ARRIVED = 1e-3  # standard errors from maximum likelihood, at which corrections stop
 
 
 class FitWarning(UserWarning):
@@ -44,22 +48,26 @@ class Summary(str):
         return str(self)
 
 
+class Method(enum.Enum):
+    """How the estimates were reached, in the words that a summary puts before the objective."""
+
+    VARIATIONAL = "variational EM, ELBO"
+    ONE_STEP = "one-step corrected, log likelihood"
+    MAXIMUM_LIKELIHOOD = "corrected to maximum likelihood, log likelihood"
+
+
 @dataclass(frozen=True, eq=False)
 class Reporting:
-    """From `theta` to the user's units: `shift + matrix @ theta`, then exp where `logged`."""
+    """From `theta` to the parameters that the user sees. Positive ones were fitted as logs."""
 
     names: Array
-    logged: Array
-    matrix: Array
-    shift: Array
-    log_jacobian: float = 0.0  # of the rescaled data, to be added to the criterion
+    positive: Array
 
     def values(self, theta: Array) -> Array:
-        values = self.shift + self.matrix @ theta
-        return np.exp(values, out=values, where=self.logged)
+        return np.exp(theta, out=theta.copy(), where=self.positive)
 
     def jacobian(self, theta: Array) -> Array:
-        return np.where(self.logged, self.values(theta), 1.0)[:, None] * self.matrix
+        return np.diag(np.where(self.positive, self.values(theta), 1.0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,16 +78,21 @@ class VariationalFit:
     _at: Profile
     _free: Array  # false where a positive parameter is estimated at zero
     _reporting: Reporting
-    _corrected: bool  # by a step on the true likelihood, whose derivatives `_at` then holds
+    _method: Method
 
     @property
     def n_units(self) -> int:
         return self._criterion.count
 
     @property
+    def corrected(self) -> bool:
+        """Whether steps on the true likelihood have moved the variational estimates."""
+        return self._method is not Method.VARIATIONAL  # `_at` then holds that one's derivatives
+
+    @property
     def params(self) -> pd.Series:
         """The estimates."""
-        return self._series(np.where(self._free, self._reporting.values(self._at.theta), 0.0))
+        return self._series(np.where(self._at_zero, 0.0, self._reporting.values(self._at.theta)))
 
     @property
     def bse(self) -> pd.Series:
@@ -88,8 +101,8 @@ class VariationalFit:
 
     @property
     def objective(self) -> float:
-        """The ELBO over all units, constants included; after `one_step`, the log likelihood."""
-        return float(self._at.value + self._reporting.log_jacobian)
+        """The ELBO over all units, constants included; once `corrected`, the log likelihood."""
+        return float(self._at.value)
 
     @property
     def variational_params(self) -> Array:
@@ -100,36 +113,32 @@ class VariationalFit:
     def notes(self) -> list[str]:
         """Reservations about this fit, as plain sentences."""
         names, notes = self._reporting.names, []
-        for name in names[~self._free]:
+        for name in names[self._at_zero & self._reporting.positive]:
             notes.append(
                 f"{listed([name])} is estimated at zero, where it has no standard error. Its "
                 "interval shows how large it could be; the other errors take it as zero."
             )
-        borrowed = self._variances(self._sandwich.unreplicated)
-        alone = borrowed > 0.01 * self._variances(self._sandwich.plain)
+        borrowed = self._variances(self._errors.unreplicated)
+        alone = (borrowed > 0.01 * self._variances(self._errors.plain)) & ~self._at_zero
         if alone.any():
             notes.append(
                 f"A single unit decides {listed(names[alone])}, so that error relies on the model "
                 "being right."
             )
-        if self.n_units < _FEW_UNITS:
-            notes.append(
-                f"With only {self.n_units} units the sandwich errors are unreliable; use the "
-                "intervals, which allow for that."
-            )
+        notes += self._notes_on_few_units()
         if self._checks_centre() and (distance := self.distance_to_ml).max() > NOTABLE_DISTANCE:
             notes.append(
                 f"{distance.idxmax()!r} lies about {distance.max():.1f} standard errors from its "
                 "maximum likelihood estimate, so its interval is off centre. Call one_step()"
-                + (" again." if self._corrected else ".")
+                + (" again." if self.corrected else ".")
             )
         return notes
 
     @functools.cached_property
     def distance_to_ml(self) -> pd.Series:
         """How far each estimate is from maximum likelihood, in standard errors, to first order."""
-        scores = (self._at if self._corrected else Marginal(self._criterion, self._at)).scores
-        step = self._sandwich.profiled @ scores.sum(axis=0)[self._free]
+        scores = (self._at if self.corrected else Marginal(self._criterion, self._at)).scores
+        step = self._errors.profiled @ scores.sum(axis=0)[self._free]
         return np.abs(self._jacobian @ step) / self.bse
 
     def cov_params(self, kind: str = "sandwich") -> pd.DataFrame:
@@ -142,12 +151,11 @@ class VariationalFit:
         """
         require_choice("kind", kind, ("sandwich", "corrected", "profiled", "naive"))
         if kind == "naive":
-            root = inverse_root(self._at.frozen_hessian[np.ix_(self._free, self._free)])
-            inner = root @ root.T
+            inner = inverse(self._at.frozen_hessian[np.ix_(self._free, self._free)])
         else:
-            inner = getattr(self._sandwich, "plain" if kind == "sandwich" else kind)
+            inner = getattr(self._errors, "plain" if kind == "sandwich" else kind)
         covariance = self._jacobian @ inner @ self._jacobian.T
-        covariance[~self._free] = covariance[:, ~self._free] = np.nan
+        covariance[self._at_zero] = covariance[:, self._at_zero] = np.nan
         return pd.DataFrame(covariance, self.params.index, self.params.index)
 
     def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
@@ -165,7 +173,7 @@ class VariationalFit:
         table.insert(0, "estimate", self.params)
         table.insert(1, "se", self.bse)
         p_value = 2 * scipy.stats.t.sf((self.params / table["corrected_se"]).abs(), table["df"])
-        table.insert(4, "p_value", np.where(self._reporting.logged, np.nan, p_value))
+        table.insert(4, "p_value", np.where(self._reporting.positive, np.nan, p_value))
         return table
 
     def summary(self, *, level: float = 0.95) -> Summary:
@@ -188,14 +196,10 @@ class VariationalFit:
             col_space=dict(zip(table.columns, [10, 9, 9, 6, 6, 10, 10], strict=True)),
         ).splitlines()
         width = len(body[0])
-        method = (
-            "std err: sandwich. adj err: with Kauermann and Carroll's correction for few units. "
-            "Intervals and p-values use adj err and Student's t on Bell and McCaffrey's df."
-        )
-        name = "one-step corrected, log likelihood" if self._corrected else "variational EM, ELBO"
-        lines = [self._title(), f"{name} {self.objective:.4f}", "=" * width]
+        lines = [self._title(), f"{self._method.value} {self.objective:.4f}", "=" * width]
         lines += [body[0], "-" * width, *body[1:], "=" * width]
-        paragraphs = [*self._findings(level), method, *(f"Note: {note}" for note in self.notes)]
+        paragraphs = [*self._findings(level), self._legend()]
+        paragraphs += [f"Note: {note}" for note in self.notes]
         return Summary("\n".join(lines + [textwrap.fill(text, width) for text in paragraphs]))
 
     def consistency_test(self, key: Key, n_simulations: int | None = None) -> ConsistencyTest:
@@ -209,9 +213,12 @@ class VariationalFit:
             n_simulations: units to simulate. By default 25 for each real one and at least
                 10,000, but no more than about two million rows.
         """
-        if self._corrected:
+        if self._method is Method.ONE_STEP:
             raise TercetError("the test is for variational estimates: run it before one_step")
-        simulated = simulated_profile(self._criterion, self._at.theta, key, n_simulations)
+        fresh = simulated_criterion(self._criterion, self._at.theta, key, n_simulations)
+        simulated = profile(fresh, self._at.theta)
+        if self.corrected:  # The estimates rest on the quadrature now, so that is what to test.
+            simulated = exact_profile(fresh, simulated)
         scores, hessians = self._free_part(simulated.scores, simulated.hessians)
         return judge(scores, hessians.mean(axis=0), self._jacobian, self.bse)
 
@@ -225,36 +232,70 @@ class VariationalFit:
                 scores, which is worse with few units.
         """
         require_choice("information", information, ("hessian", "outer"))
+        return announced(self._stepped(information), known=self.notes)
 
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _maximum_likelihood(self) -> Self:
+        """The fit after as many steps as it takes to reach the top of the true likelihood."""
+        fit = self
+        for _ in range(_MAX_CORRECTIONS):
+            fit = fit._stepped("hessian")
+            if fit.distance_to_ml.max() < _ARRIVED:
+                return dataclasses.replace(fit, _method=Method.MAXIMUM_LIKELIHOOD)
+        raise TrainingError(
+            f"the correction to maximum likelihood did not converge: "
+            f"{fit.distance_to_ml.idxmax()!r} was still moving. The groups and columns may nearly "
+            "separate the outcomes; use more rows or fewer columns"
+        )
+
+    def _stepped(self, information: str) -> Self:
         def evaluate(theta: Array, near: Profile) -> Profile:
             return exact_profile(self._criterion, profile(self._criterion, theta, near))
 
-        free, at = self._free, exact_profile(self._criterion, self._at)
+        free, logged = self._free, self._criterion.model.layout.logged()
+        at = self._at if self.corrected else exact_profile(self._criterion, self._at)
         for _ in range(_MAX_CORRECTIONS):
             scores, hessians = self._free_part(at.scores, at.hessians)
             hessian = hessians.sum(axis=0) if information == "hessian" else -scores.T @ scores
             step = np.zeros(len(free))
-            step[free] = ascent(scores.sum(axis=0), hessian, self._reporting.logged[free])[0]
+            step[free] = ascent(scores.sum(axis=0), hessian, logged[free])[0]
             at = advance(evaluate, at, step, _OVERSHOOT) or at
             # A step that lands where the likelihood is not concave has no errors: take another.
             hessian = self._free_part(at.scores, at.hessians)[1].sum(axis=0)
             if curvatures(hessian)[0][0] > 0:
                 break
         require_peak(hessian, self._reporting.names[free])
-        return announced(dataclasses.replace(self, _at=at, _corrected=True), known=self.notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
+        return dataclasses.replace(self, _at=at, _method=Method.ONE_STEP)
 
     def _checks_centre(self) -> bool:
         """Whether `notes` should pay for `distance_to_ml`."""
-        return self._corrected
+        return self.corrected
 
     def _title(self) -> str:
         return f"Latent-variable model of {self.n_units:,} units"
 
     def _findings(self, level: float) -> list[str]:
         return []
+
+    def _legend(self) -> str:
+        return (
+            "std err: sandwich. adj err: with Kauermann and Carroll's correction for few units. "
+            "Intervals and p-values use adj err and Student's t on Bell and McCaffrey's df."
+        )
+
+    def _notes_on_few_units(self) -> list[str]:
+        if self.n_units >= _FEW_UNITS:
+            return []
+        return [
+            f"With only {self.n_units} units the sandwich errors are unreliable; use the "
+            "intervals, which allow for that."
+        ]
+
+    @property
+    def _at_zero(self) -> Array:
+        return ~self._free
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._reporting.names.tolist())
@@ -263,8 +304,9 @@ class VariationalFit:
         return scores[:, self._free], hessians[:, self._free][:, :, self._free]
 
     @functools.cached_property
-    def _sandwich(self) -> Sandwich:
-        return Sandwich(*self._free_part(self._at.scores, self._at.hessians))
+    def _errors(self) -> Errors:
+        scores, hessians = self._free_part(self._at.scores, self._at.hessians)
+        return Sandwich(scores, hessians, uncoupled(hessians, self._reporting.positive[self._free]))
 
     @functools.cached_property
     def _jacobian(self) -> Array:
@@ -282,15 +324,15 @@ class VariationalFit:
             error = estimate / np.linalg.norm(self._at.scores[:, index])
             critical = critical_value(level, self.n_units - 1)
             return np.nan, np.nan, *positive_interval(0.0, error, critical, self.n_units)
-        positive = self._reporting.logged[index]
+        positive = self._reporting.positive[index]
         return self._contrast(estimate, self._jacobian[index], level, positive)
 
     def _contrast(
         self, estimate: float, gradient: Array, level: float, positive: bool
     ) -> tuple[float, float, float, float]:
         """The same for any function of the parameters, given its gradient in the free ones."""
-        error = np.sqrt(gradient @ self._sandwich.corrected @ gradient)
-        df = self._sandwich.degrees_of_freedom(gradient)
+        error = np.sqrt(gradient @ self._errors.corrected @ gradient)
+        df = self._errors.degrees_of_freedom(gradient)
         critical = critical_value(level, df)
         if positive:
             return error, df, *positive_interval(estimate, error, critical, self.n_units)

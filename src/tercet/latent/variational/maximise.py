@@ -54,9 +54,12 @@ def advance(
 
 
 def maximise(
-    criterion: Criterion, theta: Array, names: Array, max_iterations: int
+    criterion: Criterion, theta: Array, names: Array, max_iterations: int, roots: Array = np.False_
 ) -> tuple[Profile, Array]:
-    """The top of the criterion, and a mask that is false for positive parameters that hit zero."""
+    """The top of the criterion, and a mask that is false for positive parameters that hit zero.
+
+    `roots` marks square roots of variances. Their curvature may fade on the way to a true top.
+    """
     logged, free = criterion.model.layout.logged(), np.ones(len(theta), dtype=bool)
     here = profile(criterion, theta)
     before, earlier_spread = np.inf, np.full(len(theta), np.inf)
@@ -69,7 +72,7 @@ def maximise(
         if max(decrement, before) < SAFE_DECREMENT:
             # Near a true top the curvature stops changing. Where it keeps fading, the top lies
             # at infinity, which for a log is a parameter of zero.
-            fading = spread > 1.5 * earlier_spread
+            fading = (spread > 1.5 * earlier_spread) & ~roots
             at_zero = fading & logged & (step < -0.1)
             if at_zero.any() and (free & ~at_zero).any():
                 free, before = free & ~at_zero, np.inf

@@ -5,7 +5,14 @@ It is too small with few units, because the estimate has moved towards each of t
 coordinates where A = I, unit i has the leverage matrix L_i = -H_i, and its score has shrunk by
 (I - L_i)^(1/2). Kauermann and Carroll's correction undoes that. Bell and McCaffrey's degrees of
 freedom then allow for the noise in the sandwich itself.
+
+Both were derived for regression coefficients, whose H_i hold no residuals. The terms of H_i that
+link a coefficient to a variance are residuals and little else. Left in, they give one outlying
+unit a leverage near 1 and widen every interval, so the leverages come from `working` Hessians
+without them.
 """
+
+from typing import Protocol
 
 import numpy as np
 import scipy.stats
@@ -23,24 +30,47 @@ def inverse_root(hessian: Array) -> Array:
     return vectors / np.sqrt(values) / scale[:, None]
 
 
+def inverse(hessian: Array) -> Array:
+    """inv(-hessian), whatever the parameters' scales."""
+    root = inverse_root(hessian)
+    return root @ root.T
+
+
 def _spectral(values: Array, vectors: Array) -> Array:
     return (vectors * values[:, None, :]) @ vectors.mT
 
 
-class Sandwich:
-    """Covariances `(p, p)` from each unit's score `(n, p)` and Hessian `(n, p, p)`.
+def uncoupled(hessians: Array, is_scale: Array) -> Array:
+    """The Hessians without the terms that link a scale parameter to any other kind."""
+    return hessians * np.equal.outer(is_scale, is_scale)
+
+
+class Errors(Protocol):
+    """Covariances `(p, p)` of the estimates.
 
     Attributes:
         profiled: inv(A), which trusts the model.
-        plain: the sandwich.
-        corrected: the sandwich with the leverage correction.
+        plain: the one that standard errors come from.
+        corrected: the one that intervals come from, which allows for few units.
         unreplicated: the part of `plain` taken from `profiled`, along directions that one unit
             decides alone. Its score is zero there, whatever the error.
     """
 
-    def __init__(self, scores: Array, hessians: Array) -> None:
-        root = inverse_root(hessians.sum(axis=0))
-        leverage, vectors = np.linalg.eigh(-root.T @ hessians @ root)
+    profiled: Array
+    plain: Array
+    corrected: Array
+    unreplicated: Array
+
+    def degrees_of_freedom(self, contrast: Array) -> float:
+        """Satterthwaite's degrees of freedom for the corrected variance of `contrast @ theta`."""
+
+
+class Sandwich:
+    """`Errors` from each unit's score `(n, p)`, Hessian and working Hessian `(n, p, p)`."""
+
+    def __init__(self, scores: Array, hessians: Array, working: Array) -> None:
+        root = inverse_root(working.sum(axis=0))
+        leverage, vectors = np.linalg.eigh(-root.T @ working @ root)
         alone = np.abs(leverage - 1) < 1e-6
         # An observed Hessian need not be concave, so its leverages can stray outside [0, 1].
         leverage = leverage.clip(0, 1)
@@ -49,17 +79,17 @@ class Sandwich:
         whitened = scores @ root
         stretched = np.einsum("nij,nj->ni", _spectral(np.sqrt(stretch), vectors), whitened)
 
-        self.profiled = root @ root.T
-        self.unreplicated = root @ _spectral(alone, vectors).sum(axis=0) @ root.T
-        self.plain = root @ whitened.T @ whitened @ root.T + self.unreplicated
-        self.corrected = root @ (stretched.T @ stretched + missed) @ root.T
-        self._root, self._vectors = root, vectors
+        self.profiled = inverse(hessians.sum(axis=0))
+        bread = self.profiled @ -working.sum(axis=0) @ root  # from whitened scores to estimates
+        self.unreplicated = bread @ _spectral(alone, vectors).sum(axis=0) @ bread.T
+        self.plain = bread @ whitened.T @ whitened @ bread.T + self.unreplicated
+        self.corrected = bread @ (stretched.T @ stretched + missed) @ bread.T
+        self._bread, self._vectors = bread, vectors
         self._leverage, self._stretch = leverage, stretch
 
     def degrees_of_freedom(self, contrast: Array) -> float:
-        """Satterthwaite's degrees of freedom for the corrected variance of `contrast @ theta`."""
-        # That variance is a quadratic form with the eigenvalues of diag(own) - shared shared'.
-        along = (contrast @ self._root) @ self._vectors * np.sqrt(self._stretch)
+        # The variance is a quadratic form with the eigenvalues of diag(own) - shared shared'.
+        along = (contrast @ self._bread) @ self._vectors * np.sqrt(self._stretch)
         own = (self._leverage * along**2).sum(axis=1)
         shared = np.einsum("nij,nj->ni", self._vectors, self._leverage * along)
         overlap = (shared**2).sum(axis=1)

@@ -102,6 +102,14 @@ class GaussianFactor:
             z += nodes @ jnp.zeros((d, d)).at[np.tril_indices(d, -1)].set(psi[2 * d :]).T
         return z.reshape(-1, *self.shape)
 
+    def moments(self, psi: Array) -> tuple[Array, Array]:
+        """The mean `(n, d)` and covariance `(n, d, d)` of each unit's q, in NumPy."""
+        d = self.dimension
+        root = np.exp(psi[:, d : 2 * d, None]) * np.eye(d)
+        if not self.mean_field:
+            root[:, *np.tril_indices(d, -1)] = psi[:, 2 * d :]
+        return psi[:, :d], root @ root.mT
+
     def entropy(self, psi: Array) -> Array:
         d = self.dimension
         return psi[..., d : 2 * d].sum(axis=-1) + d / 2 * math.log(2 * math.pi * math.e)
