@@ -83,6 +83,18 @@ def test_a_table_as_people_keep_it_gives_the_same_result():
     assert "'LAB 0' counts as 'lab 0'" in notes and "Skipped 2 rows" in notes
 
 
+def test_the_sheet_and_the_encoding_can_be_chosen(tmp_path):
+    table = TABLE.rename(columns={"dose": "d\u00e1vka \u017e"})
+    table.to_csv(tmp_path / "dos.csv", index=False, encoding="cp852")
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.concat([TABLE, TABLE]).to_excel(book, sheet_name="draft", index=False)
+        table.to_excel(book, sheet_name="final", index=False)
+    expected = run(table, *ASSAY).stdout
+    for name, *option in [("dos.csv", "--encoding", "cp852"), ("book.xlsx", "--sheet", "final")]:
+        result = CliRunner().invoke(app, ["effects", str(tmp_path / name), *ASSAY, *option])
+        assert (result.exit_code, result.stdout) == (0, expected)
+
+
 @pytest.mark.parametrize(
     "remarks", [["checked", "checked", ""], ["late", "redone", "", "", "", ""]]
 )
@@ -132,7 +144,7 @@ def test_a_variance_at_zero_has_no_error():
         (TABLE.assign(assay="n/a"), ASSAY, "every row has a gap"),
         (TABLE[:6], ASSAY, "at least 2 groups"),
         (TABLE, ("-g", "shift", *ASSAY), "crossed or nested groups are not supported; got 'shift'"),
-        (TABLE, ("-t", "dose", *ASSAY), "--target takes one column; got 'dose', 'assay'"),
+        (TABLE, ("-t", "dose", *ASSAY), "--target is given 2 times"),
         (TABLE, (*ASSAY, "--slope", "doze"), "did you mean 'dose'"),
     ],
 )

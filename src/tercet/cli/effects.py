@@ -14,6 +14,7 @@ from tercet.errors import TercetError, require_level
 if TYPE_CHECKING:
     import pandas as pd
 
+    from tercet.files import Table
     from tercet.latent import RandomEffectsFit
 
 
@@ -21,7 +22,7 @@ def effects(
     table: Annotated[
         Path, Argument(metavar="TABLE", help="Rows in groups, as for tercet fit; - to pipe them.")
     ],
-    target: Annotated[list[str], Option("--target", "-t", metavar="COLUMN", help="The outcome.")],
+    target: Annotated[str, Option("--target", "-t", metavar="COLUMN", help="The outcome.")],
     group: Annotated[
         list[str],
         Option("--group", "-g", metavar="COLUMN", help="Each row's batch, lab or subject."),
@@ -35,17 +36,16 @@ def effects(
         Option(help="For measurements, successes or counts."),
     ] = "gaussian",
     trials: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="The trials behind each binomial count.")
+        str | None, Option(metavar="COLUMN", help="The trials behind each binomial count.")
     ] = None,
     offset: Annotated[
-        list[str] | None,
+        str | None,
         Option(metavar="COLUMN", help="A known part of the predictor, such as a log exposure."),
     ] = None,
-    category: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column of numbers that are labels. Repeat for several."),
-    ] = None,
+    category: options.Category = None,
     ignore: options.Ignore = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     level: Annotated[float, Option(help="The confidence level of the intervals.")] = 0.95,
     output: Annotated[
         Path | None,
@@ -59,7 +59,7 @@ def effects(
     without another role is a fixed effect.
     """
     from tercet.cli.outputs import check_table_output
-    from tercet.files import open_output, to_csv
+    from tercet.files import open_output, read_table, to_csv
     from tercet.latent import FitWarning, RandomEffects
     from tercet.latent.effects.groups import require_one_group
 
@@ -70,13 +70,9 @@ def effects(
         raise TercetError("-o needs a file name, because the summary goes to standard output")
     check_table_output(output, table)
     require_one_group(group)
-    roles = {
-        "y": _only("--target", target),
-        "groups": group[0],
-        "trials": _only("--trials", trials),
-        "offset": _only("--offset", offset),
-    }
-    X, special = _read(table, roles, category or [], ignore or [], yes_no=family == "binomial")
+    roles = {"y": target, "groups": group[0], "trials": trials, "offset": offset}
+    rows = read_table(table, sheet=sheet, encoding=encoding)
+    X, special = _split(rows, roles, category or [], ignore or [], yes_no=family == "binomial")
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
         fit = RandomEffects(family, slopes=slope).fit(X, **special)
     if fit.corrected:
@@ -88,27 +84,20 @@ def effects(
     print(_to_json(fit, level) if as_json else fit.summary(level=level))
 
 
-def _only(option: str, columns: list[str] | None) -> str | None:
-    """Typer would keep the last of a repeated option, and the others would be fixed effects."""
-    from tercet.files.names import list_names
-
-    if columns and len(columns) > 1:
-        raise TercetError(f"{option} takes one column; got {list_names(columns)}")
-    return columns[0] if columns else None
-
-
-def _read(
-    source: Path, roles: dict[str, str | None], category: list[str], ignore: list[str], yes_no: bool
+def _split(
+    table: "Table",
+    roles: dict[str, str | None],
+    category: list[str],
+    ignore: list[str],
+    yes_no: bool,
 ) -> tuple["pd.DataFrame", dict[str, "pd.Series"]]:
     """The fixed effects, and the columns with a role, in the rows where none is missing."""
     import pandas as pd
 
-    from tercet.files import read_table
     from tercet.files.cells import TRUTH_WORDS, as_text, read_booleans
     from tercet.files.names import find_columns, list_names, quote
     from tercet.files.numbers import read_numbers
 
-    table = read_table(source)
     say(*table.notes)
     cells, names = table.values, list(table.values.columns)
     given = {role: name for role, name in roles.items() if name is not None}
