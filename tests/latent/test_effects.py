@@ -15,7 +15,7 @@ from scipy import special, stats
 
 from tercet.errors import TercetError
 from tercet.latent import FitWarning, Grouped, RandomEffects, VariationalEM
-from tercet.latent.effects.covariance import log_latent
+from tercet.latent.effects.covariance import LogLatent
 from tercet.latent.effects.families import FAMILIES
 from tercet.latent.variational.profile import profile
 
@@ -100,9 +100,9 @@ def test_the_logistic_criterion_has_a_small_expected_gradient_at_the_truth():
         "offset": np.zeros(5),
         "trials": np.full(5, 4.0),
     }
-    start, log_row = {"beta": [0.0], "group_variance": 1.0}, FAMILIES["binomial"].log_row
+    start, log_row = {"beta": [0.0], "group_variance": 1.0}, FAMILIES["binomial"]
     model = VariationalEM(
-        log_latent, start, positive=["group_variance"], latent_shape=1, log_row=log_row
+        LogLatent(), start, positive=["group_variance"], latent_shape=1, log_row=log_row
     )
     criterion = model.criterion(Grouped(rows, np.arange(5)))
     scores = profile(criterion, np.array([-1, np.log(4)])).scores

@@ -1,21 +1,26 @@
-"""The three families of outcome, written for `VariationalEM`.
+"""The three families of outcome, each a `log_row` for `VariationalEM`.
 
 A row is a dict of `x`, `w`, `y`, `offset` and `trials`. `x` holds the columns of the fixed
-effects, and `w` those whose coefficients vary by group.
+effects, and `w` those whose coefficients vary by group. The latents reach a row only through its
+linear predictor, which is normal under q. So the ELBO needs no grid over them.
 """
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
 from jax.scipy.special import gammaln
 
 from tercet.latent.effects.covariance import Params, draw_latents, group_effect, log_normal
+from tercet.latent.variational.terms import normal_quadrature
 from tercet.latent.variational.units import Grouped, count
 from tercet.predictive.numerics import Array
+
+_LEAST_VARIANCE = 1e-14  # A square root has no derivative at zero.
 
 
 def _predictor(params: Params, z: Array, rows: Any) -> Array:
@@ -23,67 +28,108 @@ def _predictor(params: Params, z: Array, rows: Any) -> Array:
     return rows["x"] @ params["beta"] + rows["offset"] + effect
 
 
-def _log_gaussian(params: Params, z: Array, row: Any) -> Array:
-    return log_normal(row["y"] - _predictor(params, z, row), params["noise_variance"])
-
-
-def _log_binomial(params: Params, z: Array, row: Any) -> Array:
-    y, trials, logit = row["y"], row["trials"], _predictor(params, z, row)
-    ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
-    return ways + y * logit - trials * jnp.logaddexp(0.0, logit)
-
-
-def _log_poisson(params: Params, z: Array, row: Any) -> Array:
-    log_mean = _predictor(params, z, row)
-    return row["y"] * log_mean - jnp.exp(log_mean) - gammaln(row["y"] + 1)
-
-
-def _draw_gaussian(rng: np.random.Generator, params: Params, mean: Array, trials: Array) -> Array:
-    return rng.normal(mean, np.sqrt(params["noise_variance"]))
-
-
-def _draw_binomial(rng: np.random.Generator, params: Params, logit: Array, trials: Array) -> Array:
-    return rng.binomial(trials.astype(np.int64), scipy.special.expit(logit))
-
-
-def _draw_poisson(rng: np.random.Generator, params: Params, log: Array, trials: Array) -> Array:
-    return rng.poisson(np.exp(log))
-
-
-def _weight_gaussian(params: Params, mean: Array, trials: Array) -> Array:
-    return np.full_like(mean, 1 / params["noise_variance"])
-
-
-def _weight_binomial(params: Params, logit: Array, trials: Array) -> Array:
-    return trials * scipy.special.expit(logit) * scipy.special.expit(-logit)
-
-
-def _weight_poisson(params: Params, log: Array, trials: Array) -> Array:
-    return np.exp(log)
-
-
 @dataclass(frozen=True)
-class Family:
-    title: str
-    log_row: Callable[[Params, Array, Any], Array]
-    draw: Callable[[np.random.Generator, Params, Array, Array], Array]
-    weight: Callable[[Params, Array, Array], Array]  # a row's information about its predictor
-    nodes: int | None = None
+class Family(ABC):
+    """How an outcome depends on its linear predictor."""
+
+    title: ClassVar[str]
+    nodes: ClassVar[int | None] = None
+
+    def __call__(self, params: Params, z: Array, row: Any) -> Array:
+        return self._log_density(params, _predictor(params, z, row), None, row)
+
+    def expectation(self, params: Params, mean: Array, root: Array, row: Any) -> Array:
+        variance = jnp.sum((group_effect(params, root.T) @ row["w"]) ** 2)
+        return self._log_density(params, _predictor(params, mean, row), variance, row)
 
     def weights(self, params: Params, z: Array, units: Grouped) -> Array:
-        """Each row's working weight, given each group's latents."""
+        """Each row's information about its predictor, given each group's latents."""
         predictor = _predictor(params, z[units.groups], units.rows)
-        return self.weight(params, predictor, units.rows["trials"])
+        return self._weight(params, predictor, units.rows["trials"])
 
     def simulate(self, rng: np.random.Generator, params: Params, units: Grouped) -> Grouped:
         z = draw_latents(rng, params, (count(units), units.rows["w"].shape[1]))
         predictor = _predictor(params, z[units.groups], units.rows)
-        y = self.draw(rng, params, predictor, units.rows["trials"])
+        y = self._draw(rng, params, predictor, units.rows["trials"])
         return Grouped(units.rows | {"y": y.astype(np.float64)}, units.groups)
 
+    @abstractmethod
+    def _log_density(self, params: Params, at: Array, variance: Array | None, row: Any) -> Array:
+        """At a predictor; given a `variance`, averaged over a normal one around it."""
 
-FAMILIES = {
-    "gaussian": Family("Gaussian", _log_gaussian, _draw_gaussian, _weight_gaussian, nodes=2),
-    "binomial": Family("Binomial (logit link)", _log_binomial, _draw_binomial, _weight_binomial),
-    "poisson": Family("Poisson (log link)", _log_poisson, _draw_poisson, _weight_poisson),
+    @abstractmethod
+    def _weight(self, params: Params, at: Array, trials: Array) -> Array: ...
+
+    @abstractmethod
+    def _draw(
+        self, rng: np.random.Generator, params: Params, at: Array, trials: Array
+    ) -> Array: ...
+
+
+class GaussianFamily(Family):
+    title = "Gaussian"
+    nodes = 2  # exact for its bound
+
+    def _log_density(self, params: Params, at: Array, variance: Array | None, row: Any) -> Array:
+        noise = params["noise_variance"]
+        return log_normal(row["y"] - at, noise) - (0 if variance is None else variance / 2 / noise)
+
+    def _weight(self, params: Params, at: Array, trials: Array) -> Array:
+        return np.full_like(at, 1 / params["noise_variance"])
+
+    def _draw(self, rng: np.random.Generator, params: Params, at: Array, trials: Array) -> Array:
+        return rng.normal(at, np.sqrt(params["noise_variance"]))
+
+
+class BinomialFamily(Family):
+    title = "Binomial (logit link)"
+
+    def _log_density(self, params: Params, at: Array, variance: Array | None, row: Any) -> Array:
+        y, trials = row["y"], row["trials"]
+        ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+        softplus = jnp.logaddexp(0.0, at) if variance is None else _mean_softplus(at, variance)
+        return ways + y * at - trials * softplus
+
+    def _weight(self, params: Params, at: Array, trials: Array) -> Array:
+        return trials * scipy.special.expit(at) * scipy.special.expit(-at)
+
+    def _draw(self, rng: np.random.Generator, params: Params, at: Array, trials: Array) -> Array:
+        return rng.binomial(trials.astype(np.int64), scipy.special.expit(at))
+
+
+class PoissonFamily(Family):
+    title = "Poisson (log link)"
+
+    def _log_density(self, params: Params, at: Array, variance: Array | None, row: Any) -> Array:
+        mean = jnp.exp(at if variance is None else at + variance / 2)
+        return row["y"] * at - mean - gammaln(row["y"] + 1)
+
+    def _weight(self, params: Params, at: Array, trials: Array) -> Array:
+        return np.exp(at)
+
+    def _draw(self, rng: np.random.Generator, params: Params, at: Array, trials: Array) -> Array:
+        return rng.poisson(np.exp(at))
+
+
+def _mean_softplus(mean: Array, variance: Array) -> Array:
+    """E[log(1 + exp(x))] for a normal x, by quadrature, with exact first and second derivatives.
+
+    It is written as its own Taylor expansion in (mean, sd) around the present point. So the nodes
+    are summed once, not once for each parameter that JAX differentiates by.
+    """
+    nodes, weights = normal_quadrature(1, None)
+    along = np.column_stack([np.ones_like(nodes), nodes])  # d x / d (mean, sd) at each node
+    point = jnp.stack([mean, jnp.sqrt(variance + _LEAST_VARIANCE)])
+    here = jax.lax.stop_gradient(point)
+    x, away = along @ here, point - here
+    chance = jax.nn.sigmoid(x)
+    gradient = (weights * chance) @ along
+    hessian = jnp.tensordot(weights * chance * (1 - chance), along[:, :, None] * along[:, None], 1)
+    return weights @ jnp.logaddexp(0.0, x) + gradient @ away + away @ hessian @ away / 2
+
+
+FAMILIES: dict[str, Family] = {
+    "gaussian": GaussianFamily(),
+    "binomial": BinomialFamily(),
+    "poisson": PoissonFamily(),
 }

@@ -8,7 +8,7 @@ import numpy as np
 from tercet.errors import TercetError, TrainingError, require_choice, require_count
 from tercet.files.names import list_names
 from tercet.latent.effects import outcomes
-from tercet.latent.effects.covariance import Intercepts, Slopes, log_latent
+from tercet.latent.effects.covariance import Intercepts, LogLatent, Slopes
 from tercet.latent.effects.design import Design, as_column, as_frame, orthonormalising
 from tercet.latent.effects.families import FAMILIES
 from tercet.latent.effects.fit import RandomEffectsFit
@@ -22,7 +22,7 @@ from tercet.latent.variational.profile import Profile
 from tercet.latent.variational.units import Grouped
 from tercet.predictive.numerics import Array
 
-# The quadrature grid grows exponentially with a group's effects.
+# The grid on which the true likelihood is integrated grows exponentially with a group's effects.
 MAX_SLOPES = 3
 # A count model's check of its bias holds a number for each group, node and parameter.
 _MAX_NODE_SCORES = 10**8
@@ -150,11 +150,11 @@ class RandomEffects:
         family, covariance = FAMILIES[self.family], parameters.covariance
         values = {"beta": start.beta, **covariance.start(start.between), **start.noise}
         model = VariationalEM(
-            log_latent,
+            LogLatent(),
             values,
             positive=[name for name in values if name.endswith("_variance")],
             latent_shape=covariance.size,
-            log_row=family.log_row,
+            log_row=family,
             simulate=family.simulate,
             nodes=family.nodes,
             max_iterations=self.max_iterations,

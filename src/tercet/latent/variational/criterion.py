@@ -14,12 +14,16 @@ import numpy as np
 
 from tercet.latent.variational import units as unit_forms
 from tercet.latent.variational.terms import ExpectedTerm, GaussianFactor, Layout, WrittenTerm
+from tercet.networks.compiling import compiled
 from tercet.predictive.numerics import Array
 
 # operation(term, theta, what belongs to the unit, one row or unit) -> a tuple of arrays
 Operation = Callable[[Any, Array, Any, Any], tuple[Array, ...]]
 
-_NUMBERS_PER_CHUNK = 2**22
+# A chunk's entries, and the numbers that its derivatives may hold. Little data gets small chunks,
+# or most of the work would go on padding.
+_SMALL_CHUNK, _LARGE_CHUNK = (256, 2**18), (4096, 2**22)
+_FEW_ENTRIES = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +47,15 @@ class _Chunk(NamedTuple):
     starts: Array  # where each unit's run of entries begins
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(compiled, static_argnums=(0, 1))
 def _apply(operation: Operation, term: Any, theta: Array, local: Any, data: Any) -> Any:
     return jax.vmap(functools.partial(operation, term, theta))(local, data)
 
 
 def _chunks(term: Any, stack: Any, owners: Array, width: int, nodes: int) -> Iterator[_Chunk]:
     entry = max((leaf[0].size for leaf in jax.tree.leaves(stack)), default=1)
-    size = 256 if len(owners) <= 2048 else 4096
-    while size > 1 and size * width * (nodes + entry + width) > _NUMBERS_PER_CHUNK:
+    size, numbers = _SMALL_CHUNK if len(owners) <= _FEW_ENTRIES else _LARGE_CHUNK
+    while size > 1 and size * width * (nodes + entry + width) > numbers:
         size //= 4
     for start in range(0, len(owners), size):
         index = np.minimum(np.arange(start, start + size), len(owners) - 1)

@@ -34,7 +34,7 @@ _FEW_UNITS = 10
 # The log likelihood that a correction may lose before it is shortened: one standard error's worth.
 _OVERSHOOT = 0.5
 _MAX_CORRECTIONS = 20
-_ARRIVED = 1e-3  # standard errors from maximum likelihood, at which corrections stop
+_ARRIVED = 0.01  # standard errors from maximum likelihood, at which corrections stop
 
 
 class FitWarning(UserWarning):

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -102,8 +102,16 @@ class GaussianFactor:
             z += nodes @ jnp.zeros((d, d)).at[np.tril_indices(d, -1)].set(psi[2 * d :]).T
         return z.reshape(-1, *self.shape)
 
+    def mean_and_root(self, psi: Array) -> tuple[Array, Array]:
+        """a and L."""
+        d = self.dimension
+        root = jnp.diag(jnp.exp(psi[d : 2 * d]))
+        if len(psi) > 2 * d:
+            root = root.at[np.tril_indices(d, -1)].set(psi[2 * d :])
+        return psi[:d], root
+
     def moments(self, psi: Array) -> tuple[Array, Array]:
-        """The mean `(n, d)` and covariance `(n, d, d)` of each unit's q, in NumPy."""
+        """The mean `(n, d)` and covariance `(n, d, d)` of many units' q, in NumPy."""
         d = self.dimension
         root = np.exp(psi[:, d : 2 * d, None]) * np.eye(d)
         if not self.mean_field:
@@ -125,6 +133,14 @@ def _one_number(function: Callable[..., Array], *arguments: Any) -> Array:
     return value
 
 
+@runtime_checkable
+class KnowsExpectation(Protocol):
+    """A log density with a quicker way to its mean under q than a grid over the latents."""
+
+    def expectation(self, params: Any, mean: Array, root: Array, data: Any) -> Array:
+        """Its mean for z ~ N(mean, root root')."""
+
+
 @dataclass(frozen=True)
 class ExpectedTerm:
     """E_q[log_density(params, z, data)], plus q's entropy in one term of each unit."""
@@ -140,7 +156,11 @@ class ExpectedTerm:
         return each(self.factor.latents(psi))
 
     def __call__(self, theta: Array, psi: Array, data: Any) -> Array:
-        expected = jnp.sum(self.at_nodes(theta, psi, data) * self.factor.quadrature()[1])
+        if isinstance(self.log_density, KnowsExpectation):
+            mean, root = self.factor.mean_and_root(psi)
+            expected = self.log_density.expectation(self.layout.unpack(theta), mean, root, data)
+        else:
+            expected = jnp.sum(self.at_nodes(theta, psi, data) * self.factor.quadrature()[1])
         return expected + self.factor.entropy(psi) if self.with_entropy else expected
 
 
