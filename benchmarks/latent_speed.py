@@ -51,6 +51,7 @@ def measure(tool, groups, giant):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-peer", action="store_true", help="leave out MixedLM")
+    parser.add_argument("--shrink", type=int, default=1, help="divide the groups by this")
     cases = [
         ("gaussian", 10_000, 1),
         ("MixedLM", 10_000, 1),
@@ -59,13 +60,14 @@ def main():
         ("gaussian", 40_000, 1000),
         ("binomial", 10_000, 1),
     ]
-    no_peer = parser.parse_args().no_peer
+    arguments = parser.parse_args()
     print("| fit | groups | largest | rows | s | CPU s | again, s | CPU s | MB | slope | error |")
     print("| --- " * 11 + "|")
-    for case in cases:
-        if not (no_peer and case[0] == "MixedLM"):
+    for tool, groups, giant in cases:
+        if not (arguments.no_peer and tool == "MixedLM"):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                print(pool.submit(measure, *case).result(), flush=True)
+                job = pool.submit(measure, tool, groups // arguments.shrink, giant)
+                print(job.result(), flush=True)
 
 
 if __name__ == "__main__":
