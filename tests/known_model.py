@@ -6,15 +6,53 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from tercet.predictive import Gaussian, LogNormal, LogPosteriorPredictive, PosteriorPredictive
+from tercet.likelihoods import (
+    Asinh,
+    Bounded,
+    Log,
+    Logit,
+    Normal,
+    NormalMixture,
+    Rounded,
+    Straightened,
+    Warped,
+)
+from tercet.predictive import Gaussian, Recorded, Recording
 from tercet.tabular.encoding import TableEncoder
+
+MIXED = NormalMixture()
+# A likelihood of each kind, and a shape for it.
+KINDS = {
+    "skewed": (Warped(MIXED, Straightened(Asinh(), high=50.0)), [0] * 6),
+    "two modes": (MIXED, [0.6, -3, 6, 0, -0.4, 0]),
+    "counts": (Rounded(Bounded(Warped(MIXED, Log(-1.0)), low=0)), [0, -1, 0, 0, -0.4, -2]),
+    "grades": (Rounded(Bounded(Normal(), low=0, high=2), step=0.1), []),
+    "clipped": (Bounded(MIXED, low=0, high=2.5), [0] * 6),
+    "zeros": (
+        Bounded(Warped(MIXED, Log(-0.01)), low=0, hurdle="low"),
+        [0.3, 0, -1, 0, 0, -0.4, -2],
+    ),
+    "shares": (
+        Bounded(Warped(Normal(), Logit(-0.01, 1.01)), low=0, high=1, hurdle="both"),
+        [-0.6, -0.9],
+    ),
+    "rounded zeros": (Rounded(Bounded(Warped(Normal(), Log()), low=0, hurdle="low")), [0.3]),
+}
+
+
+def known_predictive(likelihood, shape, mean, noise=0.5, shifts=(-0.2, 0.0, 0.3)):
+    """A draw for each of `shifts`, which move the latent `mean`."""
+    means = np.add.outer(shifts, mean)
+    shapes = np.multiply.outer(shape, np.ones_like(means)) if len(shape) else None
+    return likelihood.distribution(means, np.full_like(means, noise**2), shapes).pooled()
 
 
 class KnownModel(BaseEstimator):
     """Predicts the first encoded column, with sd `noise`, and draws `doubt` to either side."""
 
-    def __init__(self, noise=1.0, doubt=0.1, log=False, problems=()):
-        self.noise, self.doubt, self.log, self.problems = noise, doubt, log, problems
+    def __init__(self, noise=1.0, doubt=0.1, likelihood=None, shape=(), problems=()):
+        self.noise, self.doubt, self.problems = noise, doubt, problems
+        self.likelihood, self.shape = likelihood, shape
 
     def fit(self, X, y):
         self.encoder_ = TableEncoder.fit(X)
@@ -37,13 +75,25 @@ class KnownModel(BaseEstimator):
 
     def predict_distribution(self, X):
         shifts = [-self.doubt, self.doubt] if self.doubt else [0]
-        dist = PosteriorPredictive([self._mean(X) + shift for shift in shifts], self.noise**2)
-        return LogPosteriorPredictive(dist) if self.log else dist
+        likelihood = self.likelihood or Normal()
+        return known_predictive(likelihood, self.shape, self._mean(X), self.noise, shifts)
 
     def baseline_distribution(self, X):
         dist = Gaussian(self._mean(X), 3 * self.noise)
-        return LogNormal(dist) if self.log else dist
+        recording = (self.likelihood or Normal()).recording
+        return dist if recording == Recording() else Recorded(dist, recording)
 
-    def predict_table(self, X):
-        unknown = self.encoder_.transform(X).unknown
-        return pd.DataFrame({"extrapolating": unknown.any(axis=1)}, index=X.index)
+    def extrapolating(self, X):
+        return self.encoder_.transform(X).unknown.any(axis=1)
+
+
+def brute_force(dist):
+    """One row's possible values and their chances: every step, or a fine cut of the latent line."""
+    if dist.step:
+        top = min(dist.bounds[1], 4000)
+        y = np.arange(round(top / dist.step) + 1) / (1 / dist.step)
+        return y, np.diff(dist.cdf(y), prepend=0)
+    latent, recording = getattr(dist, "latent", dist), getattr(dist, "recording", Recording())
+    z = np.linspace(-25, 25, 50_001)
+    y = recording.record(np.r_[-np.inf, (z[1:] + z[:-1]) / 2, np.inf])
+    return y[np.isfinite(y)], np.diff(latent.cdf(z), prepend=0, append=1)[np.isfinite(y)]

@@ -97,7 +97,7 @@ def test_one_row_is_no_evidence():
         ({"dist": Y}, "must be a predictive distribution"),
         ({"dist": Gaussian(Y, 0.0)}, "variance above zero"),
         ({"censored": np.ones(ROWS)}, "every row is censored"),
-        ({"censored": np.full(ROWS, 2)}, "true or false"),
+        ({"censored": np.full(ROWS, 2)}, "only True and False"),
         ({"censored": [True]}, "one flag per row"),
         ({"sample_weight": -np.ones(ROWS)}, "finite and >= 0"),
         ({"sample_weight": np.zeros(ROWS)}, "zero in every row"),

@@ -1,6 +1,9 @@
 import base64
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 from known_model import KnownModel
 
 from tercet.errors import TercetError
+from tercet.likelihoods import Log, Normal, Warped
 from tercet.report import make_report
 
 NOISE = np.random.default_rng(3).normal(size=400)
@@ -67,7 +71,7 @@ def test_each_target_gets_its_own_verdict_first():
 def test_censored_and_weighted_rows_on_the_log_scale():
     spoilt = np.arange(400) % 10 == 0
     sales = np.exp(np.minimum(Y, 2) - 20 * spoilt)
-    model = KnownModel(log=True).fit(X, Y)
+    model = KnownModel(likelihood=Warped(Normal(), Log())).fit(X, Y)
     report = make_report(model, X, sales, sample_weight=~spoilt, censored=Y > 2)
     assert report.trust["y"].short == "Yes"
     assert "360 rows of nonzero weight" in Page(report).text
@@ -77,6 +81,26 @@ def test_rounding_is_not_mistaken_for_a_fault():
     zero = X.assign(x=np.resize([0.0, 1.0], 400))
     report = make_report(KnownModel().fit(zero, Y), zero, (zero["x"] + NOISE).round())
     assert "as chance allows. The outcomes are rounded to steps of 1," in Page(report).text
+
+
+def test_reports_checks_and_decisions_import_no_jax():
+    code = """
+import sys, numpy as np, pandas as pd
+from known_model import KINDS, KnownModel
+from tercet.checks import calibration, predictive_check
+from tercet.decisions import decide, plan_stock
+from tercet.report import make_report
+
+X, y = pd.DataFrame({"x": [0.0, 1.0]}), [0, 3]
+model = KnownModel(0.5, 0.1, *KINDS["counts"]).fit(X, y)
+make_report(model, X, y)
+dist = model.predict_distribution(X)
+calibration(dist, y), predictive_check(dist, y, np.max)
+decide(dist, [0, 1], np.minimum), plan_stock(dist, under_cost=1, over_cost=1)
+print("jax" in sys.modules)
+"""
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
+    assert found.strip() == b"False"
 
 
 def test_one_row_cannot_tell():

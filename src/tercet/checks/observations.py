@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from tercet.checks.layers import kinds, simple_parts, unrecorded
 from tercet.errors import TercetError
 from tercet.predictive import Predictive, require_same_shape
+from tercet.predictive.joined import Joined
+from tercet.predictive.observation import sides_of
 
 
 def proper(name: str, dist: Any) -> Predictive:
@@ -16,15 +19,27 @@ def proper(name: str, dist: Any) -> Predictive:
             f"got {type(dist).__name__}"
         )
     dist = dist.to_numpy()
-    parts = dist.components()
-    with np.errstate(invalid="ignore", over="ignore"):
-        usable = (np.isfinite(parts.quantile(0.5)) & (parts.variance() > 0)).all(axis=0)
+    usable = _usable(dist)
     if not usable.all():
         raise TercetError(
             f"{name} needs a finite centre and a variance above zero in every row; "
             f"row {_first(~usable)} has not"
         )
     return dist
+
+
+def _usable(dist: Predictive) -> np.ndarray:
+    """Judged before recording, which may well put all of a draw's mass on one value."""
+    if isinstance(dist, Joined):
+        usable, labels = np.empty(dist.shape, bool), kinds(dist)
+        for label in np.unique(labels):
+            usable[labels == label] = _usable(dist[labels == label])
+        return usable
+    parts, latent = simple_parts(dist), unrecorded(dist)[0]
+    with np.errstate(all="ignore"):
+        each = np.isfinite(parts.mean()) & (parts.variance() > 0)
+        has_weights = ~np.isnan(latent.cdf(0.0))
+    return each.all(axis=tuple(range(each.ndim - len(dist.shape)))) & has_weights
 
 
 def require_posterior(model: Any) -> None:
@@ -65,15 +80,21 @@ def flags(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """The mask of censored targets, once some of each target are known to be observed."""
-    hidden = flags("censored", censored, shape)
-    if hidden.all(axis=0).any():
+    """Where each truth lies beside its record, once some of each target are known to be exact."""
+    sides = sides_of(censored, shape)
+    if sides.all(axis=0).any():
         raise TercetError("every row is censored; a check needs some targets that were observed")
-    return hidden
+    return sides
 
 
 def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     """Weights that sum to one."""
+    weights = checked_weights(sample_weight, rows)
+    return weights / weights.sum()
+
+
+def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """One finite weight for each row, none negative and not all zero."""
     weights = np.ones(rows) if sample_weight is None else numbers("sample_weight", sample_weight)
     if weights.shape != (rows,):
         raise TercetError(f"sample_weight must have shape ({rows},); got {weights.shape}")
@@ -82,7 +103,7 @@ def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
         raise TercetError(f"sample_weight must be finite and >= 0; row {row} is {weights[row]}")
     if not weights.any():
         raise TercetError("sample_weight is zero in every row; some rows must count")
-    return weights / weights.sum()
+    return weights
 
 
 def numbers(name: str, values: Any) -> np.ndarray:

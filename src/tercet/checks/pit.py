@@ -14,6 +14,7 @@ from tercet.checks.uniformity import Uniformity, plot_uniformity
 from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.predictive.numerics import Key, numpy_generator
+from tercet.predictive.scores import covered, pit_range
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,15 +88,18 @@ def calibration(
 ) -> Calibration:
     """Test whether held-out targets fall where `dist` says: u = F(y) should be uniform.
 
+    Where `dist` has mass on `y` itself, as on a count or a bound, u is drawn across that mass.
+
     Args:
         dist, y: shaped `(n,)` or `(n, k)`. Each of k targets is tested apart, at `alpha / k`.
-        censored: rows whose `y` is only a lower bound; their u is drawn between F(y) and 1.
-        resolution: the step to which `y` was rounded; u is drawn across that step.
+        censored: True or "above" where the truth is at least `y`, and "below" where it is at
+            most `y`. Their u is drawn from that tail.
+        resolution: a step to which `y` was rounded, and of which `dist` does not know.
         sample_weight: each row's share. Uneven weights widen the band, approximately, to that of
             (sum w)^2 / sum w^2 rows: one heavy row is still one observation.
         levels: the central intervals whose coverage is tabulated.
         alpha: how often a calibrated model may fail.
-        key: a JAX key or a seed, for censored and rounded rows.
+        key: a JAX key or a seed, for the rows whose u is drawn.
 
     >>> from tercet.predictive import Gaussian
     >>> y = np.random.default_rng(0).normal(size=500)
@@ -107,38 +111,31 @@ def calibration(
     values = observations.targets(dist, y)
     weights = observations.row_weights(sample_weight, len(values))
     rows = round(1 / (weights @ weights))
-    low, high = pit_range(dist, values, censored, resolution)
-    pit = low + (high - low) * numpy_generator(key).random(values.shape)
+    sides = observations.censoring(censored, values.shape)
+    if resolution is None:
+        low, high = pit_range(dist, values, sides)
+    else:
+        require_positive("resolution", resolution)
+        low, _ = pit_range(dist, values - resolution / 2, sides)
+        _, high = pit_range(dist, values + resolution / 2, sides)
+    # A stream of its own, since simulated targets may well come from the same seed.
+    [generator] = numpy_generator(key).spawn(1)
+    pit = low + (high - low) * generator.random(values.shape)
 
     names = _target_names(y, values)
     low, high, columns = (array.reshape(len(values), -1).T for array in (low, high, pit))
     tests, tables = {}, {}
     for name, u, *bounds in zip(names, columns, low, high, strict=True):
-        ranks = np.minimum(u * _BINS, _BINS - 1).astype(int)
-        tests[name] = Uniformity(np.bincount(ranks, weights, _BINS), rows, alpha / len(names))
+        tests[name] = pit_uniformity(u, weights, alpha / len(names))
         tables[name] = _coverage_table(bounds, weights, rows, levels, alpha)
     table = pd.concat(tables, names=["target"]).reset_index("target", drop=len(names) == 1)
     return Calibration(pit, table.reset_index(drop=True), tests, rows)
 
 
-def pit_range(
-    dist: Predictive, y: np.ndarray, censored: Any = None, resolution: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest PIT that each recorded target allows."""
-    if resolution is None:
-        low = high = dist.cdf(y)
-    else:
-        require_positive("resolution", resolution)
-        low, high = dist.cdf(y - resolution / 2), dist.cdf(y + resolution / 2)
-    return low, np.where(observations.censoring(censored, y.shape), 1.0, high)
-
-
-def covered(low: np.ndarray, high: np.ndarray, level: float) -> np.ndarray:
-    """The chance that a PIT, uniform from `low` to `high`, is in the central interval."""
-    start, stop = (1 - level) / 2, (1 + level) / 2
-    overlap = np.clip(high, start, stop) - np.clip(low, start, stop)
-    inside = ((start <= low) & (low <= stop)).astype(float)
-    return np.divide(overlap, high - low, out=inside, where=high > low)
+def pit_uniformity(pit: np.ndarray, weights: np.ndarray, alpha: float) -> Uniformity:
+    """The test of values that should be uniform from 0 to 1, under weights that sum to one."""
+    ranks = np.minimum(pit * _BINS, _BINS - 1).astype(int)
+    return Uniformity(np.bincount(ranks, weights, _BINS), round(1 / (weights @ weights)), alpha)
 
 
 def _coverage_table(

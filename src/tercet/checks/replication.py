@@ -1,7 +1,7 @@
 """Posterior predictive checks: do data simulated from the model look like the real data?"""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,13 @@ from tercet.checks.display import axis, plain_legend
 from tercet.errors import TercetError, require_count, require_level
 from tercet.predictive import Predictive
 from tercet.predictive.numerics import Key, numpy_generator
+from tercet.predictive.scores import pit_range
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_BLOCK = 200_000  # simulated values in flight
+_LEAST_LEVEL = 1e-15  # keeps a quantile finite
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,8 +88,8 @@ def predictive_check(
     Args:
         statistic: `statistic(y) -> number`. One with two required arguments is called as
             `statistic(y, draw)`, where `draw` is that replicate's own distribution of `y`.
-        censored: rows whose `y` is only a lower bound. Each replicate fills them in from its
-            draw, above the bound.
+        censored: as in `calibration`. Each replicate fills such rows in from its draw, on the
+            side of `y` where the truth lies.
 
     >>> from tercet.predictive import Gaussian
     >>> predictive_check(Gaussian(np.zeros(4), 1.0), [0.1, -0.4, 9.0, 0.3], np.max).p_value
@@ -97,31 +101,51 @@ def predictive_check(
         raise TercetError(f"statistic must be a function, such as np.std; got {statistic!r}")
     dist = observations.proper("dist", dist)
     y = observations.targets(dist, y)
-    hidden = observations.censoring(censored, y.shape)
-    parts, generator, with_draw = dist.components(), numpy_generator(key), _takes_two(statistic)
+    sides, with_draw = observations.censoring(censored, y.shape), _takes_two(statistic)
     name = getattr(statistic, "__name__", "<lambda>").replace("<lambda>", "the statistic")
 
-    def measure(values: np.ndarray, draw: Predictive) -> float:
+    def measure(values: np.ndarray, draw: Predictive | None) -> float:
         result = np.asarray(statistic(values, draw) if with_draw else statistic(values))
         if result.shape != () or result.dtype.kind not in "biuf" or not np.isfinite(result):
             came = f"shape {result.shape}" if result.shape else result
             raise TercetError(f"statistic must return one finite number; got {came}")
         return float(result)
 
-    pairs = []
-    for index in np.resize(generator.permutation(parts.shape[0]), n_replicates):
-        draw, completed = parts[index], y.copy()
-        if hidden.any():
-            completed[hidden] = _sample_above(draw[hidden], y[hidden], generator)
-        replicate = draw.sample(generator.integers(2**63))
-        pairs.append((measure(completed, draw), measure(replicate, draw)))
+    pairs = [
+        (measure(completed, draw), measure(replicate, draw))
+        for completed, replicate, draw in replicates(dist, y, sides, n_replicates, key, with_draw)
+    ]
     observed, replicated = np.transpose(pairs)
     return PredictiveCheck(name, observed, replicated, alpha)
 
 
-def _sample_above(dist: Predictive, bound: np.ndarray, generator: np.random.Generator) -> Any:
-    p = generator.uniform(dist.cdf(bound), 1.0)
-    return np.maximum(bound, dist.quantile(np.minimum(p, 1 - 1e-15)))
+def replicates(
+    dist: Predictive, y: np.ndarray, sides: np.ndarray, count: int, key: Key, with_draw: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray, Predictive | None]]:
+    """`y` with its censored rows filled in, a simulated table, and the draw if one is needed."""
+    generator, hidden = numpy_generator(key), sides != 0
+    if not (with_draw or hidden.any()):
+        # Only `sample` knows which rows share their doubt, such as those of one new unit.
+        block = max(1, _BLOCK // y.size)
+        for start in range(0, count, block):
+            for table in dist.sample(generator, (min(block, count - start),)):
+                yield y.copy(), table, None
+        return
+    parts = dist.components()
+    for index in np.resize(generator.permutation(parts.shape[0]), count):
+        draw, completed = parts[index], y.copy()
+        if hidden.any():
+            completed[hidden] = _sample_beyond(draw[hidden], y[hidden], sides[hidden], generator)
+        yield completed, draw.sample(generator.integers(2**63)), draw
+
+
+def _sample_beyond(
+    dist: Predictive, limit: np.ndarray, sides: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    low, high = pit_range(dist, limit, sides)
+    p = low + (high - low) * generator.random(limit.shape)
+    values = dist.quantile(np.clip(p, _LEAST_LEVEL, 1 - _LEAST_LEVEL))
+    return np.where(sides > 0, np.maximum(values, limit), np.minimum(values, limit))
 
 
 def _takes_two(statistic: Callable[..., Any]) -> bool:

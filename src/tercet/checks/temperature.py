@@ -1,5 +1,6 @@
 """How much do the predictions depend on the likelihood's power? (McLatchie et al., 2024)"""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,10 @@ from scipy import special, stats
 from tercet.checks import observations
 from tercet.checks.display import BAND, axis, plain_legend
 from tercet.checks.distance import total_variation
-from tercet.checks.pit import covered, pit_range
-from tercet.errors import TercetError, require_level, require_positive
-from tercet.predictive import Gaussian, LogNormal, LogPosteriorPredictive, Predictive
+from tercet.checks.plug_in import plug_in_predictive
+from tercet.errors import RuledOutWarning, TercetError, require_level, require_positive
+from tercet.predictive import Predictive
+from tercet.predictive.scores import row_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -168,8 +170,8 @@ def temperature_sweep(
     the same random numbers and the same compiled code. `model` itself is left as it is.
 
     The fit whose temperature is nearest the model's own is the reference. It says which rows are
-    extrapolating, and its posterior mean of the mean and of the noise variance is the point fit of
-    the plug-in predictive. The warm start is not used for that, since it is only briefly trained.
+    extrapolating, and its centre is the point fit of the plug-in predictive. The warm start is not
+    used for that, since it is only briefly trained.
 
     Args:
         temperatures: by default 1/8, 1/4, 1/2, 1, 2 and 4.
@@ -201,7 +203,7 @@ def temperature_sweep(
     return compare_temperatures(
         dict(zip(grid, predictives, strict=True)),
         test.y[:, order].reshape(shape),
-        _at_posterior_mean(predictives[reference]),
+        plug_in_predictive(predictives[reference]),
         extrapolating=fits[reference].extrapolating(test.X),
         sample_weight=test.weight,
         censored=test.censored[:, order].reshape(shape),
@@ -226,6 +228,7 @@ def compare_temperatures(
         extrapolating: a flag for each row that lies outside the training data.
         sample_weight, censored: as in `calibration`. Censored rows are left out of the CRPS.
 
+    >>> from tercet.predictive import Gaussian
     >>> y = np.random.default_rng(0).normal(size=500)
     >>> fits = {t: Gaussian(np.zeros(500), (1 + 1 / (10 * t)) ** 0.5) for t in (0.01, 1, 10)}
     >>> compare_temperatures(fits, y, Gaussian(np.zeros(500), 1.0)).equivalent_range
@@ -236,16 +239,14 @@ def compare_temperatures(
         raise TercetError(f"predictives must map temperatures to predictives; got {predictives!r}")
     grid, plug_in = _grid(predictives), observations.proper("plug_in", plug_in)
     y = observations.targets(plug_in, y)
-    hidden = observations.censoring(censored, y.shape)
+    sides = observations.censoring(censored, y.shape)
     weights = observations.row_weights(sample_weight, len(y))
     outside = observations.flags("extrapolating", extrapolating, y.shape[:1])
 
     def score(temperature: float) -> dict[str, np.ndarray]:
         dist = observations.proper(f"temperature {temperature:g}", predictives[temperature])
-        return {
-            "nll": np.where(hidden, -dist.log_survival(y), -dist.log_prob(y)),
-            "crps": np.where(hidden, np.nan, dist.crps(y)),
-            "coverage": covered(*pit_range(dist, y, hidden), level),
+        scores = _possible_scores(dist, y, sides, level, weights > 0)
+        return {name: scores[name] for name in ("nll", "crps", "coverage")} | {
             "epistemic_sd": dist.moment_matched().epistemic_variance ** 0.5,
             "tv_to_plug_in": total_variation(dist, plug_in),
         }
@@ -255,8 +256,6 @@ def compare_temperatures(
         name: np.reshape([each[name] for each in results], (len(grid), len(y), -1))[:, counted]
         for name in results[0]
     }
-    if not np.isfinite(scores["nll"]).all():
-        raise TercetError("some y is impossible under a predictive, so its NLL is infinite")
     return TemperatureSweep(np.array(grid, float), scores, weights[counted], outside[counted])
 
 
@@ -269,11 +268,16 @@ def _grid(temperatures: Any) -> list[float]:
     return sorted(set(listed))
 
 
-def _at_posterior_mean(dist: Predictive) -> Predictive:
-    if isinstance(dist, LogPosteriorPredictive):
-        return LogNormal(_gaussian_at_mean(dist.log_target))
-    return _gaussian_at_mean(dist)
-
-
-def _gaussian_at_mean(dist: Predictive) -> Gaussian:
-    return Gaussian(dist.mean(), dist.moment_matched().aleatoric_variance ** 0.5)
+def _possible_scores(
+    dist: Predictive, y: np.ndarray, sides: np.ndarray, level: float, counted: np.ndarray
+) -> dict[str, np.ndarray]:
+    """`row_scores`, once no row that counts is impossible."""
+    with warnings.catch_warnings(action="ignore", category=RuledOutWarning):
+        scores = row_scores(dist, y, sides, level)
+    if len(impossible := np.argwhere((~np.isfinite(scores["nll"]).T & counted).T)):
+        first = tuple(impossible[0])
+        raise TercetError(
+            f"the predictive rules out y = {y[first]:g} in row {first[0]}, so its NLL is infinite; "
+            "if such values can occur, fit with bounds or a target scale that allow them"
+        )
+    return scores

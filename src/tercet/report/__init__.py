@@ -1,17 +1,6 @@
 """Plots of a fitted model, and the HTML page that gathers them."""
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from tercet.report.page import Report, make_report
-
-__all__ = ["Report", "make_report"]
-
-
-def __getattr__(name: str) -> Any:
-    # The page needs JAX and pandas, which whoever imports only the plots should not wait for.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tercet.report import page
-
-    return getattr(page, name)
+# The page needs pandas and Matplotlib, which whoever imports only the plots should not wait for.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

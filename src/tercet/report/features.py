@@ -23,14 +23,8 @@ def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
 
     Numbers and dates are read here, since a few rows alone may not settle 1,234 or 01/02/2024.
     """
-    encoder, named = model.encoder_, hasattr(X, "columns")
-    table = X.to_pandas() if hasattr(X, "to_pandas") else X if named else np.asarray(X)
-    encoder.transform(table[:0] if table.ndim else table)  # names a missing column or a bad shape
-    table = pd.DataFrame(table)
-    wanted, names = [column.name for column in encoder.columns], list(map(str, table.columns))
-    if not (named and (encoder.named or set(wanted) <= set(names))):
-        names = encoder.input_names
-    table = table.iloc[:, find_columns(wanted, names)].set_axis(wanted, axis=1)
+    encoder = model.encoder_
+    table = encoder.locate(X)
     for position, column in enumerate(encoder.columns):
         cells = table.iloc[:, position]
         if isinstance(column, Date | Number) and cells.dtype.kind == "O":

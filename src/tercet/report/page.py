@@ -15,13 +15,16 @@ from tercet.checks import observations
 from tercet.errors import TercetError, require_count, require_level
 from tercet.files import check_output, open_output
 from tercet.predictive import Predictive
+from tercet.predictive.observation import ABOVE, BELOW
 from tercet.report import features, sections, wording
+from tercet.report.held_out import HeldOut
 from tercet.report.verdict import Answer
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
 
 _MOST_FEATURES, _FEWEST_FEATURES = 24, 3
+_LIMITS = {ABOVE: "a lower", BELOW: "an upper"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,27 +77,22 @@ def make_report(
     check_is_fitted(model)
     table, names = features.inputs_of(model, X), model.target_names_
     y = _targets(y, names, len(table))
-    weights = observations.row_weights(sample_weight, len(table))
+    weights = observations.checked_weights(sample_weight, len(table))
     used = np.flatnonzero(weights)
     if sampled := len(used) > max_rows:
         used = np.sort(np.random.default_rng(0).choice(used, max_rows, replace=False))
-    bounded = observations.censoring(censored, y.shape)[used]
+    sides = observations.censoring(censored, y.shape)[used]
     total, table, y, weights = len(table), table.iloc[used], y[used], weights[used]
 
     dist, baseline = model.predict_distribution(table), model.baseline_distribution(table)
-    outside = model.predict_table(table)["extrapolating"].to_numpy(bool)
+    outside = np.asarray(model.extrapolating(table), bool)
     columns = features.main_columns(model)
     shown = columns[: max(_MOST_FEATURES // len(names), _FEWEST_FEATURES)]
     targets = []
     for i, name in enumerate(names):
-        predictives, share = (
-            (_one_target(dist, i), _one_target(baseline, i)),
-            weights / weights.sum(),
-        )
-        evidence = sections.Evidence(
-            name, table, y[:, i], *predictives, share, bounded[:, i], outside
-        )
-        targets.append(sections.describe(model, evidence, shown, level))
+        own, linear = _one_target(dist, i), _one_target(baseline, i)
+        rows = HeldOut(name, table, y[:, i], own, linear, weights, sides[:, i], outside)
+        targets.append(sections.describe(model, rows, shown, level))
 
     page = _template().render(
         targets=targets,
@@ -103,7 +101,8 @@ def make_report(
         total=total,
         sampled=sampled,
         weighted=np.ptp(weights) > 0,
-        censored=int(bounded.any(axis=1).sum()),
+        censored=int(sides.any(axis=1).sum()),
+        limits=[name for side, name in _LIMITS.items() if side in sides],
         columns=len(columns),
         diagnostics=model.diagnostics_,
     )

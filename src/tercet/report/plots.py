@@ -4,44 +4,49 @@ Names and values from a table are drawn as plain text, never as mathematics.
 """
 
 from collections.abc import Iterable
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tercet.errors import TercetError, require_level
+from tercet.predictive import LogNormal, Predictive
+from tercet.predictive.observation import ABOVE, BELOW, EXACT, sides_of
+from tercet.predictive.scores import covered, pit_range
+from tercet.report import spread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tercet.predictive import Predictive
     from tercet.tabular.regressor import StagedRegressor
 
 INK, NOISE, EPISTEMIC, MISS, CHANCE = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b", "#dde3ea"
 _MOST_VECTOR_POINTS = 300
+_WIDE_RANGE = 30  # targets that span such a factor are drawn on a log axis
 
 
-def plot_band(x: Any, dist: "Predictive", level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
-    """Draw the mean and its moment-matched band along one input.
+def plot_band(x: Any, dist: Predictive, level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+    """Draw the mean and the central interval along one input.
 
-    The inner band is what noise alone would need. The outer one adds the epistemic variance, so
-    the strip between them is what more data could remove. A target modelled on the log scale is
-    matched there, so its band stays positive and its line is the median.
+    The inner band is what noise alone would need. The outer one is the predictive's own interval,
+    so the strip between them is what more data could remove. An empty stretch between two modes is
+    left white. For a log-normal target the line is the median.
 
     Args:
         x: the input, `(n,)` or `(n, 1)`, in any order. Texts get a bar each.
         dist: the predictive at those inputs, `(n,)` or `(n, 1)`.
     """
     require_level("level", level)
-    x, logs = _column("x", x), getattr(dist, "log_target", None)
-    summary = (dist if logs is None else logs).to_numpy().moment_matched()
-    centre, z = _column("dist", summary.mean(), len(x)), NormalDist().inv_cdf((1 + level) / 2)
-    noise = z * np.sqrt(summary.aleatoric_variance).ravel()
-    total = z * np.sqrt(summary.variance()).ravel()
-    curves = centre + np.array([-total, -noise, 0 * noise, noise, total])
-    curves = curves if logs is None else np.exp(curves)
+    x = _column("x", x)
+    dist = _one_target(dist, len(x))
+    levels = np.broadcast_to([[(1 - level) / 2], [(1 + level) / 2]], (2, len(x)))
+    total, noise = spread.interval_ends(dist, levels)
+    is_log = isinstance(dist, LogNormal)  # whose mean, under much doubt, leaves the picture
+    centre = dist.quantile(0.5) if is_log else dist.mean()
+    curves = np.array(
+        [total[0], noise[0], centre, noise[1], total[1], *spread.valley(dist, *total)]
+    )
 
-    ax, line = _axis(ax), {"color": INK, "label": "mean" if logs is None else "median"}
+    ax, line = _axis(ax), {"color": INK, "label": "median" if is_log else "mean"}
     inner = {"color": NOISE, "lw": 0, "label": f"noise ({100 * level:g}%)"}
     outer = {"color": EPISTEMIC, "lw": 0, "label": "plus epistemic"}
     if x.dtype.kind in "iufM":
@@ -49,6 +54,7 @@ def plot_band(x: Any, dist: "Predictive", level: float = 0.9, ax: "Axes | None" 
         _draw_curves(ax, x[order], curves[:, order], line, inner, outer)
     else:
         _draw_bars(ax, x, curves, line, inner, outer)
+    _whole_ticks(ax, dist)
     ax.legend(edgecolor="none")
     return ax
 
@@ -60,6 +66,8 @@ def _draw_curves(
     ax.fill_between(x, curves[1], curves[3], **inner)
     ax.fill_between(x, curves[3], curves[4], **outer)
     ax.fill_between(x, curves[0], curves[1], **outer | {"label": None})
+    if np.isfinite(curves[5]).any():
+        ax.fill_between(x, curves[5], curves[6], color="white", lw=0)
     if x.dtype.kind == "M":
         from matplotlib.dates import ConciseDateFormatter
 
@@ -74,6 +82,10 @@ def _draw_bars(
     ax.hlines(curves[2], places - 0.3, places + 0.3, zorder=3, **line)
     ax.bar(places, curves[3] - curves[1], 0.6, curves[1], zorder=2, **inner)
     ax.bar(places, curves[4] - curves[0], 0.6, curves[0], zorder=1, **outer)
+    gaps = np.isfinite(curves[5])
+    ax.bar(
+        places[gaps], (curves[6] - curves[5])[gaps], 0.6, curves[5, gaps], zorder=2.5, color="white"
+    )
     _name_ticks(ax, names)
 
 
@@ -105,7 +117,7 @@ def plot_effect(
 
 
 def plot_predictions(
-    dist: "Predictive",
+    dist: Predictive,
     y: Any,
     level: float = 0.9,
     ax: "Axes | None" = None,
@@ -116,22 +128,20 @@ def plot_predictions(
 
     Args:
         dist, y: one target, `(n,)` or `(n, 1)`.
-        censored: rows whose `y` is only a lower bound, drawn as triangles.
+        censored: as in `calibration`. Such rows are drawn as triangles that point to the truth.
     """
     y = _column("y", y).astype(float)
-    mean = _column("dist", dist.mean(), len(y))
-    lower, upper = np.reshape(dist.interval(level), (-1, 2)).T
-    bound = (
-        np.zeros(len(y), bool) if censored is None else _column("censored", censored, len(y)) > 0
-    )
-    missed = (y > upper) | ((y < lower) & ~bound)
+    dist, sides = _one_target(dist, len(y)), sides_of(censored, y.shape)
+    mean, (lower, upper) = dist.mean(), dist.interval(level).T
+    missed = ((y > upper) & (sides != BELOW)) | ((y < lower) & (sides != ABOVE))
 
     ax, many = _axis(ax), len(y) > _MOST_VECTOR_POINTS
     label = f"{100 * level:g}% interval"
     ax.vlines(mean, lower, upper, color=NOISE, lw=0.8, rasterized=many, label=label)
     for rows, colour, marker, name in [
-        (~missed & ~bound, INK, "o", "inside"),
-        (~missed & bound, "grey", "^", "at least this"),
+        (~missed & (sides == EXACT), INK, "o", "inside"),
+        (~missed & (sides == ABOVE), "grey", "^", "at least this"),
+        (~missed & (sides == BELOW), "grey", "v", "at most this"),
         (missed, MISS, "o", "outside"),
     ]:
         if rows.any():
@@ -139,18 +149,37 @@ def plot_predictions(
             ax.scatter(
                 mean[rows], y[rows], color=colour, marker=marker, label=name, zorder=3, **style
             )
-    ends = [mean.min(), mean.max()]
+    ends = np.linspace(mean.min(), mean.max(), 50)
     ax.plot(ends, ends, color="grey", lw=0.8)
-    if hasattr(dist, "log_target") and (y > 0).all() and y.max() > 30 * y.min():
-        ax.set(xscale="log", yscale="log")
+    _scale_axes(ax, dist, y, mean)
     ax.set(xlabel="predicted mean", ylabel="observed")
     ax.legend(loc="upper left", edgecolor="none")
     return ax
 
 
+def _scale_axes(ax: "Axes", dist: Predictive, y: np.ndarray, mean: np.ndarray) -> None:
+    """Spread out a skewed target, whose few large values would squeeze the rest into a corner."""
+    positive = y[y > 0]
+    if isinstance(dist, LogNormal) and y.min() > 0 and y.max() > _WIDE_RANGE * y.min():
+        ax.set(xscale="log", yscale="log")
+    elif y.min() >= 0 and len(positive) and y.max() > _WIDE_RANGE * np.median(positive):
+        straight_up_to = 10 ** np.floor(np.log10(np.quantile(positive, 0.1)))  # so that 0 shows
+        ax.set_yscale("symlog", linthresh=straight_up_to)
+        if mean.min() > 0 and mean.max() > _WIDE_RANGE * mean.min():
+            ax.set_xscale("log")
+        ax.autoscale_view()
+    else:
+        _whole_ticks(ax, dist)
+
+
+def _whole_ticks(ax: "Axes", dist: Predictive) -> None:
+    if dist.step >= 1:
+        ax.locator_params(axis="y", integer=True)
+
+
 def plot_feature_coverage(
     x: Any,
-    dist: "Predictive",
+    dist: Predictive,
     y: Any,
     level: float = 0.9,
     ax: "Axes | None" = None,
@@ -166,12 +195,12 @@ def plot_feature_coverage(
     """
     import pandas as pd
 
-    from tercet.checks.observations import row_weights, targets
-    from tercet.checks.pit import covered, pit_range
+    from tercet.checks.observations import censoring, row_weights, targets
     from tercet.report.features import coverage_by_group
 
     require_level("level", level)
-    hits = _column("y", covered(*pit_range(dist, targets(dist, y), censored), level))
+    y = targets(dist, y)
+    hits = _column("y", covered(*pit_range(dist, y, censoring(censored, y.shape)), level))
     values = pd.Series(_column("x", x, len(hits)), name=getattr(x, "name", None))
     groups = coverage_by_group(values, hits, row_weights(sample_weight, len(hits)), level)
     return plot_groups(groups, level, ax)
@@ -205,6 +234,11 @@ def _column(name: str, values: Any, rows: int | None = None) -> np.ndarray:
             f"{name} must hold one value for each row, shaped ({rows or 'n'},); got {array.shape}"
         )
     return array.ravel()
+
+
+def _one_target(dist: Predictive, rows: int) -> Predictive:
+    _column("dist", np.empty(dist.shape), rows)
+    return dist.to_numpy()[:, *[0] * (len(dist.shape) - 1)]
 
 
 def _name_ticks(ax: "Axes", names: Iterable[Any]) -> None:

@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,18 +12,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tercet.checks import calibration, predictive_check
-from tercet.checks.pit import covered, pit_range
+from tercet.checks.pit import calibration
+from tercet.checks.replication import PredictiveCheck
+from tercet.errors import RuledOutWarning
 from tercet.predictive import Predictive
-from tercet.predictive.scores import summarise
-from tercet.report import features, plots, verdict
+from tercet.predictive.observation import ABOVE, BELOW, EXACT
+from tercet.predictive.scores import covered, log_scores, pit_range, summarise
+from tercet.report import features, plots, simulated, spread, support, verdict
+from tercet.report.held_out import HeldOut
 from tercet.report.wording import number, percent
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
 
 _MAIN_FEATURES, _LEAST_CERTAIN = 6, 10
-_STATISTICS = {"average": np.mean, "spread (sd)": np.std, "smallest": np.min, "largest": np.max}
+_SIGNS = {ABOVE: "≥ ", EXACT: "", BELOW: "≤ "}
 _STYLE = {
     "svg.fonttype": "none",  # the browser has fonts for every script; Matplotlib does not
     "svg.hashsalt": "tercet",
@@ -35,47 +37,42 @@ _STYLE = {
 }
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """The test rows, and what the model and its linear baseline predict for one target."""
-
-    name: str
-    table: pd.DataFrame
-    y: np.ndarray
-    dist: Predictive
-    baseline: Predictive
-    weights: np.ndarray
-    censored: np.ndarray
-    extrapolating: np.ndarray
-
-
 def describe(
-    model: "StagedRegressor", evidence: Evidence, columns: list[str], level: float
+    model: "StagedRegressor", rows: HeldOut, columns: list[str], level: float
 ) -> dict[str, Any]:
     """The template's values for one target. `columns` are the features to show, main ones first."""
-    dist, y, weights, censored = evidence.dist, evidence.y, evidence.weights, evidence.censored
-    step = rounding_step(y[~censored], dist)
+    dist, y, shares, sides = rows.dist, rows.y, rows.shares, rows.sides
+    step = rounding_step(y[sides == EXACT], dist)
     named = pd.Series(y, name="this model")
-    check = calibration(dist, named, censored=censored, resolution=step, sample_weight=weights)
-    hits = covered(*pit_range(dist, y, censored), level)
-    values = [features.values_of(model, evidence.table, name) for name in columns]
-    flag = pd.Series(np.where(evidence.extrapolating, "yes", "no"), name="extrapolating")
-    groups = [features.coverage_by_group(v, hits, weights, level) for v in [*values, flag]]
-    problems = model.diagnostics_.problems
+    check = calibration(dist, named, censored=sides, resolution=step, sample_weight=shares)
+    hits = covered(*pit_range(dist, y, sides), level)
+    whole = float(shares @ np.where(sides == EXACT, hits > 0, hits))
+    values = [features.values_of(model, rows.table, name) for name in columns]
+    flag = pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating")
+    groups = [features.coverage_by_group(v, hits, shares, level) for v in [*values, flag]]
+    widths, simulations = spread.widths(dist, level), simulated.simulate(rows)
+    total = simulated.compare_totals(rows, simulations["total"])
+    problems = [
+        *support.impossible_outcomes(rows),
+        *support.faults_off_the_bounds(rows, check.pit),
+        *[total.sentence] * total.is_wrong,
+        *model.diagnostics_.problems,
+    ]
 
     def effect(name: str, ax: Any) -> None:
-        plots.plot_effect(model, evidence.table, name, level, ax, target=evidence.name)
+        plots.plot_effect(model, rows.table, name, level, ax, target=rows.name)
         ax.get_legend().remove()  # it would hide a small plot, and the page names the colours
 
     return {
-        "name": evidence.name,
-        "trust": verdict.trust(float(weights @ hits), level, check, groups, problems),
-        "more_data": verdict.more_data(dist, weights, evidence.extrapolating),
-        "scores": _scores(evidence, level),
-        "comparison": _comparison(evidence),
-        "predictions": _picture(partial(plots.plot_predictions, dist, y, level, censored=censored)),
+        "name": rows.name,
+        "trust": verdict.trust(float(shares @ hits), level, check, groups, problems, whole),
+        "more_data": verdict.more_data(widths, shares, rows.extrapolating),
+        "scores": _scores(rows, level),
+        "comparison": _comparison(rows),
+        "total": total,
+        "predictions": _picture(partial(plots.plot_predictions, dist, y, level, censored=sides)),
         "check": check,
-        "step": step and f"{step:.6g}",
+        "step": f"{step or dist.step:.6g}" if step or dist.step else None,
         "coverage": _picture(check.plot_coverage),
         "pit": _picture(check.plot),
         "groups": {
@@ -83,16 +80,17 @@ def describe(
             for table in groups[:-1]
         },
         "effects": {name: _picture(partial(effect, name)) for name in columns[:_MAIN_FEATURES]},
-        "replications": _replications(evidence),
+        "replications": [_replication(each) for each in simulations.values()],
         "shown_columns": columns[:3],
-        "least_certain": _least_certain(evidence, columns[:3], level),
+        "least_certain": _least_certain(rows, widths, columns[:3], level),
     }
 
 
 def rounding_step(y: np.ndarray, dist: Predictive) -> float | None:
-    """The step to which the targets were rounded, if ties show one that is coarse enough to see."""
+    """A step that the targets' ties show, if `dist` knows none and it is coarse enough to see."""
+    y = y[~np.isin(y, dist.bounds)]  # ties on a bound are its atom
     distinct = np.unique(y)
-    if not 1 < len(distinct) <= 0.8 * len(y):
+    if dist.step or not 1 < len(distinct) <= 0.8 * len(y):
         return None
     step = np.diff(distinct).min()
     multiples = np.diff(distinct) / step
@@ -100,59 +98,62 @@ def rounding_step(y: np.ndarray, dist: Predictive) -> float | None:
     return float(step) if on_grid and step > 0.02 * np.median(dist.variance()) ** 0.5 else None
 
 
-def _scores(evidence: Evidence, level: float) -> dict[str, list[str]]:
-    both = [
-        summarise(dist, evidence.y, level, evidence.weights, evidence.censored)
-        for dist in (evidence.dist, evidence.baseline)
-    ]
-    formats: dict[str, Callable[[float], str]] = {"coverage": percent, "nll": "{:z,.3f}".format}
-    return {key: [formats.get(key, number)(scores[key]) for scores in both] for key in both[0]}
-
-
-def _comparison(evidence: Evidence) -> str:
-    """Compare the log scores row by row, which cancels what makes a row hard for both."""
-    y, both = evidence.y, (evidence.dist, evidence.baseline)
-    above, at = [dist.log_survival(y) for dist in both], [dist.log_prob(y) for dist in both]
-    ours, linear = np.where(evidence.censored, above, at)
-    if len(ours) < 10 or not np.isfinite([ours, linear]).all():
-        return "These rows cannot rank the model against a linear one."
-    gain = evidence.weights @ (ours - linear)
-    if abs(gain) <= 2 * np.linalg.norm(evidence.weights * (ours - linear - gain)):
-        return "On these rows, the model and a linear one differ by no more than chance."
-    return f"On these rows, the model is {'better' if gain > 0 else 'worse'} than a linear one."
-
-
-def _replications(evidence: Evidence) -> list[dict[str, Any]]:
-    lines, options = [], {"censored": evidence.censored, "n_replicates": 400}
-    for name, statistic in _STATISTICS.items():
-        check = predictive_check(evidence.dist, evidence.y, statistic, **options)  # type: ignore[arg-type]
-        found = check.table.iloc[0]
-        width = found.replicated_high - found.replicated_low
-        shown = [
-            number(found[key], width) for key in ("observed", "replicated_low", "replicated_high")
+def _scores(rows: HeldOut, level: float) -> dict[str, list[str]]:
+    # The verdict names an outcome that is ruled out, under the table's own label for its row.
+    with warnings.catch_warnings(action="ignore", category=RuledOutWarning):
+        both = [
+            summarise(dist, rows.y, level, rows.weights, rows.sides)
+            for dist in (rows.dist, rows.baseline)
         ]
-        lines.append(
-            {"name": name, "shown": shown, "p_value": check.p_value, "passed": check.passed}
-        )
-    return lines
+
+    def show(name: str, value: float) -> str:
+        if name == "nll":
+            return "infinite" if value == np.inf else f"{value:z,.3f}"
+        return percent(value) if name == "coverage" else number(value)
+
+    return {name: [show(name, scores[name]) for scores in both] for name in both[0]}
 
 
-def _least_certain(evidence: Evidence, columns: list[str], level: float) -> list[dict[str, Any]]:
-    # On the log scale, or the widest intervals would merely be those of the largest targets.
-    summary = getattr(evidence.dist, "log_target", evidence.dist).moment_matched()
-    variance = summary.variance()
-    worst = np.argsort(-variance, kind="stable")[:_LEAST_CERTAIN]
+def _comparison(rows: HeldOut) -> str:
+    """Compare the log scores row by row, which cancels what makes a row hard for both."""
+    with warnings.catch_warnings(action="ignore", category=RuledOutWarning):
+        both = np.array([log_scores(d, rows.y, rows.sides) for d in (rows.dist, rows.baseline)])
+    used = ~np.isneginf(both).all(axis=0)
+    if used.sum() < 10 or not np.isfinite(both[:, used]).all():
+        return "These rows cannot rank the model against a linear one."
+    gains, shares = np.subtract(*both[:, used]), rows.weights[used] / rows.weights[used].sum()
+    gain, where = shares @ gains, "these rows" if used.all() else "the rows that are not ruled out"
+    if abs(gain) <= 2 * np.linalg.norm(shares * (gains - gain)):
+        return f"On {where}, the model and a linear one differ by no more than chance."
+    return f"On {where}, the model is {'better' if gain > 0 else 'worse'} than a linear one."
+
+
+def _replication(check: PredictiveCheck) -> dict[str, Any]:
+    found = check.table.iloc[0]
+    width = found.replicated_high - found.replicated_low
+    figures = found[["observed", "replicated_low", "replicated_high"]].to_numpy(float)
+    if (check.replicated % 1 == 0).all() and not found.observed % 1:
+        shown = [f"{figure:z,.0f}" for figure in figures]
+    else:
+        shown = [number(figure, width) for figure in figures]
+    return {"name": check.name, "shown": shown, "p_value": check.p_value, "passed": check.passed}
+
+
+def _least_certain(
+    rows: HeldOut, widths: spread.Widths, columns: list[str], level: float
+) -> list[dict[str, Any]]:
+    worst = np.argsort(-widths.total, kind="stable")[:_LEAST_CERTAIN]
     lines = []
-    for row, (lower, upper) in zip(worst, evidence.dist[worst].interval(level), strict=True):
-        show = partial(number, beside=(upper - lower) / 2)
-        cells = [evidence.table[name].iloc[row] for name in columns]
+    for row, (lower, upper) in zip(worst, rows.dist[worst].interval(level), strict=True):
+        show = partial(number, beside=(upper - lower) / 2, trim=rows.dist.step > 0)
+        cells = [rows.table[name].iloc[row] for name in columns]
         lines.append(
             {
-                "row": evidence.table.index[row],
-                "observed": ("≥ " if evidence.censored[row] else "") + show(evidence.y[row]),
+                "row": rows.table.index[row],
+                "observed": _SIGNS[rows.sides[row]] + show(rows.y[row]),
                 "interval": f"{show(lower)} to {show(upper)}",
-                "epistemic": percent(summary.epistemic_variance[row] / variance[row]),
-                "extrapolating": evidence.extrapolating[row],
+                "epistemic": percent(widths.doubt[row]),
+                "extrapolating": rows.extrapolating[row],
                 "cells": list(map(_cell, cells)),
             }
         )

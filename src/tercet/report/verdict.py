@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tercet.checks import Calibration
+from tercet.checks.pit import Calibration
+from tercet.checks.uniformity import Uniformity
 from tercet.files.names import quote
-from tercet.predictive import Predictive
+from tercet.report.spread import Widths
 from tercet.report.wording import percent, rows
 
 _FEWEST_ROWS = 30
@@ -43,12 +44,14 @@ def trust(
     check: Calibration,
     groups: Sequence[pd.DataFrame],
     problems: Sequence[str],
+    counted_whole: float = 0.0,
 ) -> Answer:
     """Judge the intervals. A fault counts when it is both beyond chance and large enough to matter.
 
     Args:
         groups: tables from `features.coverage_by_group`.
-        problems: what the fit's own diagnostics found wrong.
+        problems: what the fit's own diagnostics, or the page's other checks, found wrong.
+        counted_whole: the coverage if an atom on an interval's end counts in full.
     """
     count, limit = check.rows, 1 - _TOLERATED * (1 - level)
     exact = stats.binomtest(round(coverage * count), count).proportion_ci()
@@ -56,7 +59,13 @@ def trust(
         f"The {100 * level:g}% intervals hold {percent(coverage)} of the outcomes; on "
         f"{rows(count)}, the true share could be {percent(exact.low)} to {percent(exact.high)}."
     )
-    shape, weak = _shape_faults(check), _weak_spots(groups, level, limit)
+    if counted_whole > coverage + 0.01:
+        seen += (
+            " An outcome on an interval's end counts in part here; counted whole, they hold "
+            f"{percent(counted_whole)}."
+        )
+    [test] = check.tests.values()
+    shape, weak = shape_faults(test, "Over all levels"), _weak_spots(groups, level, limit)
     if exact.high < level and coverage < limit:
         return Answer("No", [seen, *shape, *weak, *problems], "bad")
     if count < _FEWEST_ROWS or coverage < limit:
@@ -76,14 +85,14 @@ def trust(
     return Answer("Yes", [seen], "good")
 
 
-def _shape_faults(check: Calibration) -> list[str]:
-    [test] = check.tests.values()
+def shape_faults(test: Uniformity, where: str) -> list[str]:
+    """A sentence that starts with `where`, if the PIT is off by enough to matter."""
     gap = abs(np.cumsum(test.shares - 1 / len(test.shares))).max()
     if test.passed or gap < _TOLERATED_GAP:
         return []
     fault = " and ".join(_SHAPES[part] for part in test.verdict.split(" and "))
     return [
-        f"Over all levels the predictions are {fault}: a stated probability can be off by "
+        f"{where} the predictions are {fault}: a stated probability can be off by "
         f"{100 * gap:.0f} percentage points."
     ]
 
@@ -105,16 +114,14 @@ def _weak_spots(groups: Sequence[pd.DataFrame], level: float, limit: float) -> l
     return [f"Where {quote(name)} is {label}, they hold only {percent(coverage)}."]
 
 
-def more_data(dist: Predictive, weights: np.ndarray, extrapolating: np.ndarray) -> Answer:
-    """Judge by how far the intervals would narrow if the epistemic variance were gone."""
-    modelled = getattr(dist, "log_target", dist)
+def more_data(widths: Widths, weights: np.ndarray, extrapolating: np.ndarray) -> Answer:
+    """Judge by how far the intervals would narrow if the model's doubt were gone."""
     outside = float(weights @ extrapolating)
     reasons = [f"Unlike any in training: {percent(outside)} of these rows."] if outside else []
-    if modelled.components().shape[0] == 1:
+    if widths.draws == 1:
         why = "It was fitted with no posterior, so its intervals hold only noise."
         return Answer("This model cannot say", [why, *reasons], "neutral")
-    summary = modelled.moment_matched()
-    gain = float(1 - weights @ np.sqrt(summary.aleatoric_variance / summary.variance()))
+    gain = float(weights @ widths.doubt)
     estimate = (
         "By the model's own estimate, more rows could narrow a typical interval by about "
         f"{percent(gain)}. The rest it takes for noise, which calls for better features."

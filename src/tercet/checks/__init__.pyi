@@ -1,0 +1,31 @@
+from .distance import total_variation
+from .importance import log_importance_ratios
+from .own_networks import sbc_regressor
+from .parameter_intervals import CoverageMatch, coarsened_temperature, match_coverage
+from .pit import Calibration, calibration
+from .replication import PredictiveCheck, predictive_check
+from .simulation import SBC, sbc
+from .temperature import TemperatureSweep, compare_temperatures, temperature_sweep
+from .variational import PSIS, VSBC, psis, vsbc
+
+__all__ = [
+    "PSIS",
+    "SBC",
+    "VSBC",
+    "Calibration",
+    "CoverageMatch",
+    "PredictiveCheck",
+    "TemperatureSweep",
+    "calibration",
+    "coarsened_temperature",
+    "compare_temperatures",
+    "log_importance_ratios",
+    "match_coverage",
+    "predictive_check",
+    "psis",
+    "sbc",
+    "sbc_regressor",
+    "temperature_sweep",
+    "total_variation",
+    "vsbc",
+]

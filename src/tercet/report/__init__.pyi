@@ -1,0 +1,3 @@
+from .page import Report, make_report
+
+__all__ = ["Report", "make_report"]

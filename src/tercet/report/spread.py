@@ -1,0 +1,87 @@
+"""How much of an interval is noise, and how much is doubt, for one target of any kind.
+
+Variances cannot tell: a rare wide part of the noise rules them and hardly touches an interval, and
+a band of so many sds leaves the bounds. So everything here comes from quantiles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.checks.layers import unrecorded
+from tercet.predictive import Predictive, Recording
+
+_LEAST_TAIL = 1e-9
+_FAR = 1e300  # stands for a hurdle's infinity, so that a median of two is never NaN
+_VALLEY_CELLS = 32
+_VALLEY_DEPTH = 0.1  # times the density of the lower of the two modes
+
+
+class Widths(NamedTuple):
+    """The widths of each row's interval with and without its doubt, and how many draws told."""
+
+    total: np.ndarray
+    noise: np.ndarray
+    draws: int
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """The share of the width that would go with the doubt."""
+        ones = np.ones_like(self.total)
+        return 1 - np.divide(self.noise, self.total, out=ones, where=self.total > 0)
+
+
+def interval_ends(dist: Predictive, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The quantiles at `levels`, `(2, n)`, and those of noise alone: the median over the draws."""
+    total, (latent, recording) = dist.quantile(levels), unrecorded(dist)
+    parts = latent.components()
+    if parts.shape[0] > 1:
+        each = parts.quantile(np.broadcast_to(levels[:, None], (2, *parts.shape)))
+        with np.errstate(over="ignore"):
+            noise = recording.record(np.median(each.clip(-_FAR, _FAR), axis=1))
+    elif latent is dist:  # a family such as MomentMatched holds its doubt without draws
+        summary, centre = dist.moment_matched(), dist.quantile(0.5)
+        shrunk = (total - centre) * np.sqrt(summary.aleatoric_variance / summary.variance())
+        noise = centre + Recording(step=dist.step).rounded(shrunk)
+    else:
+        noise = total
+    return total, np.clip(noise, *total)
+
+
+def widths(dist: Predictive, level: float = 0.9) -> Widths:
+    """Measured after any warp, or the widest intervals would merely be those of large targets."""
+    # Where nearly every outcome is on a bound, the interval must still reach the others.
+    on_floor, on_ceiling = mass_on_bounds(dist)
+    tails = np.maximum((1 - level) / 2 * (1 - np.array([on_ceiling, on_floor])), _LEAST_TAIL)
+    half_cell = np.array([[-0.5], [0.5]]) * dist.step
+    ends = np.array(interval_ends(dist, np.array([tails[0], 1 - tails[1]]))) + half_cell
+    warped = unrecorded(dist)[1].latent(ends)
+    ends = warped if np.isfinite(warped).all() else ends
+    total, noise = ends[:, 1] - ends[:, 0]
+    return Widths(total, noise, dist.components().shape[0])
+
+
+def mass_on_bounds(dist: Predictive) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's chance of the least value that its bounds allow, and of the greatest."""
+    (low, high), none = dist.bounds, np.zeros(dist.shape)
+    return (
+        dist.cdf(low) if np.isfinite(low) else none,
+        1 - dist.cdf_below(high) if np.isfinite(high) else none,
+    )
+
+
+def valley(dist: Predictive, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The ends, `(2, n)`, of the emptiest stretch between two modes; NaN where there is none."""
+    step = dist.step
+    size = (high - low + step) / _VALLEY_CELLS
+    size = np.ceil(size / step) * step if step else size
+    cells = np.arange(_VALLEY_CELLS + 1)[:, None]
+    edges = np.minimum(low - step / 2 + cells * size, high + step / 2)
+    mass = np.diff([dist.cdf_below(edges[0]), *dist.cdf(edges[1:])], axis=0)
+    lower_mode = np.minimum(np.maximum.accumulate(mass), np.maximum.accumulate(mass[::-1])[::-1])
+    depth = _VALLEY_DEPTH * lower_mode - mass
+    # A cell that is not empty starts a new run, so the empty ones of a valley share a number.
+    run, rows = np.cumsum(depth <= 0, axis=0), np.arange(len(low))
+    inside = (depth > 0) & (run == run[depth.argmax(axis=0), rows])
+    first, count = inside.argmax(axis=0), inside.sum(axis=0)
+    return np.where(count > 0, [edges[first, rows], edges[first + count, rows]], np.nan)
