@@ -2,6 +2,14 @@
 
 from tercet.decisions.choice import Decision, decide
 from tercet.decisions.search import Between
-from tercet.decisions.stock import newsvendor, newsvendor_cost
+from tercet.decisions.stock import StockPlan, newsvendor, newsvendor_cost, plan_stock
 
-__all__ = ["Between", "Decision", "decide", "newsvendor", "newsvendor_cost"]
+__all__ = [
+    "Between",
+    "Decision",
+    "StockPlan",
+    "decide",
+    "newsvendor",
+    "newsvendor_cost",
+    "plan_stock",
+]

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tercet.decisions.quadrature import Utility, cell_edges, node_densities, utility_integrals
+from tercet.decisions.parts import as_predictive, blocks
+from tercet.decisions.quadrature import Quadrature
 from tercet.decisions.search import Between, search
+from tercet.decisions.sums import Sums
+from tercet.decisions.utility import Utility
 from tercet.errors import TercetError, require_positive
 from tercet.predictive import Predictive
 
-_BLOCK = 10_000  # rows in flight, times their draws or actions
 _ROUNDING = 1e-13  # expected utilities closer than this, relative to the utility's size, are tied
 
 
@@ -117,16 +119,6 @@ def decide(
     return Decision(listed, best, expected, informed, optimal.reshape(expected.shape), policy)
 
 
-def as_predictive(dist: Any) -> Predictive:
-    """`dist` in float64, or an error that says what was expected."""
-    if not isinstance(dist, Predictive):
-        raise TercetError(
-            "dist must be a predictive distribution, such as model.predict_distribution(X) (or, "
-            f"with listed actions, a mapping from each to one); got {type(dist).__name__}"
-        )
-    return dist.to_numpy()
-
-
 def _near_best(values: np.ndarray, tie: np.ndarray) -> np.ndarray:
     return values + tie >= (values - tie).max(axis=-1, keepdims=True)
 
@@ -141,29 +133,23 @@ def _outcomes(dist: Any, actions: list[Any]) -> list[tuple[Predictive, list[Any]
     return groups
 
 
-def _blocks(dist: Predictive, actions: int) -> Iterator[Predictive]:
-    """The draws of a few rows at a time, `(S, rows)`."""
-    rows, step = math.prod(dist.shape), max(1, _BLOCK // max(dist.components().shape[0], actions))
-    for start in range(0, rows, step):
-        index = np.unravel_index(np.arange(start, min(start + step, rows)), (1, *dist.shape))
-        yield dist[None][index].components()
+def _rule(parts: Predictive) -> Quadrature | Sums:
+    return Sums(parts) if parts.step else Quadrature(parts)
 
 
 def _utilities_by_draw(
     dist: Predictive, actions: list[Any], utility: Utility
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each row: E[U | draw], `(S, A)`, and the size E|U| that sets its rounding, `(A,)`."""
-    for parts in _blocks(dist, len(actions)):
-        edges = cell_edges(parts)
-        # A complex number holds a cell's two ends as one sortable value.
-        ends = np.concatenate([row[:-1] + 1j * row[1:] for row in edges])
-        cells, places = np.unique(ends, return_inverse=True)
-        integrals = utility_integrals(utility, actions, cells.real, cells.imag - cells.real)
-        starts = np.cumsum([len(row) - 1 for row in edges])[:-1]
-        for row, own in enumerate(np.split(places, starts)):
-            densities = node_densities(parts[:, row], edges[row])
-            own_integrals = integrals[:, own].reshape(len(actions), -1).T
-            yield densities @ own_integrals, densities.mean(axis=0) @ abs(own_integrals)
+    waiting, due = {}, 0
+    for rows, parts in blocks(dist, len(actions)):
+        rule = _rule(parts)
+        for place, utilities in enumerate(rule.utilities(utility, actions)):
+            weights = rule.weights(place)
+            waiting[rows[place]] = weights @ utilities, weights.mean(axis=0) @ abs(utilities)
+            while due in waiting:  # targets of different kinds come out of order
+                yield waiting.pop(due)
+                due += 1
 
 
 def _over_range(
@@ -175,12 +161,11 @@ def _over_range(
     def bonus(action: float) -> float:
         return 0.0 if preference is None else strength * _log_weight(action, preference(action))
 
-    found = [
-        search(parts[:, row : row + 1], span, utility, bonus)
-        for parts in _blocks(dist, 1)
-        for row in range(parts.shape[1])
-    ]
-    best, expected, informed = np.reshape(np.transpose(found), (3, *dist.shape))
+    found = np.empty((3, math.prod(dist.shape)))
+    for rows, parts in blocks(dist):
+        for place, row in enumerate(rows):
+            found[:, row] = search(_rule(parts[:, place : place + 1]), span, utility, bonus)
+    best, expected, informed = found.reshape(3, *dist.shape)
     return Decision(span, best, expected, informed)
 
 

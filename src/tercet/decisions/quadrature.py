@@ -7,9 +7,12 @@ polynomial. With nodes y_j and their Lagrange polynomials L_j,
 
 The integrals do not involve f. So a kink is hunted down once for all draws, and for all rows that
 share its cell, and what remains is a matrix product.
+
+A warped or bounded outcome is integrated on its latent scale, where the density is smooth and the
+bound is one more kink of U. A hurdle's atoms are added as terms of their own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -17,10 +20,11 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from tercet.errors import TercetError
-from tercet.predictive import Predictive
-
-Utility = Callable[[Any, np.ndarray], Any]
+from tercet.decisions.parts import require_finite
+from tercet.decisions.utility import Utility, evaluate
+from tercet.predictive import Predictive, Recorded, Recording
+from tercet.predictive.inflated import Inflated
+from tercet.predictive.mixture import Mixed
 
 _PROBES = special.ndtr(np.arange(-8.5, 8.1, 0.5))
 _ORDER, _PIECES, _DEPTH, _TOLERANCE = 9, 8, 8, 1e-9
@@ -36,18 +40,67 @@ _PIECE_NODES = (np.arange(_PIECES)[:, None] + _NODES) / _PIECES
 _TO_CELL = legendre.legvander(2 * _PIECE_NODES.ravel() - 1, _ORDER - 1) @ _TO_SERIES
 
 
+class Quadrature:
+    """For the draws `parts`, `(S, rows)`: E[U | draw] = weights(row) @ the row's utilities."""
+
+    def __init__(self, parts: Predictive) -> None:
+        self.latent = parts.latent if isinstance(parts, Recorded) else parts
+        self.recording = parts.recording if isinstance(parts, Recorded) else Recording()
+        self.edges = cell_edges(self.latent)
+        self.bounds = np.array([self.recording.low, self.recording.high])
+        self.has_hurdle = np.isfinite(self.bounds) & (self.latent._mass_at_infinity() is not None)
+
+    def weights(self, row: int) -> np.ndarray:
+        """Each draw's density at every node, and then its chance of each hurdle: `(S, terms)`."""
+        latent = self.latent[:, row]
+        densities = _node_densities(latent, self.edges[row])
+        if not self.has_hurdle.any():
+            return densities
+        atoms = np.array(latent._mass_at_infinity())[self.has_hurdle].T
+        return require_finite(np.hstack([(1 - atoms.sum(axis=1))[:, None] * densities, atoms]))
+
+    def utilities(self, utility: Utility, actions: Sequence[Any]) -> Iterator[np.ndarray]:
+        """For each row: the integrals of L_j U, and then U on each hurdle, `(terms, A)`."""
+
+        def latent_utility(action: Any, z: np.ndarray) -> np.ndarray:
+            return evaluate(utility, action, self.recording.record(z))
+
+        # A complex number holds a cell's two ends as one sortable value.
+        ends = np.concatenate([row[:-1] + 1j * row[1:] for row in self.edges])
+        cells, places = np.unique(ends, return_inverse=True)
+        integrals = _utility_integrals(latent_utility, actions, cells.real, cells.imag - cells.real)
+        atoms = self.bounds[self.has_hurdle]
+        on_atoms = [evaluate(utility, action, atoms) if len(atoms) else () for action in actions]
+        starts = np.cumsum([len(row) - 1 for row in self.edges])[:-1]
+        for own in np.split(places, starts):
+            yield np.hstack([integrals[:, own].reshape(len(actions), -1), on_atoms]).T
+
+    def likely_values(self, row: int, count: int) -> np.ndarray:
+        """Up to `count` possible outcomes, spread over where the mass lies."""
+        edges = self.edges[row]
+        return self.recording.record(edges[:: -(-len(edges) // count)])
+
+    def atoms_near(self, y: float) -> np.ndarray:
+        """The values that may have mass of their own."""
+        return self.bounds[np.isfinite(self.bounds)]
+
+
 def cell_edges(parts: Predictive) -> list[np.ndarray]:
     """For each row of `parts`, `(S, rows)`, edges at most one sd apart wherever a draw has mass."""
-    quantiles = parts.quantile(np.broadcast_to(_PROBES[:, None, None], _PROBES.shape + parts.shape))
-    if not (np.isfinite(quantiles).all() and (quantiles[-1] > quantiles[0]).all()):
-        raise TercetError("dist needs a finite centre and a variance above zero in every row")
+    # A mixture's own quantiles would need a search, and could step over a narrow part.
+    while isinstance(parts, Mixed | Inflated):
+        parts = parts.between if isinstance(parts, Inflated) else parts.parts
+    probes = _PROBES.reshape(-1, *[1] * len(parts.shape))
+    quantiles = parts.quantile(np.broadcast_to(probes, _PROBES.shape + parts.shape))
+    quantiles = quantiles.reshape(len(_PROBES), -1, parts.shape[-1])
+    require_finite(np.where(quantiles[-1] > quantiles[0], quantiles, np.nan))
     # Rounding to a power of two makes like draws, and like rows, share their edges. The odd
     # unit keeps nodes from falling in step with a utility that jumps at round numbers.
     spacing = np.ldexp(np.pi / 4, np.frexp(np.diff(quantiles, axis=0))[1])
     return [np.unique(row) for row in (np.rint(quantiles[1:] / spacing) * spacing).T]
 
 
-def node_densities(parts: Predictive, edges: np.ndarray) -> np.ndarray:
+def _node_densities(parts: Predictive, edges: np.ndarray) -> np.ndarray:
     """The density of each of one row's draws, `(S,)`, at every cell's nodes: `(S, nodes)`."""
     widths = np.diff(edges)[:, None]
     y = edges[:-1, None] + widths * _NODES
@@ -55,10 +108,10 @@ def node_densities(parts: Predictive, edges: np.ndarray) -> np.ndarray:
     # A narrow draw's last trace, at the edge of a vast cell, must not be spread across that cell.
     logs[:, [0, -1]] = np.minimum(logs[:, [0, -1]], logs[:, [1, -2]] + 10)
     densities = np.exp(logs).reshape(y.size, -1).T
-    return densities / (densities @ (widths * _WEIGHTS).ravel())[:, None]
+    return require_finite(densities / (densities @ (widths * _WEIGHTS).ravel())[:, None])
 
 
-def utility_integrals(
+def _utility_integrals(
     utility: Utility, actions: Sequence[Any], left: np.ndarray, width: np.ndarray
 ) -> np.ndarray:
     """The integral of L_j U for every action, cell and node j: `(actions, cells, nodes)`."""
@@ -108,33 +161,6 @@ def _evaluate(
 ) -> np.ndarray:
     """Call the utility once for each run of equal `action`."""
     values, bounds = np.empty(y.shape), np.flatnonzero(np.diff(action, prepend=-1, append=-1))
-    with np.errstate(all="ignore"):  # a NaN is reported below, with its cause
-        for start, stop in pairwise(bounds):
-            values[start:stop] = _call(utility, actions[action[start]], y[start:stop])
-    if not np.isfinite(values).all():
-        where = tuple(np.argwhere(~np.isfinite(values))[0])
-        came = "NaN" if np.isnan(values[where]) else values[where]
-        raise TercetError(
-            f"utility returned {came} for action {actions[action[where[0]]]!r} at y = "
-            f"{y[where]:.6g}; it must be finite for every outcome that the predictive allows"
-        )
+    for start, stop in pairwise(bounds):
+        values[start:stop] = utility(actions[action[start]], y[start:stop])
     return values
-
-
-def _call(utility: Utility, action: Any, y: np.ndarray) -> np.ndarray:
-    # A utility written in JAX compiles anew for each length, so offer only a few lengths.
-    padded = np.full(max(512, 1 << y.size.bit_length()), y.flat[0])
-    padded[: y.size] = y.ravel()
-    result = np.asarray(utility(action, padded))
-    numeric = result.dtype.kind in "biuf"
-    if numeric and result.shape == padded.shape:
-        return result[: y.size].reshape(y.shape)
-    # One number is a sure payoff only if it ignores y; a utility that averages over y does not.
-    if numeric and result.shape == ():
-        again = [utility(action, np.array([end])) for end in (y.min(), y.max())]
-        if np.array_equal(again, [result, result], equal_nan=True):
-            return result
-    raise TercetError(
-        f"utility(action, y) must return one number for each y, shape {padded.shape}; for "
-        f"action {action!r} it returned {result.dtype} of shape {result.shape}"
-    )

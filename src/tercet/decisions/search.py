@@ -8,9 +8,10 @@ from numbers import Real
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from tercet.decisions.quadrature import Utility, cell_edges, node_densities, utility_integrals
+from tercet.decisions.quadrature import Quadrature
+from tercet.decisions.sums import Sums
+from tercet.decisions.utility import Utility
 from tercet.errors import TercetError
-from tercet.predictive import Predictive
 
 _GRID, _ZOOMS = 33, 8
 
@@ -29,21 +30,23 @@ class Between:
 
 
 def search(
-    parts: Predictive, span: Between, utility: Utility, bonus: Callable[[float], float]
+    rule: Quadrature | Sums, span: Between, utility: Utility, bonus: Callable[[float], float]
 ) -> tuple[float, float, float]:
     """One row's best action, its expected utility, and the value of information.
 
     Args:
-        parts: the row's draws, `(S, 1)`.
+        rule: for the draws of that row alone.
         bonus: what preference adds to an action's expected utility; -inf forbids the action.
     """
-    [edges] = cell_edges(parts)
-    densities = node_densities(parts[:, 0], edges)
+    weights = rule.weights(0)
     tried: dict[float, np.ndarray] = {}
 
     def attempt(actions: list[float]) -> None:
-        integrals = utility_integrals(utility, actions, edges[:-1], np.diff(edges))
-        tried.update(zip(actions, integrals.reshape(len(actions), -1) @ densities.T, strict=True))
+        [utilities] = rule.utilities(utility, actions)
+        tried.update(zip(actions, (weights @ utilities).T, strict=True))
+
+    def allowed(actions: np.ndarray) -> np.ndarray:
+        return actions[(span.low <= actions) & (actions <= span.high)]
 
     def standings() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         actions = sorted(tried)
@@ -58,13 +61,12 @@ def search(
 
     # An action is often a level of the outcome, so look where the outcome lies as well: a wide
     # range alone could step over the only region in which anything happens.
-    likely = edges[:: -(-len(edges) // _GRID)]
-    likely = likely[(span.low < likely) & (likely < span.high)]
+    likely = allowed(rule.likely_values(0, _GRID))
     attempt(np.union1d(np.linspace(span.low, span.high, _GRID), likely).tolist())
 
     # The value of information needs every draw's own best action: close in on all of them.
     covered = math.inf
-    for _ in range(_ZOOMS if parts.shape[0] > 1 else 0):
+    for _ in range(_ZOOMS if len(weights) > 1 else 0):
         actions, by_draw, _ = standings()
         low, high = around(actions, by_draw.argmax(axis=0))
         if high - low > covered / 2:
@@ -81,6 +83,10 @@ def search(
         return -max(tried[action].mean() + bonus(action), worst)
 
     minimize_scalar(loss, bounds=(0, 1), method="bounded", options={"xatol": 1e-4})
+    # An atom puts a corner in the expected utility, which a search only comes near.
+    actions, _, scores = standings()
+    if len(corners := allowed(rule.atoms_near(actions[scores.argmax()]))):
+        attempt(corners.tolist())
     actions, by_draw, scores = standings()
     best, expected = scores.argmax(), by_draw.mean(axis=1)
     informed = (by_draw.max(axis=0) - by_draw[expected.argmax()]).mean()
