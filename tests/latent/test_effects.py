@@ -75,11 +75,23 @@ SUCCESSES = np.repeat(np.arange(5), [744, 435, 316, 267, 237])
 ONE_EACH = {"X": None, "y": SUCCESSES, "groups": np.arange(len(SUCCESSES)), "trials": 4}
 
 
-def test_a_biased_count_model_is_corrected_by_default(recwarn):
-    fit = RandomEffects("binomial").fit(**ONE_EACH)
+@pytest.fixture(scope="module")
+def logistic():
+    return RandomEffects("binomial").fit(**ONE_EACH)
+
+
+def test_a_biased_count_model_is_corrected_by_default(logistic):
+    fit = logistic
     assert_allclose(fit.params, [-1, 4], rtol=2e-3)
-    assert fit.corrected and "corrected to maximum likelihood" in fit.summary() and not recwarn
+    assert fit.corrected and "corrected to maximum likelihood" in fit.summary() and not fit.notes
     assert fit.consistency_test(0, 2000).passed
+
+
+def test_counts_of_one_new_group_are_sampled_together(logistic):
+    pair = logistic.predict_distribution(groups=["new", "new", "other"], trials=2)[:2]
+    whole = logistic.predict_distribution(trials=4)[0]
+    shares = np.bincount(pair.sample(0, (20_000,)).sum(axis=1).astype(int)) / 20_000
+    assert_allclose(shares, np.exp(whole.log_prob(np.arange(5))), atol=0.01)
 
 
 def test_the_logistic_models_limit_and_its_correction():

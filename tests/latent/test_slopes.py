@@ -76,6 +76,21 @@ def test_a_new_groups_spread_grows_along_the_slope_and_covers():
     assert_allclose(pd.Series(inside).groupby(X["day"][~train].values // 3).mean(), 0.9, atol=0.03)
 
 
+def test_a_sample_shares_the_parameters_and_each_groups_effects(fit):
+    rows = pd.DataFrame({"day": np.full(7, 4.0), "b": 0.0})
+    dist = fit.predict_distribution(rows, [3, "3", "new", "new", "other", None, None])
+    samples, split = dist.sample(0, (40_000,)), dist.moment_matched()
+    assert_allclose(samples.var(axis=0), dist.variance(), rtol=0.04)
+    assert_allclose(samples.mean(axis=0), dist.mean(), atol=0.06)
+    covariance, doubt = np.cov(samples.T), split.epistemic_variance
+    assert covariance[0, 1] == pytest.approx(doubt[0], abs=0.03)
+    assert covariance[2, 3] == pytest.approx(covariance[2, 2] - split.aleatoric_variance[0], 0.02)
+    assert_allclose([covariance[2, 4], covariance[5, 6]], doubt[2], atol=0.2)
+    assert abs(covariance[0, 2]) < 0.06
+    assert np.cov(dist[2:4].sample(1, (10_000,)).T) == pytest.approx(covariance[2:4, 2:4], 0.1)
+    assert dist[0].sample(0).shape == ()
+
+
 @settings(max_examples=8)
 @given(scale=st.sampled_from([1e-6, 3.0, 1e6]), origin=st.floats(-1e4, 1e4))
 def test_a_slopes_unit_and_origin_do_not_matter(fit, scale, origin):
@@ -99,6 +114,7 @@ def without_own_lines(keep_level):
     return X, day + wiggle + keep_level * (groups % 5), groups
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_slopes_that_do_not_vary_give_the_intercepts_fit_and_a_bound():
     data = without_own_lines(keep_level=True)
     with pytest.warns(FitWarning, match="singular"):

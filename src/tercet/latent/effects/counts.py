@@ -33,9 +33,6 @@ class _Counts(Predictive):
     group_variance: Array
     doubt: Array
 
-    def __post_init__(self) -> None:
-        self._align_fields()
-
     @abstractmethod
     def _given(self, predictor: Array) -> tuple[Any, tuple[Array, ...]]:
         """The SciPy distribution at a known predictor, and its arguments."""
@@ -154,9 +151,12 @@ class _Counts(Predictive):
             total[used] += (cut - left) * below**2 + (right - cut) * (1 - below) ** 2
         return total
 
+    def _predictors(self, rng: np.random.Generator, sample_shape: tuple[int, ...]) -> Array:
+        return rng.normal(self.loc, self._scale(), (*sample_shape, *self.shape))
+
     def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
         rng, shape = numpy_generator(key), (*sample_shape, *self.shape)
-        family, arguments = self._given(rng.normal(self.loc, self._scale(), shape))
+        family, arguments = self._given(self._predictors(rng, sample_shape))
         return np.asarray(family.rvs(*arguments, size=shape, random_state=rng), dtype=np.float64)
 
 

@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError, require_level
-from tercet.latent.effects.counts import BinomialLogitNormal, PoissonLogNormal
 from tercet.latent.effects.design import Design, as_column, as_frame
 from tercet.latent.effects.families import FAMILIES
 from tercet.latent.effects.groups import find_groups
 from tercet.latent.effects.outcomes import read_trials
 from tercet.latent.effects.parameters import Parameters
-from tercet.latent.effects.prediction import Effects, posterior_effects, student
+from tercet.latent.effects.prediction import (
+    Effects,
+    JointBinomial,
+    JointPoisson,
+    posterior_effects,
+    student,
+)
+from tercet.latent.effects.sharing import Sharing, square_root
 from tercet.latent.effects.strata import ModelErrors, Strata, variance_interval
 from tercet.latent.variational.fit import VariationalFit
 from tercet.latent.variational.sandwich import Errors, Sandwich, critical_value, uncoupled
@@ -116,7 +122,8 @@ class RandomEffectsFit(VariationalFit):
         """The distribution of a new outcome for each row, parameter doubt included.
 
         A row of a known group uses what was learned of its effects. Any other label, or no
-        `groups`, means a new group, whose effects count as aleatoric.
+        `groups`, means a new group, whose effects count as aleatoric. In a sample, all rows
+        share the parameters, and rows with one label share their effects.
         """
         for name, value in (("offset", offset), ("trials", trials)):
             if self._given[name] and value is None:
@@ -128,26 +135,27 @@ class RandomEffectsFit(VariationalFit):
         group, effects = find_groups(self._labels, groups, rows), self._effects
         w = matrix[:, parameters.varying] @ parameters.effect_basis
         known, new = w * (group >= 0)[:, None], w * (group < 0)[:, None]
+        which, strata = group.clip(0), self._strata
 
         mean = matrix @ self.params.to_numpy()[parameters.fixed]
-        mean += (known * effects.mean[group]).sum(axis=1)
+        mean += (known * effects.mean[which]).sum(axis=1)
         mean += as_column("offset", 0.0 if offset is None else offset, rows).to_numpy()
         gradient = matrix @ self._jacobian[parameters.fixed]
-        gradient += np.einsum("na,nap->np", known, effects.gradient[group])
-        epistemic = np.einsum("na,nab,nb->n", known, effects.covariance[group], known)
-        epistemic += self._doubt(gradient)
-        between = parameters.scale**2 * ((new @ self._strata.unbiased) * new).sum(axis=1)
+        gradient += np.einsum("na,nap->np", known, effects.gradient[which])
+        own = np.einsum("na,nab->nb", known, square_root(effects.covariance)[which])
+        own += parameters.scale * new @ square_root(strata.unbiased)
+        sharing = Sharing(gradient @ square_root(self._errors.corrected), own, group)
+        between, epistemic = sharing.variances()
         if self.family == "poisson":
-            return PoissonLogNormal(mean, between, epistemic)
+            return JointPoisson(mean, between, epistemic, sharing)
         if self.family == "binomial":
-            return BinomialLogitNormal(mean, between, epistemic, trials)
+            return JointBinomial(mean, between, epistemic, trials, sharing)
 
-        strata, noise = self._strata, self.params["noise_variance"]
-        aleatoric = between + noise * strata.within.inflation
+        noise = self.params["noise_variance"] * strata.within.inflation
         readouts = parameters.scale**2 * new[:, :, None] * new[:, None, :]
         # The inflation scales the error once with the estimate, and by its root for the lost df.
         error = strata.error(strata.between.inflation**1.5 * readouts, in_log_noise=noise)
-        return student(mean, epistemic, aleatoric, df=2 * (aleatoric / error) ** 2)
+        return student(mean, sharing, noise, df=2 * ((between + noise) / error) ** 2)
 
     @functools.cached_property
     def _sizes(self) -> Array:

@@ -33,7 +33,7 @@ def read_groups(groups: Any, rows: int) -> tuple[Array, pd.Index]:
 
 
 def find_groups(known: pd.Index, groups: Any, rows: int) -> Array:
-    """Each row's place among the `known` labels; -1 for a new group."""
+    """Each row's place among the `known` labels, or a negative number for each new group."""
     labels = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
     if labels.shape not in ((), (rows,)):
         raise TercetError(f"groups must have one label per row, ({rows},); got {labels.shape}")
@@ -42,6 +42,10 @@ def find_groups(known: pd.Index, groups: Any, rows: int) -> Array:
     # A label is the same group whether it was read as 308 or as "308".
     spelt = {str(label): number for number, label in enumerate(known)}
     found[found < 0] = [spelt.get(str(label), -1) for label in labels[found < 0]]
+    new = np.flatnonzero(found < 0)
+    codes = pd.factorize(labels[new])[0]
+    # A row without a label is a group of its own.
+    found[new] = -1 - np.where(codes < 0, len(new) + np.arange(len(new)), codes)
     return found
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import enum
 import functools
-import textwrap
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from tercet.latent.variational.sandwich import (
     positive_interval,
     uncoupled,
 )
+from tercet.latent.variational.summary import Summary, lay_out
 from tercet.predictive.numerics import Array, Key
 
 NOTABLE_DISTANCE = 0.3  # standard errors off centre, at which a 95% interval covers 94%
@@ -39,13 +39,6 @@ _ARRIVED = 0.01  # standard errors from maximum likelihood, at which corrections
 
 class FitWarning(UserWarning):
     """A fit whose results stand, with a reservation that its `notes` repeat."""
-
-
-class Summary(str):
-    """Text that shows as itself at a prompt, as it does in `print`."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 class Method(enum.Enum):
@@ -97,7 +90,7 @@ class VariationalFit:
     @property
     def bse(self) -> pd.Series:
         """Sandwich standard errors; NaN for a parameter estimated at zero."""
-        return self._series(np.sqrt(np.diag(self.cov_params())))
+        return self._series(np.sqrt(np.diag(self.cov_params()).clip(0)))
 
     @property
     def objective(self) -> float:
@@ -178,29 +171,10 @@ class VariationalFit:
 
     def summary(self, *, level: float = 0.95) -> Summary:
         """The table of estimates as text, with how it was made and any notes."""
-        table = self.table(level=level)
-        tail = (1 - level) / 2
-        formats = ["{:.6g}", "{:.4g}", "{:.4g}", "{:.1f}", "{:.3f}", "{:.6g}", "{:.6g}"]
-        body = table.to_string(
-            header=[
-                "estimate",
-                "std err",
-                "adj err",
-                "df",
-                "P>|t|",
-                f"[{tail:g}",
-                f"{1 - tail:g}]",
-            ],
-            formatters=[pattern.format for pattern in formats],
-            na_rep="-",
-            col_space=dict(zip(table.columns, [10, 9, 9, 6, 6, 10, 10], strict=True)),
-        ).splitlines()
-        width = len(body[0])
-        lines = [self._title(), f"{self._method.value} {self.objective:.4f}", "=" * width]
-        lines += [body[0], "-" * width, *body[1:], "=" * width]
+        heading = [self._title(), f"{self._method.value} {self.objective:.4f}"]
         paragraphs = [*self._findings(level), self._legend()]
         paragraphs += [f"Note: {note}" for note in self.notes]
-        return Summary("\n".join(lines + [textwrap.fill(text, width) for text in paragraphs]))
+        return lay_out(heading, self.table(level=level), level, paragraphs)
 
     def consistency_test(self, key: Key, n_simulations: int | None = None) -> ConsistencyTest:
         """Test whether more data would bring these estimates to the truth, if the model holds.
@@ -331,7 +305,7 @@ class VariationalFit:
         self, estimate: float, gradient: Array, level: float, positive: bool
     ) -> tuple[float, float, float, float]:
         """The same for any function of the parameters, given its gradient in the free ones."""
-        error = np.sqrt(gradient @ self._errors.corrected @ gradient)
+        error = np.sqrt(max(gradient @ self._errors.corrected @ gradient, 0.0))
         df = self._errors.degrees_of_freedom(gradient)
         critical = critical_value(level, df)
         if positive:

@@ -115,5 +115,7 @@ def positive_interval(
     [0.0, 0.26]
     """
     total = max(estimate, error * np.sqrt((units - 1) / 2))
+    if total <= 0:
+        return 0.0, 0.0
     lower, upper = estimate + total * np.expm1(np.array([-1, 1]) * critical * error / total)
     return max(float(lower), 0.0), float(upper)

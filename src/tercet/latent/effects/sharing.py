@@ -1,0 +1,52 @@
+"""What the rows of one prediction have in common, so that a sample is one possible world."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tercet.predictive.numerics import Array, Randomness
+from tercet.predictive.tree import ArrayTree
+
+
+def square_root(covariance: Array) -> Array:
+    """R such that R R' is `covariance`, which may be singular. Leading axes are batches."""
+    sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(0))[..., None]
+    unit = np.where(sd > 0, sd, 1.0)  # or one huge variance would swamp the others in rounding
+    values, vectors = np.linalg.eigh(covariance / unit / unit.mT)
+    return sd * vectors * np.sqrt(values.clip(0))[..., None, :]
+
+
+@dataclass(frozen=True, eq=False)
+class Sharing(ArrayTree):
+    """A row's linear predictor is its mean plus common @ e + own @ u[group].
+
+    All rows share the standard normal vector e, and the rows of a group share its u.
+
+    Attributes:
+        common: `(*shape, parameters)`, from the doubt about the parameters.
+        own: `(*shape, effects)`, from a known group's posterior or a new group's population.
+        group: a number for each row's group, negative if it is new.
+    """
+
+    common: Array
+    own: Array
+    group: Array
+
+    def __getitem__(self, index: Any) -> Self:
+        index = index if isinstance(index, tuple) else (index,)
+        return type(self)(self.common[*index, :], self.own[*index, :], self.group[index])
+
+    def variances(self) -> tuple[Array, Array]:
+        """The predictor's aleatoric variance, which a new group's effects make, and epistemic."""
+        own, new = (self.own**2).sum(axis=-1), self.group < 0
+        return own * new, own * ~new + (self.common**2).sum(axis=-1)
+
+    def draw(self, random: Randomness, sample_shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The same two parts of the predictor's deviation, each `(*sample_shape, *shape)`."""
+        distinct, place = np.unique(self.group, return_inverse=True)
+        e = random.normal((*sample_shape, self.common.shape[-1]))
+        u = random.normal((*sample_shape, len(distinct), self.own.shape[-1]))
+        own, new = (u[..., place, :] * self.own).sum(axis=-1), self.group < 0
+        common = e @ self.common.reshape(-1, e.shape[-1]).T
+        return own * new, own * ~new + common.reshape(own.shape)
