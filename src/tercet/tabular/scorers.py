@@ -11,8 +11,9 @@ from sklearn.metrics._scorer import _BaseScorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from tercet.errors import require_level
 from tercet.predictive import Predictive
-from tercet.predictive.scores import summarise
+from tercet.predictive.scores import covered, log_scores, pit_range
 
 
 class DistributionScorer(_BaseScorer):
@@ -55,19 +56,26 @@ def _like(dist: Predictive, y: Any) -> np.ndarray:
     return y.reshape(dist.shape) if y.size == len(y) == np.prod(dist.shape) else y
 
 
-def _nll(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
-    return summarise(dist, y, sample_weight=sample_weight)["nll"]
+def _average(values: np.ndarray, sample_weight: Any) -> float:
+    """Over rows, then targets. A row of no weight is left out, even if its score is infinite."""
+    weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, float)
+    return float(np.average(values[weights != 0], axis=0, weights=weights[weights != 0]).mean())
+
+
+def _log_score(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
+    return _average(log_scores(dist, y), sample_weight)
 
 
 def _crps(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
-    return summarise(dist, y, sample_weight=sample_weight)["crps"]
+    return _average(dist.crps(y), sample_weight)
 
 
 def _coverage(dist: Predictive, y: np.ndarray, sample_weight: Any, level: float = 0.9) -> float:
-    return summarise(dist, y, level, sample_weight)["coverage"]
+    require_level("level", level)
+    return _average(covered(*pit_range(dist, y), level), sample_weight)
 
 
-nll_scorer = DistributionScorer("nll_scorer", _nll, sign=-1)
+nll_scorer = DistributionScorer("nll_scorer", _log_score, sign=1)
 """`nll_scorer(estimator, X, y, sample_weight=None)`: the mean log density, or minus the NLL."""
 
 crps_scorer = DistributionScorer("crps_scorer", _crps, sign=-1)
