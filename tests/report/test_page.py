@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from known_model import KnownModel
+from known_model import KINDS, KnownModel
 
 from tercet.errors import TercetError
 from tercet.likelihoods import Log, Normal, Warped
+from tercet.predictive.joined import Joined
 from tercet.report import make_report
 
 NOISE = np.random.default_rng(3).normal(size=400)
@@ -101,6 +102,39 @@ print("jax" in sys.modules)
 """
     found = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
     assert found.strip() == b"False"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_page_on_counts_and_zeros_names_what_the_model_rules_out():
+    class TwoKinds(KnownModel):
+        def predict_distribution(self, X):
+            return Joined.of([model.predict_distribution(X) for model in models])
+
+        def baseline_distribution(self, X):
+            return Joined.of([model.baseline_distribution(X) for model in models])
+
+    table = X.set_axis(np.arange(400) + 1000)
+    models = [KnownModel(0.5, 0.1, *KINDS[kind]).fit(X, Y) for kind in ("counts", "zeros")]
+    model = TwoKinds().fit(X, pd.DataFrame(columns=["visits", "spend"]))
+    dist = model.predict_distribution(X)
+    y = dist.quantile(np.random.default_rng(0).random((400, 2)))
+    y[[7, 9], 1] = -2.5
+    sides = np.full((400, 2), "", object)
+    sides[y[:, 0] <= 1, 0], y[:, 0] = "below", np.maximum(y[:, 0], 1)
+
+    report = make_report(model, table, y, censored=sides)
+    assert {name: a.short for name, a in report.trust.items()} == {
+        "visits": "Yes",
+        "spend": "With care",
+    }
+    page = Page(report)
+    assert "at least 0, which rules out -2.5 in row 1007, and the outcome in 1 row" in page.text
+    assert "lower is better infinite" in page.text and "only an upper bound" in page.text
+    assert "On the rows that are not ruled out, the model is better" in page.text
+    totals = re.search(r"total of these rows is (\S+), and the real one is (\S+):", page.text)
+    shown = [float(total.replace(",", "")) for total in totals.groups()]
+    assert shown == pytest.approx([dist[:, 1].mean().sum(), y[:, 1].sum()], abs=0.5)
+    assert "at most this" in page.picture_texts()
 
 
 def test_one_row_cannot_tell():

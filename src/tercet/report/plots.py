@@ -153,7 +153,7 @@ def plot_predictions(
     ax.plot(ends, ends, color="grey", lw=0.8)
     _scale_axes(ax, dist, y, mean)
     ax.set(xlabel="predicted mean", ylabel="observed")
-    ax.legend(loc="upper left", edgecolor="none")
+    ax.legend(loc="best", edgecolor="none")
     return ax
 
 

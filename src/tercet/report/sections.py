@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tercet.checks.pit import calibration
 from tercet.checks.replication import PredictiveCheck
 from tercet.errors import RuledOutWarning
-from tercet.predictive import Predictive
 from tercet.predictive.observation import ABOVE, BELOW, EXACT
-from tercet.predictive.scores import covered, log_scores, pit_range, summarise
-from tercet.report import features, plots, simulated, spread, support, verdict
+from tercet.predictive.scores import log_scores, summarise
+from tercet.report import plots, spread, verdict
+from tercet.report.findings import judge
 from tercet.report.held_out import HeldOut
 from tercet.report.wording import number, percent
 
@@ -41,23 +40,9 @@ def describe(
     model: "StagedRegressor", rows: HeldOut, columns: list[str], level: float
 ) -> dict[str, Any]:
     """The template's values for one target. `columns` are the features to show, main ones first."""
-    dist, y, shares, sides = rows.dist, rows.y, rows.shares, rows.sides
-    step = rounding_step(y[sides == EXACT], dist)
-    named = pd.Series(y, name="this model")
-    check = calibration(dist, named, censored=sides, resolution=step, sample_weight=shares)
-    hits = covered(*pit_range(dist, y, sides), level)
-    whole = float(shares @ np.where(sides == EXACT, hits > 0, hits))
-    values = [features.values_of(model, rows.table, name) for name in columns]
-    flag = pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating")
-    groups = [features.coverage_by_group(v, hits, shares, level) for v in [*values, flag]]
-    widths, simulations = spread.widths(dist, level), simulated.simulate(rows)
-    total = simulated.compare_totals(rows, simulations["total"])
-    problems = [
-        *support.impossible_outcomes(rows),
-        *support.faults_off_the_bounds(rows, check.pit),
-        *[total.sentence] * total.is_wrong,
-        *model.diagnostics_.problems,
-    ]
+    dist, y, sides = rows.dist, rows.y, rows.sides
+    found, widths = judge(model, rows, columns, level), spread.widths(dist, level)
+    check, step = found.check, found.step or dist.step
 
     def effect(name: str, ax: Any) -> None:
         plots.plot_effect(model, rows.table, name, level, ax, target=rows.name)
@@ -65,37 +50,25 @@ def describe(
 
     return {
         "name": rows.name,
-        "trust": verdict.trust(float(shares @ hits), level, check, groups, problems, whole),
-        "more_data": verdict.more_data(widths, shares, rows.extrapolating),
+        "trust": found.trust,
+        "more_data": verdict.more_data(widths, rows.shares, rows.extrapolating),
         "scores": _scores(rows, level),
         "comparison": _comparison(rows),
-        "total": total,
+        "total": found.total,
         "predictions": _picture(partial(plots.plot_predictions, dist, y, level, censored=sides)),
         "check": check,
-        "step": f"{step or dist.step:.6g}" if step or dist.step else None,
+        "step": step and f"{step:.6g}",
         "coverage": _picture(check.plot_coverage),
         "pit": _picture(check.plot),
         "groups": {
             table.index.name: _picture(partial(plots.plot_groups, table, level), height=2.7)
-            for table in groups[:-1]
+            for table in found.groups
         },
         "effects": {name: _picture(partial(effect, name)) for name in columns[:_MAIN_FEATURES]},
-        "replications": [_replication(each) for each in simulations.values()],
+        "replications": [_replication(each) for each in found.simulations],
         "shown_columns": columns[:3],
         "least_certain": _least_certain(rows, widths, columns[:3], level),
     }
-
-
-def rounding_step(y: np.ndarray, dist: Predictive) -> float | None:
-    """A step that the targets' ties show, if `dist` knows none and it is coarse enough to see."""
-    y = y[~np.isin(y, dist.bounds)]  # ties on a bound are its atom
-    distinct = np.unique(y)
-    if dist.step or not 1 < len(distinct) <= 0.8 * len(y):
-        return None
-    step = np.diff(distinct).min()
-    multiples = np.diff(distinct) / step
-    on_grid = np.allclose(multiples, multiples.round(), rtol=0, atol=1e-3)
-    return float(step) if on_grid and step > 0.02 * np.median(dist.variance()) ** 0.5 else None
 
 
 def _scores(rows: HeldOut, level: float) -> dict[str, list[str]]:

@@ -14,21 +14,23 @@ from tercet.predictive import Predictive, Recording
 _LEAST_TAIL = 1e-9
 _FAR = 1e300  # stands for a hurdle's infinity, so that a median of two is never NaN
 _VALLEY_CELLS = 32
-_VALLEY_DEPTH = 0.1  # times the density of the lower of the two modes
+# A valley has less than this share of the density of both its modes, and of the interval's average.
+_VALLEY_DEPTH = 0.1
+_VALLEY_WIDTH = 0.125  # the least share of the interval that is worth drawing
 
 
 class Widths(NamedTuple):
-    """The widths of each row's interval with and without its doubt, and how many draws told."""
+    """Each row's interval.
+
+    Attributes:
+        total: Its width after any warp, or the widest would merely be those of large targets.
+        doubt: The share of its width that would go with the doubt.
+        draws: How many draws told.
+    """
 
     total: np.ndarray
-    noise: np.ndarray
+    doubt: np.ndarray
     draws: int
-
-    @property
-    def doubt(self) -> np.ndarray:
-        """The share of the width that would go with the doubt."""
-        ones = np.ones_like(self.total)
-        return 1 - np.divide(self.noise, self.total, out=ones, where=self.total > 0)
 
 
 def interval_ends(dist: Predictive, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,16 +51,18 @@ def interval_ends(dist: Predictive, levels: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def widths(dist: Predictive, level: float = 0.9) -> Widths:
-    """Measured after any warp, or the widest intervals would merely be those of large targets."""
     # Where nearly every outcome is on a bound, the interval must still reach the others.
     on_floor, on_ceiling = mass_on_bounds(dist)
     tails = np.maximum((1 - level) / 2 * (1 - np.array([on_ceiling, on_floor])), _LEAST_TAIL)
     half_cell = np.array([[-0.5], [0.5]]) * dist.step
-    ends = np.array(interval_ends(dist, np.array([tails[0], 1 - tails[1]]))) + half_cell
+    ends = np.array(interval_ends(dist, np.array([tails[0], 1 - tails[1]])))
+    on_bound, ends = np.isin(ends[0], dist.bounds).any(axis=0), ends + half_cell
     warped = unrecorded(dist)[1].latent(ends)
-    ends = warped if np.isfinite(warped).all() else ends
-    total, noise = ends[:, 1] - ends[:, 0]
-    return Widths(total, noise, dist.components().shape[0])
+    warped = warped if np.isfinite(warped).all() else ends
+    # How far a bound lies from the other values after a warp is arbitrary: log(0 + c), for any c.
+    total, noise = np.diff(np.where(on_bound, ends, warped), axis=1)[:, 0]
+    doubt = 1 - np.divide(noise, total, out=np.ones_like(total), where=total > 0)
+    return Widths(warped[0, 1] - warped[0, 0], doubt, dist.components().shape[0])
 
 
 def mass_on_bounds(dist: Predictive) -> tuple[np.ndarray, np.ndarray]:
@@ -79,9 +83,11 @@ def valley(dist: Predictive, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     edges = np.minimum(low - step / 2 + cells * size, high + step / 2)
     mass = np.diff([dist.cdf_below(edges[0]), *dist.cdf(edges[1:])], axis=0)
     lower_mode = np.minimum(np.maximum.accumulate(mass), np.maximum.accumulate(mass[::-1])[::-1])
-    depth = _VALLEY_DEPTH * lower_mode - mass
+    average = mass.sum(axis=0) / (np.diff(edges, axis=0) > 0).sum(axis=0).clip(min=1)
+    depth = _VALLEY_DEPTH * np.minimum(lower_mode, average) - mass
     # A cell that is not empty starts a new run, so the empty ones of a valley share a number.
     run, rows = np.cumsum(depth <= 0, axis=0), np.arange(len(low))
     inside = (depth > 0) & (run == run[depth.argmax(axis=0), rows])
     first, count = inside.argmax(axis=0), inside.sum(axis=0)
-    return np.where(count > 0, [edges[first, rows], edges[first + count, rows]], np.nan)
+    start, stop = edges[first, rows], edges[first + count, rows]
+    return np.where(stop - start > _VALLEY_WIDTH * (high - low), [start, stop], np.nan)

@@ -1,0 +1,70 @@
+"""Every check that goes into the answer on trust, for one target."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tercet.checks.pit import Calibration, calibration
+from tercet.checks.replication import PredictiveCheck
+from tercet.predictive import Predictive
+from tercet.predictive.observation import EXACT
+from tercet.predictive.scores import covered, pit_range
+from tercet.report import features, simulated, support, verdict
+from tercet.report.held_out import HeldOut
+
+if TYPE_CHECKING:
+    from tercet.tabular.regressor import StagedRegressor
+
+
+class Findings(NamedTuple):
+    """The answer, and the checks behind it.
+
+    Attributes:
+        step: a rounding of the outcomes that the model does not know of.
+        groups: for each feature, a table from `features.coverage_by_group`.
+    """
+
+    trust: verdict.Answer
+    check: Calibration
+    step: float | None
+    groups: list[pd.DataFrame]
+    total: simulated.Total
+    simulations: list[PredictiveCheck]
+
+
+def judge(model: "StagedRegressor", rows: HeldOut, columns: list[str], level: float) -> Findings:
+    """Check the intervals overall and across `columns`, the PIT, the support and the total."""
+    dist, y, shares, sides = rows.dist, rows.y, rows.shares, rows.sides
+    step = _rounding_step(y[sides == EXACT], dist)
+    named = pd.Series(y, name="this model")
+    check = calibration(dist, named, censored=sides, resolution=step, sample_weight=shares)
+
+    hits = covered(*pit_range(dist, y, sides), level)
+    counted_whole = float(shares @ np.where(sides == EXACT, hits > 0, hits))
+    values = [features.values_of(model, rows.table, name) for name in columns]
+    flag = pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating")
+    groups = [features.coverage_by_group(each, hits, shares, level) for each in [*values, flag]]
+
+    simulations = simulated.simulate(rows)
+    total = simulated.compare_totals(rows, simulations["total"])
+    problems = [
+        *support.impossible_outcomes(rows),
+        *support.faults_off_the_bounds(rows, check.pit),
+        *([total.sentence] if total.is_wrong else []),
+        *model.diagnostics_.problems,
+    ]
+    trust = verdict.trust(float(shares @ hits), level, check, groups, problems, counted_whole)
+    return Findings(trust, check, step, groups[:-1], total, list(simulations.values()))
+
+
+def _rounding_step(y: np.ndarray, dist: Predictive) -> float | None:
+    """A step that the targets' ties show, if `dist` knows none and it is coarse enough to see."""
+    y = y[~np.isin(y, dist.bounds)]  # ties on a bound are its atom
+    distinct = np.unique(y)
+    if dist.step or not 1 < len(distinct) <= 0.8 * len(y):
+        return None
+    step = np.diff(distinct).min()
+    multiples = np.diff(distinct) / step
+    on_grid = np.allclose(multiples, multiples.round(), rtol=0, atol=1e-3)
+    return float(step) if on_grid and step > 0.02 * np.median(dist.variance()) ** 0.5 else None
