@@ -1,4 +1,4 @@
-"""Several targets of different kinds as one predictive."""
+"""Predictives of different kinds, such as several targets' or several folds', as one."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from tercet.predictive.base import Predictive
+from tercet.predictive.gaussian import MomentMatched
 from tercet.predictive.numerics import Array, Key, numpy_generator
 
 
@@ -51,11 +52,38 @@ class Joined(Predictive):
             result[..., own] = getattr(target, method)(*(each[..., own] for each in values))
         return result
 
+    @property
+    def _in_use(self) -> list[Predictive]:
+        return [self.targets[which] for which in np.unique(self.which)]
+
+    @property
+    def step(self) -> float:
+        """The one that every element has, or else 0."""
+        steps = {target.step for target in self._in_use}
+        return steps.pop() if len(steps) == 1 else 0.0
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Those that hold for every element."""
+        lows, highs = zip(*(target.bounds for target in self._in_use), strict=True)
+        return min(lows), max(highs)
+
     def components(self) -> "Joined":
+        """A target with fewer draws than the others repeats its own."""
         parts = tuple(target.components() for target in self.targets)
-        count, rows = parts[0].shape[0], np.prod(self.targets[0].shape, dtype=int)
-        position = np.add.outer(np.arange(count) * rows, self.position)
+        counts = np.array([part.shape[0] for part in parts])
+        sizes = np.array([np.prod(target.shape, dtype=int) for target in self.targets])
+        draws = np.mod.outer(np.arange(counts.max()), counts[self.which])
+        position = draws * sizes[self.which] + self.position
         return Joined(np.broadcast_to(self.which, position.shape), position, parts)
+
+    def moment_matched(self) -> MomentMatched:
+        moments = np.empty((3, *self.shape))
+        for which in np.unique(self.which):
+            own = self.which == which
+            found = self._gather(which, self.position[own]).moment_matched()
+            moments[:, own] = found.mean(), found.aleatoric_variance, found.epistemic_variance
+        return MomentMatched(*moments)
 
     def mean(self) -> Array:
         return self._each("mean")

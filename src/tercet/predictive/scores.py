@@ -78,17 +78,24 @@ def summarise(
     dist, y = dist.to_numpy(), np.asarray(y, dtype=np.float64)
     require_same_shape(y.shape, dist.shape, "the distribution")
     weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
-    weight, side = np.broadcast_to(weight.T, y.T.shape).T, sides_of(censored, y.shape)
+    side = sides_of(censored, y.shape)
+    return average_scores(row_scores(dist, y, side, level), weight, side)
+
+
+def average_scores(
+    scores: dict[str, np.ndarray], weight: np.ndarray, side: np.ndarray
+) -> dict[str, float]:
+    """`summarise`, from what `row_scores` gave."""
+    weight = np.broadcast_to(weight.T, side.T.shape).T
     if not weight[side == EXACT].sum() > 0:
         raise TercetError("no row can be scored: every row is censored or has zero weight")
-    scores = row_scores(dist, y, side, level)
 
     def average(name: str, where: Any = True) -> float:
         used = (weight > 0) & where
         return float(np.average(scores[name][used], weights=weight[used]))
 
     return {
-        "rows": len(y),
+        "rows": len(side),
         "nll": average("nll"),
         "crps": average("crps", side == EXACT),
         "rmse": average("squared_error", side == EXACT) ** 0.5,
