@@ -11,10 +11,12 @@ import jax
 import numpy as np
 from table_summary import markdown
 
-from tercet import Batch
-from tercet.networks.tabular import Architecture
+from tercet import Batch, StagedRegressor
+from tercet.networks.architecture import Architecture
 from tercet.tabular.fitting import recipe
 from tercet.tabular.fitting.running import Run
+from tercet.tabular.model.assumption import Assumption
+from tercet.tabular.settings import Settings
 
 TABLES = {"concrete": (927, 8), "protein": (41_157, 9)}
 SIDE, REPEATS = 1024, 20
@@ -46,11 +48,20 @@ def operations(shape: Architecture, rows: int) -> int:
     return 2 * rows * (3 * sum(products) - (0 if shape.waves else products[0]))
 
 
-def step_seconds(plan: recipe.Plan, rows: int, columns: int) -> float:
+def step_seconds(plan: recipe.MemberPlan, rows: int, columns: int) -> float:
     rng, clock = np.random.default_rng(0), Clock()
     inputs = rng.standard_normal((rows, columns), np.float32)
     targets = np.sin(2 * inputs[:, :1]) + 0.3 * rng.standard_normal((rows, 1), np.float32)
-    run = Run(plan, Batch(inputs, targets, np.ones(rows, np.float32)), None, 0, 0, sinks=[clock])
+    batch = Batch(inputs, targets, np.ones(rows, np.float32))
+    run = Run(
+        plan=plan,
+        assumption=Assumption(),
+        rows=batch,
+        held_out=None,
+        floor=0,
+        seed=0,
+        sinks=[clock],
+    )
     run.infer(run.warm_up(), temperature=1.0)
     return float(np.median(np.diff(clock.ends))) / recipe.EPOCH_STEPS
 
@@ -59,7 +70,7 @@ def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX counts the cores
     peak, lines = peak_rate(), []
     for table, (rows, columns) in TABLES.items():
-        plan = recipe.choose(rows, columns, 1, "standard", "auto", "averaged").plans[0]
+        plan = recipe.choose(rows, columns, 1, Settings.of(StagedRegressor())).plans[0]
         read = rows if plan.full_batch else plan.batch_size
         seconds = step_seconds(plan, rows, columns)
         rate = operations(plan.shape, read) / seconds

@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 from tercet import StagedRegressor
 from tercet.cli import app
 from tercet.decisions import newsvendor, newsvendor_cost
-from tercet.predictive import Gaussian
+from tercet.likelihoods import Outputs
+from tercet.predictive import Gaussian, PosteriorPredictive
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.encoding.scaling import TargetScaling
 from tercet.tabular.model import file as model_file
+from tercet.tabular.model.ensemble import Prediction
 from tercet.tabular.model.fitted import Fitted
 
 COSTS = ["--under-cost", "3", "--over-cost", "1"]
@@ -21,13 +22,12 @@ COSTS = ["--under-cost", "3", "--over-cost", "1"]
 class KnownDemand:
     """Stands in for an ensemble. Demand is N(base, 20^2)."""
 
-    scaling = TargetScaling(centre=0, unit=1, floor=0, log=False)
+    def predict(self, rows):
+        outputs = Outputs(rows.values.T, np.full_like(rows.values.T, 400))
+        return Prediction(outputs, None, rows.unknown.any(axis=1))
 
-    def moments(self, rows):
-        return rows.values.T, np.full_like(rows.values.T, 400)
-
-    def extrapolating(self, rows, moments):
-        return rows.unknown.any(axis=1)
+    def distribution(self, outputs):
+        return PosteriorPredictive(outputs.mean, outputs.variance)
 
 
 @pytest.fixture
@@ -37,7 +37,12 @@ def decide(tmp_path, monkeypatch):
     def run(text, *options, targets=("demand",)):
         encoder = TableEncoder.fit(pd.DataFrame({"base": [0.0, 50.0, 200.0]}))
         names = SimpleNamespace(targets=[SimpleNamespace(target=name) for name in targets])
-        fitted = Fitted(encoder, [KnownDemand()] * len(targets), names, len(targets) == 1)
+        fitted = Fitted(
+            encoder=encoder,
+            ensembles=[KnownDemand()] * len(targets),
+            diagnostics=names,
+            flat=len(targets) == 1,
+        )
         monkeypatch.setattr(model_file, "read_model", lambda path: SimpleNamespace(fitted=fitted))
         (tmp_path / "new.csv").write_text(text)
         return CliRunner().invoke(app, ["decide", "model.tercet", "new.csv", *options])

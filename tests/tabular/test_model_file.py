@@ -17,23 +17,25 @@ NEW = pd.read_csv(FIXTURES / "model-format-1.csv")
 
 
 @pytest.mark.parametrize(
-    "name", ["model-format-1", "model-format-1-laplace", "model-format-1-dropout"]
+    "path", sorted(FIXTURES.glob("model-*.tercet")), ids=lambda path: path.stem
 )
-def test_a_file_of_format_1_predicts_what_it_did_when_it_was_written(name):
-    expected = pd.read_csv(FIXTURES / f"{name}.csv")
-    model = tercet.load(FIXTURES / f"{name}.tercet")
-    found = model.predict_table(expected)
-    assert_frame_equal(found, expected[found.columns], rtol=1e-9)
-    assert model.metadata_ == {"source": "simulated"}
-    assert "members are in use" in str(model.diagnostics_)
+def test_an_old_file_predicts_what_it_did_also_after_it_is_saved_again(path, tmp_path):
+    expected, model = pd.read_csv(path.with_suffix(".csv")), tercet.load(path)
+    model.save(tmp_path / "again")
+    for each in (model, tercet.load(tmp_path / "again")):
+        found = each.predict_table(expected)
+        assert_frame_equal(found, expected[found.columns], rtol=1e-8, atol=0)
+        assert each.metadata_ == {"source": "simulated"}
+        assert "members are in use" in str(each.diagnostics_)
 
 
-def test_a_saved_model_predicts_identically_in_a_new_process(tmp_path):
+def test_a_saved_model_predicts_identically_in_a_new_process_that_imports_no_jax(tmp_path):
     model = tercet.load(MODEL)
     model.save(tmp_path / "again")
     code = (
         "import sys, pandas, tercet; "
-        "print(tercet.load(sys.argv[1]).predict(pandas.read_csv(sys.argv[2])).tolist())"
+        "print(tercet.load(sys.argv[1]).predict(pandas.read_csv(sys.argv[2])).tolist()); "
+        "assert 'jax' not in sys.modules"
     )
     command = [sys.executable, "-c", code, tmp_path / "again", MODEL.with_suffix(".csv")]
     printed = subprocess.run(command, capture_output=True, check=True).stdout
@@ -42,25 +44,50 @@ def test_a_saved_model_predicts_identically_in_a_new_process(tmp_path):
 
 
 def first_member(content):
-    return content["fitted"]["ensembles"][0]["members"][0]
+    return content["fitted"]["targets"][0]["members"][0]
+
+
+def widen_a_layer(content, arrays):
+    name = first_member(content)["weights"]["layers"][0]["kernel"]
+    arrays[name] = np.zeros((len(arrays[name]), 1025, arrays[name].shape[2]), np.float32)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: first_member(c)["shape"].update(widths=[10**9]), "1,000,000,000 units"),
-        (lambda c: first_member(c)["shape"].update(inputs=10**9), "limit is 1,024"),
-        (lambda c: first_member(c)["shape"].update(widths=[5, 5]), "disagree on the weights"),
-        (lambda c: first_member(c).update(view="os.system"), "expected int"),
-        (lambda c: c["fitted"]["ensembles"].extend(c["fitted"]["ensembles"] * 9), "not a sound"),
-        (lambda c: c.pop("fitted"), "not a sound"),
+        (widen_a_layer, "1,025 units in a layer, and the limit is 1,024"),
+        (lambda c, _: c["fitted"]["targets"][0]["views"][0].update(width=10**9), "limit is 1,024"),
+        (lambda c, _: first_member(c)["weights"]["layers"].reverse(), "disagree on the shape"),
+        (lambda c, _: first_member(c).update(view="os.system"), "view is a str"),
+        (lambda c, _: first_member(c).update(kind="os.system"), "which this tercet does not know"),
+        (lambda c, _: c["fitted"]["targets"].extend(c["fitted"]["targets"] * 9), "is missing"),
+        (lambda c, _: c.pop("fitted"), "has no fitted"),
     ],
 )
 def test_a_file_with_a_right_checksum_but_wrong_content_is_refused(change, message, tmp_path):
-    archive = read_archive(MODEL, "model")
-    change(archive.metadata)
+    tercet.load(MODEL).save(tmp_path / "model")
+    archive = read_archive(tmp_path / "model", "model")
+    change(archive.metadata, archive.arrays)
     write_archive(tmp_path / "model", "model", archive)
-    with pytest.raises(tercet.FileFormatError, match=message):
+    with pytest.raises(tercet.FileFormatError, match=f"not a sound model file.*{message}"):
+        tercet.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ensembles: ensembles[0]["members"][0].update(view="os.system"),
+        lambda ensembles: ensembles[0]["members"][0]["weights"].popitem(),
+        lambda ensembles: ensembles.extend(ensembles * 9),
+    ],
+)
+def test_an_old_file_with_wrong_content_is_refused(change, tmp_path, monkeypatch):
+    archive = read_archive(MODEL, "model")
+    change(archive.metadata["fitted"]["ensembles"])
+    with monkeypatch.context() as patch:
+        patch.setattr("tercet.storage.archive.FORMAT_VERSION", 1)
+        write_archive(tmp_path / "model", "model", archive)
+    with pytest.raises(tercet.FileFormatError, match="not a sound"):
         tercet.load(tmp_path / "model")
 
 

@@ -1,6 +1,7 @@
 """The estimator against known truth. Most tables here have one shape, to compile once."""
 
 import pickle
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from tercet import StagedRegressor, TercetError, TrainingError, problems
-from tercet.tabular.fitting import judging as outcomes
+from tercet.tabular.fitting import judging
 from tercet.tabular.fitting.running import Run
 
 NOISE = 0.3
@@ -74,6 +75,13 @@ def test_a_simple_bend_that_goes_on_stays_inside_the_intervals(power):
     beyond = np.array([-2, -1.5, 1.5, 2])
     lower, upper = model.predict_interval(beyond[:, None], level=0.95).T
     assert ((lower < beyond**power) & (beyond**power < upper)).all()
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_the_callers_precision_does_not_change_the_model(model, n_jobs):
+    with jax.enable_x64(True):
+        found = quick(n_jobs=n_jobs).fit(*line())
+    assert_array_equal(found.predict(GRID), model.predict(GRID))
 
 
 def test_the_seed_decides_the_model_whatever_the_number_of_jobs(model):
@@ -141,20 +149,22 @@ def test_a_log_scale_stays_finite_and_sensible_away_from_the_data():
 
 
 def test_weights_count_as_repeated_rows():
-    # Several targets at each input. Exact repeats alone also fit a curve with no noise at all.
-    X = np.repeat(GRID[::2], 6, axis=0)
-    y = 2 * X[:, 0] + np.random.default_rng(0).normal(0, NOISE, 60)
+    X, y = line(60)
     weight = np.where(X[:, 0] > 0, 3, 1)
-    weighted = quick().fit(X, y, sample_weight=weight).predict_table(X)
-    repeated = quick().fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_table(X)
+    model = StagedRegressor()  # quick chains differ too much from each other to tell
+    weighted = model.fit(X, y, sample_weight=weight).predict_table(GRID)
+    repeated = model.fit(X.repeat(weight, axis=0), y.repeat(weight)).predict_table(GRID)
     assert (abs(weighted["mean"] - repeated["mean"]) < repeated["epistemic_sd"]).all()
+    assert_allclose(weighted["aleatoric_sd"].mean(), NOISE, rtol=0.25)
     for part in ("aleatoric_sd", "epistemic_sd"):
         assert weighted[part].mean() == pytest.approx(repeated[part].mean(), rel=0.2)
 
 
-def test_heavy_rows_are_left_out_whole_when_members_are_judged(model):
-    weighted = quick().fit(*line(), sample_weight=np.full(120, 3))
-    assert weighted.diagnostics_.nll > model.diagnostics_.nll - 0.1
+@pytest.mark.parametrize("weight", [3, 1 / 120])
+def test_scaling_all_weights_changes_nothing(model, weight):
+    weighted = quick().fit(*line(), sample_weight=np.full(120, weight))
+    assert weighted.diagnostics_.nll == model.diagnostics_.nll
+    assert_array_equal(weighted.predict_interval(GRID), model.predict_interval(GRID))
 
 
 def test_a_row_of_zero_weight_has_no_effect(model):
@@ -187,6 +197,8 @@ def test_a_table_with_no_usable_column_gives_the_targets_own_spread():
 def test_rounded_targets_cannot_pile_density_on_their_values():
     X, _ = line()
     model = quick().fit(X, np.round(2 * X[:, 0]))
+    assert (model.predict_distribution(X).log_prob(np.round(2 * X[:, 0])) <= 0).all()
+    model = quick(resolution=0, bounds=None).fit(X, np.round(2 * X[:, 0]))
     assert model.predict_table(GRID)["aleatoric_sd"].min() >= 12**-0.5
 
 
@@ -206,15 +218,16 @@ def test_a_member_that_diverges_is_rerun_and_then_dropped(monkeypatch):
 
 
 def test_a_collapsed_member_is_dropped(monkeypatch):
-    of = outcomes.Member.of
+    export = judging.export
 
-    def collapsing(shape, view, posterior):
-        member = of(shape, view, posterior)
-        if member.weights["mean_model/activation"] == 0:
-            member.weights["variance_model/scale"] *= 1e-4
+    def collapsing(run, posterior):
+        member = export(run, posterior)
+        if run.index == 0:
+            intercepts = member.weights.intercepts - [[0], [5]]  # the second head is the noise
+            return replace(member, weights=member.weights._replace(intercepts=intercepts))
         return member
 
-    monkeypatch.setattr(outcomes.Member, "of", collapsing)
+    monkeypatch.setattr(judging, "export", collapsing)
     model = quick().fit(*line())
     assert model.diagnostics_.members["status"][0] == "dropped after a rerun: collapsed"
     assert_allclose(model.predict_table(GRID)["aleatoric_sd"], NOISE, rtol=0.25)

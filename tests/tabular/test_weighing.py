@@ -1,26 +1,40 @@
+import blackjax
+import jax.numpy as jnp
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from tercet import Batch
-from tercet.tabular.fitting.stacking import Evidence, apportion, stack
+from tercet import Gaussian
+from tercet.predictive.observation import Observation
+from tercet.tabular.fitting.leave_one_out import UnseenScores, pareto_k
+from tercet.tabular.fitting.stacking import apportion, stack
 
 
-def test_evidence_is_the_exact_leave_one_out_density_and_warier_of_a_slow_chain():
+def test_the_score_is_the_exact_leave_one_out_density_and_warier_of_a_slow_chain():
     y = np.random.default_rng(0).normal(size=20)
     means = stats.norm(y.mean(), 20**-0.5).ppf((np.arange(4000) + 0.5) / 4000)
     means = np.tile(means[:, None], 20)
     seen = stats.norm(y.mean(), np.sqrt(1 + 1 / 20))
     unseen = stats.norm((y.sum() - y) / 19, np.sqrt(1 + 1 / 19))
-    rows = Batch(None, y[:, None])
-    mixed = Evidence.of(means, np.ones_like(means), rows, np.ones(20), ess=4000)
-    assert_allclose([mixed.log_density, mixed.cdf], [unseen.logpdf(y), unseen.cdf(y)], atol=3e-3)
-    found = Evidence.of(means, np.ones_like(means), rows, np.ones(20), ess=3)
-    assert_allclose(found.log_density, 2 * unseen.logpdf(y) - seen.logpdf(y), atol=5e-3)
-    held_out = Evidence.of(means, np.ones_like(means), rows, np.zeros(20), ess=3)
-    assert_allclose([held_out.log_density, held_out.cdf], [seen.logpdf(y), seen.cdf(y)], atol=1e-3)
+
+    def scores(power, ess):
+        return UnseenScores.of(Gaussian(means, 1.0), Observation(y), np.full(20, power), ess)
+
+    mixed, slow, held_out = scores(1, ess=4000), scores(1, ess=3), scores(0, ess=3)
+    assert_allclose([mixed.log_score, mixed.pit[0]], [unseen.logpdf(y), unseen.cdf(y)], atol=3e-3)
+    assert_allclose(slow.log_score, 2 * unseen.logpdf(y) - seen.logpdf(y), atol=5e-3)
+    assert_allclose([held_out.log_score, held_out.pit[1]], [seen.logpdf(y), seen.cdf(y)], atol=1e-3)
+
+
+def test_k_hat_is_the_shape_of_a_pareto_tail_and_equals_blackjaxs():
+    shapes = np.array([0.1, 0.5, 0.9])
+    ratios = stats.genpareto(shapes).ppf((np.arange(4000)[:, None] + 0.5) / 4000)
+    assert_allclose(pareto_k(np.log(ratios)), shapes, atol=0.04)
+    log_ratios = np.random.default_rng(0).normal(size=(256, 3)) * [0.1, 1, 4]
+    expected = [blackjax.diagnostics.psis_weights(jnp.array(each))[1] for each in log_ratios.T]
+    assert_allclose(pareto_k(log_ratios), expected, atol=1e-3)
 
 
 def test_stacking_finds_a_mixtures_weights_and_keeps_equal_members_equal():

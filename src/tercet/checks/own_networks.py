@@ -52,7 +52,7 @@ class _Member:
         models, fixed = run.warm_up().model_components, run.plan.noise == "fixed"
         mean, noise = models["mean_model"], models["variance_model"]
         if fixed:  # as built, it gives the variance that its prior is centred on, at every input
-            noise = NoiseNetwork(nnx.clone(mean), run.plan.character, run.floor)
+            noise = NoiseNetwork(nnx.clone(mean), run.plan.prior, run.floor)
         family = warm_started_family(mean, noise, infer_noise=not fixed)
         seen = run.rows.inputs
         order = np.argsort(np.linalg.norm(seen - seen.mean(axis=0), axis=1))
@@ -77,7 +77,7 @@ class _Member:
 
     def fit(self, seed: int, table: Table, temperature: float) -> Function:
         rows, held_out = (
-            batch and replace(batch, targets=y[:, None].astype(np.float32))
+            batch and replace(batch, targets=y[:, None])
             for batch, y in [(self.run.rows, table.training), (self.run.held_out, table.held_out)]
         )
         assert rows is not None
@@ -144,16 +144,18 @@ def sbc_regressor(
 def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
     """The members that `model` would fit on `X`. Their targets are placeholders."""
     from tercet.tabular.arguments import as_table, read_labelled
-    from tercet.tabular.encoding import TableEncoder
-    from tercet.tabular.fitting.target import TargetFit
+    from tercet.tabular.fitting.planning import TargetPlan
+    from tercet.tabular.fitting.table import TrainingTable
+    from tercet.tabular.model.assumption import Assumption
     from tercet.tabular.settings import Settings
 
     observations.require_posterior(model)
     X, generator = as_table(X), numpy_generator(key)
-    data = read_labelled(X, generator.standard_normal(len(X)), None, None, positive=False)
-    seed, encoder = int(generator.integers(2**31)), TableEncoder.fit(X)
-    settings = replace(Settings.of(model), log=False, seed=seed)
-    return TargetFit(encoder, encoder.transform(X).values, data, 0, settings).runs
+    data = read_labelled(X, generator.standard_normal(len(X)), None, None)
+    seed = int(generator.integers(2**31))
+    plain: dict[str, Any] = {"target_scale": "linear", "bounds": (None, None), "resolution": 0}
+    plan = TargetPlan(TrainingTable.of(data), 0, replace(Settings.of(model), seed=seed, **plain))
+    return [plan.run(index, Assumption()) for index in range(len(plan.recipe.plans))]
 
 
 def _log_likelihood(function: Function, table: Table) -> float:

@@ -76,6 +76,8 @@ class Likelihood(ABC):
     def observe(self, y: np.ndarray, side: np.ndarray | None = None) -> Observation:
         """The stretch of the networks' scale that each recorded target stands for."""
         recording, line = self.recording, self.standardisation
+        if recording == Recording():
+            return Observation(line.forward(y), side)
         ruled_out = recording.rules_out(y, EXACT if side is None else side)
         if ruled_out.any():
             raise TercetError(

@@ -1,6 +1,9 @@
 """Noise that is skewed, heavy-tailed or has several modes."""
 
 from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
 
 from tercet.likelihoods.base import Likelihood
 from tercet.predictive import Gaussian, Mixture
@@ -24,6 +27,9 @@ class NormalMixture(Likelihood):
 
     The shape holds log(w_k / w_0), then shift_k, then log ratio_k, each in units of its prior sd.
     """
+
+    GAUSSIAN_SHAPE: ClassVar[np.ndarray] = np.array([-100.0, -100.0, 0.0, 0.0, -0.4, -1.7])
+    """The shape at which the other parts are as the first, and have almost no weight."""
 
     @property
     def shape_size(self) -> int:

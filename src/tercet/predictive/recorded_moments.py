@@ -16,6 +16,7 @@ from tercet.predictive.warps import Log, Sums
 # This many cells around a part's median are summed exactly. A part that reaches farther is smooth
 # on the scale of a cell, and rounding moves its mean by a few thousandths of a step at most.
 _EXACT_CELLS = 12
+_FINE_CELL_MASS = 0.02  # with no more in the median's cell, Sheppard's correction alone will do
 
 
 def recorded_moments(latent: Predictive, recording: Recording) -> tuple[Array, Array]:
@@ -68,6 +69,20 @@ def _clipped_sums(
 
 
 def _rounded_sums(latent: Predictive, recording: Recording, centre: Array) -> Sums:
+    central = latent.cdf(recording.threshold(centre)) - latent.cdf(
+        recording.threshold(centre, False)
+    )
+    first, second = _clipped_sums(latent, recording, -np.inf, np.inf, centre)
+    second, coarse = np.array(second + recording.step**2 / 12), central > _FINE_CELL_MASS
+    if coarse.any():
+        first = np.array(first)
+        first[coarse], second[coarse] = _cell_sums(
+            latent[coarse], recording, np.array(centre)[coarse]
+        )
+    return first, second
+
+
+def _cell_sums(latent: Predictive, recording: Recording, centre: Array) -> Sums:
     offsets = (np.arange(_EXACT_CELLS + 1) - _EXACT_CELLS // 2) * recording.step
     start = recording.threshold(centre + offsets[0], inclusive=False)
     first, second = _clipped_sums(latent, recording, -np.inf, start, centre)

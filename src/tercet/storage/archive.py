@@ -13,7 +13,7 @@ import safetensors.numpy
 from tercet.errors import FileFormatError, TercetError
 from tercet.storage.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 4 * 2**30
 
 _BLANK_CHECKSUM = "0" * 64
@@ -21,10 +21,15 @@ _BLANK_CHECKSUM = "0" * 64
 
 @dataclass(frozen=True)
 class Archive:
-    """JSON `metadata` and named `arrays`: the content of a model file or a checkpoint."""
+    """JSON `metadata` and named `arrays`: the content of a model file or a checkpoint.
+
+    Attributes:
+        version: The format of the file that it was read from.
+    """
 
     metadata: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    version: int = FORMAT_VERSION
 
 
 def write_archive(path: Path, kind: str, archive: Archive) -> None:
@@ -68,7 +73,7 @@ def read_archive(path: Path, kind: str) -> Archive:
         raise FileFormatError(f"{path} is damaged or was altered: its checksum does not match")
     if header.get("kind") != kind:
         raise FileFormatError(f"{path} holds a {header.get('kind')}, not a {kind}")
-    return Archive(header.get("content"), safetensors.numpy.load(content))
+    return Archive(header.get("content"), safetensors.numpy.load(content), version)
 
 
 def _require_size(path: Path, size: int) -> None:

@@ -10,7 +10,8 @@ from sklearn.utils import check_array
 from tercet.errors import TercetError
 from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import quote
-from tercet.files.numbers import read_numbers
+from tercet.files.numbers import read_limits
+from tercet.predictive.observation import EXACT, sides_of
 
 FEWEST_ROWS = 2
 
@@ -20,7 +21,7 @@ class Labelled:
     """The rows whose weight is above zero.
 
     Attributes:
-        y, censored: Shape (n, targets).
+        y, censored: Shape (n, targets). Censoring is as `read_sides` gives it.
         flat: Whether `y` was given with one axis.
     """
 
@@ -44,22 +45,22 @@ def as_table(X: Any) -> Any:
     return array
 
 
-def read_labelled(X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool) -> Labelled:
+def read_labelled(
+    X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool = False
+) -> Labelled:
     X = as_table(X)
-    targets, names, flat = _read_targets(y)
+    targets, limits, names, flat = _read_targets(y)
     if len(targets) != len(X):
         raise TercetError(f"X has {len(X):,} rows but y has {len(targets):,}")
-    weight, bounded = _read_weights(sample_weight, len(X)), _read_censored(censored, targets.shape)
+    weight, declared = _read_weights(sample_weight, len(X)), sides_of(censored, targets.shape)
+    bounded = np.where(limits != EXACT, limits, declared)
     kept = weight > 0
     if not kept.all():
         X, targets, weight, bounded = X[kept], targets[kept], weight[kept], bounded[kept]
     if len(X) < FEWEST_ROWS:
         raise TercetError(f"a fit needs at least {FEWEST_ROWS} rows; got n_samples={len(X)}")
     if bounded.all(axis=0).any():
-        raise TercetError(
-            "every row is censored, which sets no upper limit on the target; "
-            "some rows must show the target itself"
-        )
+        raise TercetError("every row is censored; some rows must show the target itself")
     if positive and targets.min() <= 0:
         raise TercetError(
             f"target_scale='log' needs positive targets, but {np.sum(targets <= 0):,} are not; "
@@ -68,7 +69,8 @@ def read_labelled(X: Any, y: Any, sample_weight: Any, censored: Any, positive: b
     return Labelled(X, targets, weight, bounded, names, flat)
 
 
-def _read_targets(y: Any) -> tuple[np.ndarray, list[str], bool]:
+def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
+    """The values, the censoring that texts such as `<0.5` show, the names, and `flat`."""
     if y is None:
         raise TercetError("StagedRegressor requires y to be passed, but the target y is None")
     y = y.to_pandas() if hasattr(y, "to_pandas") else y
@@ -83,15 +85,16 @@ def _read_targets(y: Any) -> tuple[np.ndarray, list[str], bool]:
             f"y must have 1 to {MAX_TARGETS} columns, with different names; got {len(names):,}"
         )
     try:
-        values = np.column_stack([read_numbers(cells) for _, cells in table.items()])
+        columns = [read_limits(cells) for _, cells in table.items()]
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
+    values, limits = map(np.column_stack, zip(*columns, strict=True))
     if (gaps := np.argwhere(np.isnan(values))).size:
         raise TercetError(
             f"the target {quote(names[gaps[0, 1]])} is missing (NaN) in {len(gaps):,} of "
             f"{len(values):,} rows, first in row {table.index[gaps[0, 0]]}; drop those rows"
         )
-    return values, names, flat
+    return values, limits, names, flat
 
 
 def _read_weights(given: Any, rows: int) -> np.ndarray:
@@ -103,12 +106,3 @@ def _read_weights(given: Any, rows: int) -> np.ndarray:
     if not weight.any():
         raise TercetError("every sample_weight is zero, so there is no row to learn from")
     return np.broadcast_to(weight, (rows,))
-
-
-def _read_censored(given: Any, shape: tuple[int, ...]) -> np.ndarray:
-    flags = np.zeros(shape, bool) if given is None else np.asarray(given)
-    if flags.shape not in (shape, shape[:1], (shape[0], 1)):
-        raise TercetError(f"censored must have one value per row or target; got {flags.shape}")
-    if flags.dtype != bool and not pd.Series(flags.ravel()).isin([0, 1]).all():
-        raise TercetError("censored must hold only True and False, or 1 and 0")
-    return np.broadcast_to(flags.astype(bool).reshape(shape[0], -1), shape)

@@ -1,7 +1,9 @@
 """`StagedRegressor`: the three stages as a scikit-learn estimator."""
 
+import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -12,13 +14,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from tercet.errors import require_level, require_positive
+from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
-from tercet.tabular.arguments import as_table, read_labelled
-from tercet.tabular.encoding import Encoded, TableEncoder
+from tercet.tabular.arguments import Labelled, as_table, read_labelled
+from tercet.tabular.model.conformal import conformal_scores
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
-from tercet.tabular.model.fitted import Fitted, summary_columns
+from tercet.tabular.model.fitted import Fitted, Results, interval_of, summary_columns
+from tercet.tabular.model.totals import predict_total
 from tercet.tabular.settings import Settings
 
 
@@ -36,10 +39,14 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             variance stage and so has no epistemic part.
         noise: `"averaged"` infers the noise network too; `"fixed"` holds it as trained.
         temperature: The power of the likelihood. Below 1 the posterior widens.
-        target_scale: `"log"` for positive, skewed targets. Results stay in the target's units.
+        target_scale: `"auto"` tries the plain scale and the likeliest warp. `"linear"` and
+            `"log"` force one. Results stay in the target's units.
         random_state: The same integer gives the same model.
         n_jobs: Members to train at once, through joblib; -1 for one on each core.
         verbose: Whether to show a progress bar; `"auto"` does on a terminal.
+        bounds: `(low, high)`, either of which may be None, or None for no bounds. `"auto"`
+            believes those that the rows show.
+        resolution: The step to which the target is recorded: 1 for counts, 0 for none.
 
     Attributes:
         diagnostics_: Convergence and fit; print it for a summary.
@@ -60,10 +67,12 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         method: str = "auto",
         noise: str = "averaged",
         temperature: float = 1.0,
-        target_scale: str = "linear",
+        target_scale: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = -1,
         verbose: bool | str = "auto",
+        bounds: Any = "auto",
+        resolution: float | str = "auto",
     ) -> None:
         self.effort = effort
         self.method = method
@@ -73,17 +82,24 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.bounds = bounds
+        self.resolution = resolution
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, censored: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, censored: Any = None, groups: Any = None
+    ) -> Self:
         """Learn from a table. A fit that fails leaves the estimator as it was.
 
         Args:
             X: An array, or a pandas or polars DataFrame, shaped `(n, columns)`.
             y: Shape `(n,)`, or `(n, k)` for k targets, each of which gets its own members.
-            sample_weight: Shape `(n,)`. A weight of 2 counts a row twice.
-            censored: Shape `(n,)` or that of `y`. True where `y` is only a lower bound.
+            sample_weight: Shape `(n,)`: how much each row matters beside the others. Scaling all
+                of them changes nothing.
+            censored: Shape `(n,)` or that of `y`. True or `"above"` where the truth is at least
+                `y`, `"below"` where it is at most `y`, and otherwise False or `""`.
+            groups: The name of the column of `X` that says which unit each row belongs to.
         """
-        [fitted] = self._learn(X, y, sample_weight, censored, [self.temperature])
+        [fitted] = self._learn(X, y, sample_weight, censored, groups, [self.temperature])
         return self._adopt(fitted, {})
 
     def fit_temperatures(
@@ -93,9 +109,10 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         temperatures: Sequence[float],
         sample_weight: Any = None,
         censored: Any = None,
+        groups: Any = None,
     ) -> list[Self]:
         """A fitted copy for each temperature. The mean and variance stages run only once."""
-        results = self._learn(X, y, sample_weight, censored, temperatures)
+        results = self._learn(X, y, sample_weight, censored, groups, temperatures)
         return [
             clone(self).set_params(temperature=temperature)._adopt(fitted, {})
             for temperature, fitted in zip(temperatures, results, strict=True)
@@ -104,26 +121,26 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean, shaped like `y`; with `return_std`, the total sd as well."""
 
-        def summary(rows: Encoded) -> np.ndarray:
-            dist = self._distribution(rows)
-            return np.stack([dist.mean(), dist.variance() ** 0.5], axis=-1)
+        def moments(dist: Predictive) -> dict[str, Any]:
+            parts = dist.moment_matched()
+            return {"mean": parts.mean(), "sd": parts.variance() ** 0.5}
 
-        mean, sd = np.moveaxis(np.concatenate(self._by_block(X, summary)), -1, 0).copy()
-        return (mean, sd) if return_std else mean
+        found = self._results(X, moments)
+        return (found["mean"], found["sd"]) if return_std else found["mean"]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
-        """Exact central intervals, shaped `(n, 2)`, or `(n, k, 2)` for k targets."""
+        """Central intervals, shaped `(n, 2)`, or `(n, k, 2)` for k targets."""
         require_level("level", level)
-        parts = self._by_block(X, lambda rows: self._distribution(rows).interval(level))
-        return np.concatenate(parts)
+        scores = self._fitted.conformal_scores
+        return self._results(X, lambda dist: {"ends": interval_of(dist, level, scores)})["ends"]
 
     def predict_distribution(self, X: Any) -> Predictive:
-        """The whole predictive, in float64. It holds two numbers for each draw and row."""
-        return self._fitted.distribution(*self._by_block(X, self._fitted.moments))
+        """The whole predictive, in float64. It holds a few numbers for each draw and row."""
+        return self._fitted.distribution(as_table(X), self.n_jobs)
 
     def baseline_distribution(self, X: Any) -> Predictive:
         """The predictive of a Bayesian linear model of the same rows, to compare scores with."""
-        return self._fitted.distribution(*self._by_block(X, self._fitted.baseline_moments))
+        return self._fitted.baseline_distribution(as_table(X), self.n_jobs)
 
     def predict_table(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """`mean`, `sd`, `aleatoric_sd`, `epistemic_sd`, `lower`, `upper` and `extrapolating`.
@@ -131,14 +148,50 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         With several targets, each has the first six under its name, as in `price_mean`.
         """
         require_level("level", level)
-        columns = partial(summary_columns, level=level)
-        table = self._fitted.tabulate(as_table(X), columns, self.n_jobs)
-        return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
+        fitted, index = self._fitted, X.index if isinstance(X, pd.DataFrame) else None
+        columns = partial(summary_columns, level=level, conformal_scores=fitted.conformal_scores)
+        return fitted.tabulate(as_table(X), columns, self.n_jobs, index)
+
+    def predict_total(self, X: Any, by: Any = None, level: float = 0.9) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` of the sum of the rows' targets.
+
+        Rows share the model's doubt, and a unit's rows its effect, so this is wider than a sum of
+        independent rows. `rows` and `extrapolating` count the rows in each total.
+
+        Args:
+            by: A column of `X`. Each of its values gets a total, in order of appearance.
+        """
+        require_level("level", level)
+        return predict_total(self._fitted, [as_table(X)], by, level)
 
     def extrapolating(self, X: Any) -> np.ndarray:
         """True for rows whose doubt is far beyond the training rows', or with an unseen cell."""
-        flags = self._fitted.tabulate(as_table(X), lambda _: {}, self.n_jobs)
-        return flags["extrapolating"].to_numpy(copy=True)
+        return self._fitted.results(as_table(X), lambda _: {}, self.n_jobs)[1]
+
+    def conformalize(self, X: Any, y: Any) -> Self:
+        """A copy whose intervals carry the split-conformal guarantee, at any level.
+
+        If these rows were not trained on and are exchangeable with a new one, its interval holds
+        its target with at least the stated probability. Distributions stay as they are.
+        """
+        rows = self._test_rows(X, y)
+        if rows.censored.any():
+            raise TercetError("conformalize needs the targets themselves, but some are censored")
+        dist = self.predict_distribution(rows.X)
+        scores = conformal_scores(dist, rows.y.reshape(dist.shape))
+        fitted = replace(self._fitted, conformal_scores=scores)
+        return clone(self)._adopt(fitted, copy.deepcopy(self.metadata_))
+
+    def training_share(self, X: Any, y: Any) -> float:
+        """An estimate of the share of these rows that the model was trained on.
+
+        It is 0 unless that is beyond chance, and for a model that keeps no fingerprints.
+        """
+        fitted, rows = self._fitted, self._test_rows(X, y)
+        if fitted.fingerprints is None:
+            return 0.0
+        values = np.concatenate([block.values for block in fitted.blocks(rows.X)])
+        return fitted.fingerprints.training_share(values, rows.y)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, all at once or not at all. `tercet.load` reads it."""
@@ -153,26 +206,36 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return tags
 
     def _learn(
-        self, X: Any, y: Any, sample_weight: Any, censored: Any, temperatures: Sequence[float]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        censored: Any,
+        groups: Any,
+        temperatures: Sequence[float],
     ) -> list[Fitted]:
-        from tercet.tabular.fitting.target import TargetFit  # predicting starts sooner without
+        # These bring in JAX, which predicting does without.
+        from tercet.tabular.fitting.planning import TargetPlan
+        from tercet.tabular.fitting.table import TrainingTable
+        from tercet.tabular.fitting.target import fit_target
 
         settings = Settings.of(self)
         for temperature in temperatures:
             require_positive("temperature", temperature)
-        data = read_labelled(X, y, sample_weight, censored, settings.log)
-        encoder = TableEncoder.fit(data.X)
-        values = encoder.transform(data.X).values
+        data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log")
+        table = TrainingTable.of(data, groups)
         by_target = [
-            TargetFit(encoder, values, data, column, settings).run(temperatures)
-            for column in range(len(data.names))
+            fit_target(TargetPlan(table, column, settings), name, temperatures)
+            for column, name in enumerate(data.names)
         ]
         return [
             Fitted(
-                encoder,
-                [ensemble for ensemble, _ in results],
-                Diagnostics([assessment for _, assessment in results], encoder.notes),
-                data.flat,
+                encoder=table.encoder,
+                ensembles=[ensemble for ensemble, _ in results],
+                diagnostics=Diagnostics([assessment for _, assessment in results], table.notes),
+                flat=data.flat,
+                units=table.units,
+                fingerprints=table.fingerprints,
             )
             for results in zip(*by_target, strict=True)
         ]
@@ -182,30 +245,40 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.fitted_, self.metadata_ = fitted, metadata
         self.encoder_, self.diagnostics_ = encoder, fitted.diagnostics
         self.target_names_ = fitted.targets
-        effects = np.mean([each.beyond.effects for each in fitted.ensembles], axis=0)
+        effects = np.mean([each.importances for each in fitted.ensembles], axis=0)
         self.importances_ = pd.Series(effects, [column.name for column in encoder.columns])
-        self.n_features_in_ = len(encoder.input_names)
+        names = list(encoder.input_names)
+        if fitted.units is not None:
+            names.insert(fitted.units.position, fitted.units.column)
+        self.n_features_in_ = len(names)
         if encoder.named:
-            self.feature_names_in_ = np.array(encoder.input_names, object)
+            self.feature_names_in_ = np.array(names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return self
 
     @property
     def _fitted(self) -> Fitted:
-        check_is_fitted(self)
+        if not hasattr(self, "fitted_"):  # the check itself is slow beside one row's prediction
+            check_is_fitted(self)
         return self.fitted_
 
-    def _by_block(self, X: Any, compute: Callable[[Encoded], Any]) -> list[Any]:
-        return self._fitted.by_block(as_table(X), compute, self.n_jobs)
+    def _results(self, X: Any, results: Results) -> dict[str, np.ndarray]:
+        return self._fitted.results(as_table(X), results, self.n_jobs)[0]
 
-    def _distribution(self, rows: Encoded) -> Predictive:
-        return self.fitted_.distribution(self.fitted_.moments(rows))
+    def _test_rows(self, X: Any, y: Any) -> Labelled:
+        """With the targets in the model's order."""
+        names = self._fitted.targets
+        if isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):
+            y = y.rename(columns=str)[names]
+        rows = read_labelled(X, y, None, None)
+        if len(rows.names) != len(names):
+            raise TercetError(f"y has {len(rows.names)} targets, not {len(names)} as in training")
+        return rows
 
 
 def load(path: str | os.PathLike[str]) -> StagedRegressor:
     """Read a model written by `StagedRegressor.save`. Nothing in the file is run as code."""
     content = read_model(Path(path))
-    return (
-        StagedRegressor().set_params(**content.parameters)._adopt(content.fitted, content.metadata)
-    )
+    parameters = {k: tuple(v) if isinstance(v, list) else v for k, v in content.parameters.items()}
+    return StagedRegressor().set_params(**parameters)._adopt(content.fitted, content.metadata)

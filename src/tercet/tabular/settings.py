@@ -1,9 +1,11 @@
 """The estimator's parameters, checked."""
 
+import math
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from tercet.errors import TercetError, require_choice, require_positive
@@ -12,18 +14,21 @@ _CHOICES = {
     "effort": ("quick", "standard", "thorough"),
     "method": ("auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"),
     "noise": ("averaged", "fixed"),
-    "target_scale": ("linear", "log"),
+    "target_scale": ("auto", "linear", "log"),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every temperature of a fit shares."""
+    """The parameters as a fit reads them. `bounds` is `"auto"` or a pair."""
 
     effort: str
     method: str
     noise: str
-    log: bool
+    temperature: float
+    target_scale: str
+    bounds: str | tuple[float | None, float | None]
+    resolution: str | float
     seed: int
     n_jobs: int | None
     verbose: Any
@@ -31,16 +36,46 @@ class Settings:
     @classmethod
     def of(cls, model: Any) -> Self:
         check_parameters(model)
-        seed = check_random_state(model.random_state).randint(2**31)
-        log = model.target_scale == "log"
-        return cls(model.effort, model.method, model.noise, log, seed, model.n_jobs, model.verbose)
+        return cls(
+            effort=model.effort,
+            method=model.method,
+            noise=model.noise,
+            temperature=model.temperature,
+            target_scale=model.target_scale,
+            bounds=_read_bounds(model.bounds),
+            resolution=model.resolution,
+            seed=check_random_state(model.random_state).randint(2**31),
+            n_jobs=model.n_jobs,
+            verbose=model.verbose,
+        )
 
 
 def check_parameters(model: Any) -> None:
     for name, choices in _CHOICES.items():
         require_choice(name, getattr(model, name), choices)
     require_positive("temperature", model.temperature)
+    _read_bounds(model.bounds)
+    step = model.resolution
+    if not (0 <= float(step) < math.inf if isinstance(step, Real) else str(step) == "auto"):
+        raise TercetError(f"resolution must be 'auto', a step such as 1, or 0; got {step!r}")
     if model.n_jobs is not None and not (isinstance(model.n_jobs, Integral) and model.n_jobs):
         raise TercetError(f"n_jobs must be a whole number other than 0; got {model.n_jobs!r}")
     if model.verbose != "auto" and not isinstance(model.verbose, Integral):
         raise TercetError(f"verbose must be 'auto', True or False; got {model.verbose!r}")
+
+
+def _read_bounds(bounds: Any) -> str | tuple[float | None, float | None]:
+    if bounds is None:
+        return None, None
+    if isinstance(bounds, str) and bounds == "auto":
+        return bounds
+    is_pair = isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2
+    if is_pair and all(isinstance(each, Real | None) for each in bounds):
+        low = -math.inf if bounds[0] is None else float(bounds[0])
+        high = math.inf if bounds[1] is None else float(bounds[1])
+        if low < high:
+            return None if math.isinf(low) else low, None if math.isinf(high) else high
+    raise TercetError(
+        "bounds must be 'auto', None, or (low, high) with low < high, where either may be None; "
+        f"got {bounds!r}"
+    )

@@ -6,24 +6,34 @@ import numpy as np
 
 from tercet.tabular.encoding.scaling import Scaling
 
-_ALWAYS_WHOLE, _NEVER_WHOLE = 128, 512
-_MOST_CHOSEN, _COMPONENTS = 256, 24
-_LEAST_KEPT_VARIANCE = 0.4
+# Between these widths a table is digested if it has too few rows for each column.
+_ALWAYS_WHOLE, _NEVER_WHOLE, _ROWS_PER_COLUMN = 128, 512, 10
+_MOST_CHOSEN, _COMPONENTS = 256, 24  # a digest's size, which keeps the networks' steps short
+_ROWS_PER_CHOSEN = 5
+_LOOK_AHEAD = 8  # a step of selection that does not pay may open the way to one that does
+_LEAST_KEPT_VARIANCE = 0.4  # of a principal axis, on unseen rows beside seen ones
 _COLUMN_MULTIPLE = 4  # so that tables of about the same width share compiled code
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class View:
-    """The scaled `columns`, then projections on `components`, shaped (encoded columns, count)."""
+    """The scaled `columns`, then projections on `components`, then zeros up to `width`.
+
+    Attributes:
+        components: `(encoded columns, count)`.
+    """
 
     scaling: Scaling
     columns: np.ndarray
     components: np.ndarray
+    width: int
 
-    @property
-    def width(self) -> int:
-        used = len(self.columns) + self.components.shape[1]
-        return max(1, -(-used // _COLUMN_MULTIPLE)) * _COLUMN_MULTIPLE
+    @classmethod
+    def of(cls, scaling: Scaling, columns: np.ndarray, components: np.ndarray) -> "View":
+        width = _COLUMN_MULTIPLE * max(
+            1, -(-(len(columns) + components.shape[1]) // _COLUMN_MULTIPLE)
+        )
+        return cls(scaling=scaling, columns=columns, components=components, width=width)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         scaled, seen = self.scaling(values), np.zeros((len(values), self.width))
@@ -39,17 +49,19 @@ def fit_views(
     """The plain view, and then the one with compressed tails if it differs."""
     rows, width = values.shape
     plain, compressed = (Scaling.fit(values, continuous, weight, flag) for flag in (False, True))
-    if width <= min(max(_ALWAYS_WHOLE, rows / 10), _NEVER_WHOLE):
+    if width <= min(max(_ALWAYS_WHOLE, rows / _ROWS_PER_COLUMN), _NEVER_WHOLE):
         scalings = [plain, compressed] if compressed.knee.any() else [plain]
-        return [View(scaling, np.arange(width), np.zeros((width, 0))) for scaling in scalings]
+        return [View.of(scaling, np.arange(width), np.zeros((width, 0))) for scaling in scalings]
     scaled = compressed(values)
-    return [View(compressed, _select(scaled, y), _components(scaled))]
+    return [View.of(compressed, _select(scaled, y), _components(scaled))]
 
 
 def _select(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Forward selection among the columns and their squares, stopped by the extended BIC.
 
-    The criterion charges for the number of candidates. A column chosen by luck would make the
+    The k-th choice scores (n - k - 1) log(RSS before / RSS after) - log n - 2 log(candidates / k),
+    after Chen and Chen (2008). The last term charges for the number of candidates. A
+    column chosen by luck would make the
     members sure of something false, and their leave-one-out scores could not show it.
     """
     rows, width = scaled.shape
@@ -59,8 +71,9 @@ def _select(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
     left, residual = whole.copy(), y - y.mean()
     basis, scores = np.zeros((rows, 0)), [0.0]
     chosen: list[int] = []
-    # A step that does not pay may open the way to one that does, so look a little further.
-    while len(chosen) < min(_MOST_CHOSEN, rows // 5, np.argmax(scores) + 8):
+    while len(chosen) < min(
+        _MOST_CHOSEN, rows // _ROWS_PER_CHOSEN, np.argmax(scores) + _LOOK_AHEAD
+    ):
         usable = left > 1e-3 * whole + 1e-9
         gains = (residual.astype(np.float32) @ candidates) ** 2 / np.where(usable, left, np.inf)
         if not gains.max() > 1e-10 * rows:

@@ -3,74 +3,94 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import jax
 import numpy as np
 
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size
+from tercet.likelihoods import Outputs
+from tercet.tabular.fitting.exporting import export
+from tercet.tabular.fitting.leave_one_out import UnseenScores
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.stacking import Evidence
+from tercet.tabular.model.diagnostics import Fault
 from tercet.tabular.model.member import Member
+from tercet.training.batch import Batch
 from tercet.training.state import TrainingState
 
 _PROBE_ROWS = 64
 _COLLAPSED_NLL = 3.5  # on a typical row, where a constant prediction scores about 1.15
-_INTERPOLATING = 1.6
+# A typical row's optimism, in nats, past which importance sampling cannot take a row back out.
+_OVERFITTING_OPTIMISM = 1.6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """A member that finished.
 
     Attributes:
-        probes: Each draw's mean at a few rows, in the chain's order.
-        fault: `"stuck"`, `"collapsed"`, `"interpolates"`, or empty.
+        scores: Of the judged rows, in the target's own units.
+        probes: Each draw's mean at a few rows, in the chain's order; None unless it is a chain.
     """
 
     member: Member
-    evidence: Evidence
-    probes: np.ndarray
-    fault: str
+    scores: UnseenScores
+    probes: np.ndarray | None
+    fault: Fault | None
     rerun: bool = False
 
 
-def warm_up(run: Run) -> TrainingState | None:
+def conclude(
+    run: Run, warm: TrainingState | None, temperature: float
+) -> tuple[TrainingState | None, Outcome | None]:
+    """The warm start, made now if None is given, and the outcome; None if two runs diverge."""
+    # The caller's precision would reach its own thread but no other, so none of them takes it.
+    with jax.enable_x64(False):
+        warm = warm or _warm_up(run)
+        first = _attempt(run, warm, temperature)
+        if first is not None and first.fault in (None, Fault.OVERFITS):
+            return warm, first
+        run = replace(run, seed=run.seed + 2)  # the next is its loader's
+        second = _attempt(run, _warm_up(run), temperature)
+        return warm, first if second is None else replace(second, rerun=True)
+
+
+def outputs_at(member: Member, rows: Batch, width: int) -> Outputs:
+    """At a run's own rows, whose inputs may end with the unit."""
+    unit = rows.inputs[:, width:].sum(axis=1).astype(int)
+    return member.draws(rows.inputs[:, :width].astype(float), unit).outputs
+
+
+def _warm_up(run: Run) -> TrainingState | None:
     with suppress(TrainingError):
         return run.warm_up()
     return None
-
-
-def conclude(run: Run, warm: TrainingState | None, temperature: float) -> Outcome | None:
-    """The posterior stage's outcome, or that of one more whole run. None if both diverge."""
-    first = _attempt(run, warm, temperature)
-    if first is not None and first.fault in ("", "interpolates"):
-        return first
-    run = replace(run, seed=run.seed + 2)
-    second = _attempt(run, warm_up(run), temperature)
-    return first if second is None else replace(second, rerun=True)
 
 
 def _attempt(run: Run, warm: TrainingState | None, temperature: float) -> Outcome | None:
     if warm is None:
         return None
     try:
-        member = Member.of(run.plan.shape, run.plan.view, run.infer(warm, temperature))
+        member = export(run, run.infer(warm, temperature))
     except TrainingError:
         return None
-    rows = run.held_out or run.rows
-    weight = np.asarray(rows.sample_weight)
-    means, variances = member.moments(rows.inputs.astype(float))
-    if not (np.isfinite(means).all() and np.isfinite(variances).all()):
+    rows, likelihood = run.held_out or run.rows, run.assumption.likelihood
+    outputs = outputs_at(member, rows, run.plan.shape.inputs)
+    if not all(np.isfinite(each).all() for each in outputs if each is not None):
         return None
-    # All of a heavy row is left out, or its other copies would reward learning it by heart.
-    power = temperature * weight * (run.held_out is None)
-    probes = means[:, :: -(-len(weight) // _PROBE_ROWS)]
-    ess = np.median(effective_sample_size(probes[None])) if run.plan.is_chain else np.inf
-    evidence = Evidence.of(means, variances, rows, power, float(ess))
-    faults = {
-        "stuck": len(means) > 1 and not np.ptp(means, axis=0).any(),
-        "collapsed": -np.median(evidence.log_density) > _COLLAPSED_NLL,
-        # Importance sampling cannot take out a row that a member has learnt by heart.
-        "interpolates": np.median(evidence.optimism) > _INTERPOLATING,
-    }
-    fault = next((name for name, found in faults.items() if found), "")
-    return Outcome(member, evidence, probes, fault)
+    y, side = rows.targets[:, 0], None if rows.censored is None else rows.censored[:, 0]
+    # All of a heavy row is left out, or its other copies would reward overfitting it.
+    power = temperature * rows.sample_weight * (run.held_out is None)
+    probes = outputs.mean[:, :: -(-len(y) // _PROBE_ROWS)] if run.plan.is_chain else None
+    ess = np.inf if probes is None else float(np.median(effective_sample_size(probes[None])))
+    draws = likelihood.noise.distribution(*outputs)
+    scores = UnseenScores.of(draws, likelihood.observe(y, side), power, ess)
+    in_own_units = replace(scores, log_score=scores.log_score + likelihood.log_jacobian(y, side))
+    return Outcome(member=member, scores=in_own_units, probes=probes, fault=_fault(outputs, scores))
+
+
+def _fault(outputs: Outputs, scores: UnseenScores) -> Fault | None:
+    if len(outputs.mean) > 1 and not np.ptp(outputs.mean, axis=0).any():
+        return Fault.STUCK
+    if -np.median(scores.log_score) > _COLLAPSED_NLL:
+        return Fault.COLLAPSED
+    return Fault.OVERFITS if np.median(scores.optimism) > _OVERFITTING_OPTIMISM else None

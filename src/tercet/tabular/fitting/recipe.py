@@ -1,9 +1,11 @@
-"""Which members a table gets, and how long each runs. Only the table's size decides."""
+"""Which members a table gets, and how long each runs. Only the table's size decides.
+
+The numbers were set on the tables of `benchmarks/tables.py` and the problems of `known_truth.py`.
+"""
 
 import math
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,69 +16,49 @@ from tercet.inference.mclmc import MCLMC
 from tercet.inference.problem import InferenceMethod
 from tercet.inference.psgld import PreconditionedSGLD
 from tercet.inference.sghmc import SGHMC
-from tercet.networks.tabular import Architecture, Character
+from tercet.networks.architecture import Architecture, NetworkPrior
+from tercet.tabular.fitting.priors import LARGE_TABLE_MEMBERS, PRIORS, SMALL_TABLE_MEMBERS
+from tercet.tabular.settings import Settings
 
 EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
 SMALL_ROWS = 3000
 """Up to here a table is small: every step sees all of it, and no row is set aside."""
-_LARGEST_ERROR = 0.04
 
-KINDS = {
-    # A wide, fixed prior: finds kinks and steps, and keeps its doubt where rows are few.
-    "sharp": Character("relu", first=2.8, hidden=4, output=4, noise=4),
-    "sparse": Character("relu", 2, 2, 2, line=0.5, noise=2, learnt=1, selective=0.7),
-    "smooth": Character("squareplus", 2, 2, 2, line=0.5, noise=2, learnt=1, selective=0.7),
-    # Periodic units turn back where the others go straight on, so the kinds disagree out there.
-    "wavy": Character("wave", 2, 1.5, 1.5, line=0.5, noise=2, learnt=0.5, selective=0.5),
-    "gentle": Character("wave", 0.7, 1, 1, line=0.4, noise=0.7, learnt=0.8, selective=1),
-    # Periodic features follow fine detail, such as a batch that an input happens to name.
-    "rippled": Character("wave", 2, 1.5, 1.5, 0.5, 2, learnt=0.5, selective=0.5, ripple=1),
-    "detailed": Character("relu", 2, 2, 2, 0.5, 2, 0.5, 0.5, ripple=1, frequency=6),
-    "fine": Character("relu", 2, 2, 2, 0.5, 2, 0.5, 0.5, ripple=1, frequency=40),
-}
-_PLAIN, _COMPRESSED = 0, 1
-# Less effort takes the first few of a list, and more goes round it again.
-_SMALL_MEMBERS = [
-    ("sharp", _COMPRESSED),
-    ("smooth", _PLAIN),
-    ("wavy", _COMPRESSED),
-    ("gentle", _COMPRESSED),
-    ("rippled", _COMPRESSED),
-    ("sharp", _PLAIN),
-    ("rippled", _COMPRESSED),
-    ("sparse", _PLAIN),
-    ("rippled", _COMPRESSED),
-    ("rippled", _COMPRESSED),
-]
-_LARGE_MEMBERS = [
-    ("detailed", _COMPRESSED),
-    ("smooth", _PLAIN),
-    ("fine", _COMPRESSED),
-    ("wavy", _COMPRESSED),
-    ("detailed", _COMPRESSED),
-    ("fine", _COMPRESSED),
-    ("detailed", _COMPRESSED),
-    ("smooth", _PLAIN),
-]
+_TINY_ROWS = 256  # too few for a third layer, or for periodic features
+_LONG_ROWS = 20_000  # enough to fill three wide layers
+_SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
+# A large table's error falls as the root of its rows, and its steps grow to match, within these.
+_STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 100, 10_000, 30_000
+_LARGE_WARM_SHARE = 0.2
+# Full-batch steps on a large table: as many rows in all as this, so that the time stays bounded.
+_FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000
+_MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 32, 8
+_DROPOUT_RATE = 0.1
+# A large table's members are weighed on a twentieth of its rows, within these limits. A small one
+# spares a sixth, and only where leave-one-out scores would not be those of a real posterior.
+_LARGE_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT, _SMALL_HELD_OUT_SHARE = 20, 400, 5000, 6
+_LARGE_DRAWS_DIVISOR = 4  # a large table's doubt is small, and its networks are costly to run
 
 
-class _Effort(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Effort:
+    """`members` and `steps` are multiples of the standard; `draws` is what a small table keeps."""
+
     members: float
     steps: float
     draws: int
 
 
-_EFFORTS = {
-    "quick": _Effort(1 / 3, 1 / 3, 128),
-    "standard": _Effort(1, 1, 256),
-    "thorough": _Effort(2, 2.5, 512),
+EFFORTS = {
+    "quick": Effort(members=1 / 3, steps=1 / 3, draws=128),
+    "standard": Effort(members=1, steps=1, draws=256),
+    "thorough": Effort(members=2, steps=2.5, draws=512),
 }
 
 
-@dataclass(frozen=True)
-class Plan:
-    """One member.
-
+@dataclass(frozen=True, kw_only=True)
+class MemberPlan:
+    """
     Attributes:
         view: The index of the view that it reads.
         method: None stops after the variance stage.
@@ -94,8 +76,8 @@ class Plan:
     draws: int
 
     @property
-    def character(self) -> Character:
-        return KINDS[self.kind]
+    def prior(self) -> NetworkPrior:
+        return PRIORS[self.kind]
 
     @property
     def full_batch(self) -> bool:
@@ -115,72 +97,96 @@ class Plan:
         return self.is_chain and self.noise == "averaged"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """`held_out` rows are set aside to weigh the members, which end with `draws` between them."""
 
-    plans: list[Plan]
+    plans: list[MemberPlan]
     held_out: int
     draws: int
 
 
-def choose(rows: int, width: int, views: int, effort: str, method: str, noise: str) -> Recipe:
+def choose(rows: int, width: int, views: int, settings: Settings, units: int = 0) -> Recipe:
     """The recipe for `rows` rows, seen through `views` views of `width` columns."""
-    small, budget = rows <= SMALL_ROWS, _EFFORTS[effort]
-    method = method if method != "auto" else "mclmc" if small else "sghmc"
-    listed = _SMALL_MEMBERS if small else _LARGE_MEMBERS
-    plans = [
-        _plan(kind, min(view, views - 1), rows, width, budget.steps, method, noise)
-        for kind, view in islice(cycle(listed), 2 * math.ceil(len(listed) * budget.members / 2))
-    ]
-    if not small:
-        held_out = int(np.clip(rows // 20, 400, 5000))
+    small, effort = rows <= SMALL_ROWS, EFFORTS[settings.effort]
+    method = settings.method
+    if method == "auto":
+        method = "mclmc" if small else "sghmc"
+    listed = SMALL_TABLE_MEMBERS if small else LARGE_TABLE_MEMBERS
+    count = 2 * math.ceil(len(listed) * effort.members / 2)  # even, to fill two cores
+    plans = []
+    for kind, view in islice(cycle(listed), count):
+        steps, warm_steps = (effort.steps * each for each in _steps(rows, method))
+        epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
+        draws = 64 if small else 32
+        plan = MemberPlan(
+            kind=kind,
+            view=min(view, views - 1),
+            shape=replace(_architecture(PRIORS[kind], rows, width, method), units=units),
+            batch_size=128 if small else 256,
+            warm_epochs=math.ceil((_SMALL_WARM_STEPS if small else warm_steps) / WARM_EPOCH_STEPS),
+            method=_method(method, rows, width, epochs * EPOCH_STEPS, draws),
+            noise=settings.noise,
+            epochs=epochs,
+            draws=draws,
+        )
+        plans.append(plan)
+    if small:
+        held_out = 0 if plans[0].samples_noise else math.ceil(rows / _SMALL_HELD_OUT_SHARE)
     else:
-        # Leave-one-out scores need draws from the real posterior.
-        held_out = 0 if plans[0].samples_noise else math.ceil(rows / 6)
-    draws = 1 if method == "none" else budget.draws // (1 if small else 4)
-    return Recipe(plans, held_out, draws)
+        held_out = int(np.clip(rows // _LARGE_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT))
+    draws = effort.draws if small else effort.draws // _LARGE_DRAWS_DIVISOR
+    return Recipe(plans=plans, held_out=held_out, draws=1 if method == "none" else draws)
 
 
-def _plan(
-    kind: str, view: int, rows: int, width: int, length: float, method: str, noise: str
-) -> Plan:
+def _steps(rows: int, method: str) -> tuple[float, float]:
+    """Of the posterior stage and of the mean stage, at standard effort."""
     if rows <= SMALL_ROWS:
-        shape, batch_size, warm_steps, draws = Architecture(width, (16, 16)), 128, 600.0, 64
-        steps = 4000 * length
-        if rows > 256:
-            shape = Architecture(width, (16, 16, 16), waves=min(2, 32 // width))
+        return _SMALL_STEPS, _SMALL_WARM_STEPS
+    steps = min(max(_STEPS_PER_ROOT_ROW * rows**0.5, _FEWEST_LARGE_STEPS), _MOST_LARGE_STEPS)
+    full_batch = max(_FEWEST_FULL_BATCH_STEPS, _FULL_BATCH_ROW_VISITS / rows)
+    return full_batch if method == "mclmc" else steps, _LARGE_WARM_SHARE * steps
+
+
+def _architecture(prior: NetworkPrior, rows: int, width: int, method: str) -> Architecture:
+    """Periodic features are limited in all, to 32 or 64, as each widens the first layer."""
+    if rows <= _TINY_ROWS:
+        widths, waves = [16, 16], 0
+    elif rows <= SMALL_ROWS:
+        widths, waves = [16, 16, 16], min(2, 32 // width)
+    elif prior.ripple and method not in ("mclmc", "laplace"):  # their cost grows too fast
+        widths, waves = [64, 64] if rows < _LONG_ROWS else [96, 96, 96], min(12, 64 // width)
     else:
-        batch_size, draws = 256, 32
-        steps = length * float(np.clip(100 * rows**0.5, 10_000, 30_000))
-        warm_steps = steps / 5
-        shape = Architecture(width, (32, 32))
-        if KINDS[kind].ripple:
-            widths = (64, 64) if rows < 20_000 else (96, 96, 96)
-            shape = Architecture(width, widths, waves=min(12, 64 // width))
-    if method == "mclmc" and rows > SMALL_ROWS:
-        shape, steps = Architecture(width, (32, 32)), length * max(2000, 2e7 / rows)
-    if method == "dropout":
-        shape = replace(shape, dropout=0.1)
-    if method == "laplace":
-        shape = Architecture(width, shape.widths if rows <= SMALL_ROWS else (32, 32))
-    epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
-    inference = _method(method, rows, width, epochs * EPOCH_STEPS, draws)
-    warm_epochs = math.ceil(warm_steps / WARM_EPOCH_STEPS)
-    return Plan(kind, view, shape, batch_size, warm_epochs, inference, noise, epochs, draws)
+        widths, waves = [32, 32], 0
+    return Architecture(
+        inputs=width,
+        widths=tuple(widths),
+        waves=0 if method == "laplace" else waves,  # a tangent cannot follow a frequency
+        dropout=_DROPOUT_RATE if method == "dropout" else 0.0,
+    )
+
+
+def _energy_error(rows: int, width: int) -> float:
+    """MCLMC's error heats the directions that the data pin down, and few columns pin down few.
+
+    Where rows are scarce, that heat keeps a chain from overfitting.
+    """
+    if rows < _SCARCE_ROWS_PER_COLUMN * width:
+        return _MOST_ENERGY_ERROR
+    return min((width / _WIDTH_OF_UNIT_ERROR) ** 3, _MOST_ENERGY_ERROR)
 
 
 def _method(name: str, rows: int, width: int, steps: int, draws: int) -> InferenceMethod | None:
     match name:
         case "mclmc":
-            # The error heats the directions that the data pin down, and few columns pin down few.
-            # Where rows are scarce, that heat keeps a chain from fitting them by heart.
-            error = _LARGEST_ERROR if rows < 8 * width else (width / 32) ** 3
-            return MCLMC(EPOCH_STEPS, energy_error=min(error, _LARGEST_ERROR))
-        case "sghmc":
+            return MCLMC(full_batch_steps=EPOCH_STEPS, energy_error=_energy_error(rows, width))
+        case "sghmc":  # three times the default heat, which predicts better in a given time
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
-        case "psgld":
-            return PreconditionedSGLD(0.3 / (rows + 100), steps // 2, steps // 2 // draws)
+        case "psgld":  # its stable step shrinks as the gradient grows, with the rows
+            burn_in = steps // 2
+            return PreconditionedSGLD(
+                0.3 / (rows + 100), burn_in=burn_in, thinning=burn_in // draws
+            )
         case "bbb":
             return BayesByBackprop(initial_std=0.01)
         case "laplace":

@@ -6,37 +6,47 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 
 from tercet.inference.family import warm_started_family
 from tercet.inference.posteriors import FinitePosterior
-from tercet.networks.tabular import MeanNetwork, NoiseNetwork
+from tercet.likelihoods import Hurdle
+from tercet.networks.tabular import FurtherHeads, MeanNetwork, NoiseNetwork, ShapeNetwork
+from tercet.predictive.observation import EXACT
 from tercet.stages.base import Stage
 from tercet.stages.mean import MeanStage
 from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
 from tercet.stages.posterior import PosteriorStage
 from tercet.stages.variance import GammaVarianceStage
-from tercet.tabular.fitting.recipe import EPOCH_STEPS, WARM_EPOCH_STEPS, Plan
+from tercet.tabular.fitting.recipe import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
 from tercet.tabular.fitting.schedule import cosine_adam
+from tercet.tabular.model.assumption import Assumption
 from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.events import EventSink
 from tercet.training.state import TrainingState
 
-_RATE = 0.01
-_DECAY_ROWS = 30  # weight decay is this over the number of rows
+_LEARNING_RATE = 0.01
+_DECAY_ROWS = 30  # weight decay is this over the number of rows, as a prior's pull would be
+_MEAN_EPOCHS_PER_VARIANCE_EPOCH = 5  # the noise head alone learns quickly
+_SURVEYED_ROWS = 10_000
+# The usual prior sd of a shape head's bend, line and level, and the spread of their learnt scales.
+# An atom's chance often depends on the inputs. The shape of the noise seldom does.
+_ATOM_SDS, _NOISE_SHAPE_SDS, _SHAPE_SPREADS = (0.3, 0.5, 1.0), (0.15, 0.15, 1.0), (1.0, 1.0, 0.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Run:
     """One member's work.
 
     Attributes:
-        rows: Standardised float32 training rows.
+        rows: Float32 inputs, and targets in their own units.
         held_out: Other rows, if the plan sets some aside.
-        floor: The least noise variance.
+        floor: The least noise variance, on the networks' scale.
         index: The member's place, which picks its device.
     """
 
-    plan: Plan
+    plan: MemberPlan
+    assumption: Assumption
     rows: Batch
     held_out: Batch | None
     floor: float
@@ -46,19 +56,20 @@ class Run:
 
     def warm_up(self) -> TrainingState:
         """Train the mean network, then the noise network."""
-        plan, state = self.plan, TrainingState(rng_state=self.seed)
-        spread = float(np.sqrt(max(1, self.rows.inputs[:10_000].var(axis=0).sum())))
-        mean = MeanNetwork(plan.shape, plan.character, spread, self.seed)
-        noise = NoiseNetwork(mean, plan.character, self.floor)
+        plan = self.plan
+        state = TrainingState(rng_state=self.seed, likelihood=self.assumption.likelihood)
+        mean = MeanNetwork(plan.shape, plan.prior, self._spread(), self.seed)
+        noise = NoiseNetwork(mean, plan.prior, self.floor)
         loader = self._minibatches(WARM_EPOCH_STEPS, self.seed)
         decay = _DECAY_ROWS / max(_DECAY_ROWS, float(np.sum(self.rows.sample_weight)))
 
         def optimizer(model: Any, epochs: int) -> Any:
-            return create_optimizer(model, cosine_adam(_RATE, epochs * WARM_EPOCH_STEPS, decay))
+            steps = epochs * WARM_EPOCH_STEPS
+            return create_optimizer(model, cosine_adam(_LEARNING_RATE, steps, decay))
 
         options = SupervisedStageOptions(plan.warm_epochs, **self._options())
         _train(MeanStage(mean, optimizer(mean, options.epochs), loader, options), state)
-        options = replace(options, epochs=max(1, plan.warm_epochs // 5))
+        options = replace(options, epochs=max(1, options.epochs // _MEAN_EPOCHS_PER_VARIANCE_EPOCH))
         second = GammaVarianceStage(
             noise, optimizer(noise, options.epochs), loader, options, ("train",)
         )
@@ -66,41 +77,80 @@ class Run:
         if plan.samples_noise:
             noise.settle(extra=self._extra_variance() if plan.full_batch else 0)
         else:
-            noise.settle(factor=self._optimism(second))
+            noise.settle(factor=self._optimism(state))
         return state
 
     def infer(self, warm: TrainingState, temperature: float) -> FinitePosterior:
         """Run the posterior stage on a branch of `warm`, and fix its draws."""
-        plan, state = self.plan, warm.branch()
+        plan, state, models = self.plan, warm.branch(), warm.model_components
+        shape_model = self.shape_network(models["mean_model"])
         if plan.method is None:
-            return plug_in(warm)
-        loader = self._whole() if plan.full_batch else self._minibatches(EPOCH_STEPS, self.seed + 1)
-        if plan.single_sweep:
+            family = warm_started_family(
+                models["mean_model"], models["variance_model"], shape_model=shape_model
+            )
+            return FinitePosterior(family, family.start[None])
+        if plan.full_batch:
+            loader = self._whole()
+        elif plan.single_sweep:
             loader = self._loader(self.rows, plan.batch_size, shuffle=False)
+        else:
+            loader = self._minibatches(EPOCH_STEPS, self.seed + 1)
         options = PosteriorStageOptions(plan.epochs, num_draws=plan.draws, **self._options())
-        settings: dict[str, Any] = {"temperature": temperature, "noise": plan.noise}
-        _train(PosteriorStage(plan.method, loader, loader.dataset_size, options, **settings), state)
+        stage = PosteriorStage(
+            plan.method,
+            loader,
+            loader.dataset_size,
+            options,
+            temperature=temperature,
+            noise=plan.noise,
+            shape_model=shape_model,
+        )
+        _train(stage, state)
         posterior = state.model_components["posterior"]
         return posterior.draws(self.seed, None if posterior.num_draws else plan.draws)
 
+    def shape_network(self, mean: MeanNetwork) -> nnx.Module | None:
+        likelihood, rows = self.assumption.likelihood, self._first_rows()
+        noise = likelihood.noise
+        if not noise.shape_size:
+            return None
+        atoms = len(noise.sides) if isinstance(noise, Hurdle) else 0
+        sds = np.array([_ATOM_SDS] * atoms + [_NOISE_SHAPE_SDS] * (noise.shape_size - atoms))
+        seen = likelihood.observe(rows.targets, rows.censored)
+        start = noise.start_shape(seen, rows.sample_weight[:, None])
+        heads = FurtherHeads(self.plan.shape, sds, _SHAPE_SPREADS, self._spread(), start)
+        return ShapeNetwork(mean, heads)
+
+    def _first_rows(self) -> Batch:
+        return jax.tree.map(lambda array: array[:_SURVEYED_ROWS], self.rows)
+
+    def _spread(self) -> float:
+        """The root of the inputs' total variance, by which the first layer's weights divide."""
+        inputs = self._first_rows().inputs[:, : self.plan.shape.inputs]
+        return float(np.sqrt(max(1, inputs.var(axis=0).sum())))
+
     def _extra_variance(self) -> float:
         """A chain that starts from a mean that fits too well can stay there, so it starts with more
-        noise: the more, the fewer rows there are for each column.
+        noise: the target's whole variance at four rows a column, and never under a fiftieth of it.
         """
-        rows, columns = self.rows.inputs.shape
-        return float(np.clip(4 * columns / rows, 0.02, 1))
+        return float(np.clip(4 * self.plan.shape.inputs / len(self.rows.inputs), 0.02, 1))
 
-    def _optimism(self, stage: GammaVarianceStage) -> float:
+    def _optimism(self, state: TrainingState) -> float:
         """How much larger the squared residuals of unseen rows are than the noise network says."""
-        rows = self.held_out
+        rows, models, likelihood = self.held_out, state.model_components, state.likelihood
         assert rows is not None
-        dist = stage.predict(rows.inputs).to_numpy()
-        errors = (rows.targets - dist.mean()) / dist.variance() ** 0.5
-        if rows.censored is not None:
-            errors = np.where(rows.censored, np.maximum(errors, 1), errors)
-        ratio = np.average(errors[:, 0] ** 2, weights=rows.sample_weight)
+        family = warm_started_family(models["mean_model"], models["variance_model"])
+        means, variances = FinitePosterior(family, family.start[None]).moments(rows.inputs)
+        seen = likelihood.observe(rows.targets, rows.censored)
+        errors = (seen.value - means[0]) / variances[0] ** 0.5
+        if seen.side is not None:
+            errors = np.where(seen.side == EXACT, errors, np.maximum(seen.side * errors, 1))
+        used = likelihood.noise.teaches_warm_start(seen) & np.isfinite(errors)
+        if not used.any():
+            return 1.0
+        ratio = np.average(errors[used] ** 2, weights=rows.sample_weight[used[:, 0]])
         # Few rows measure a variance badly, and too small is the worse mistake.
-        return max(1.0, float(ratio)) * (1 + 2 / len(errors))
+        return max(1.0, float(ratio)) * (1 + 2 / used.sum())
 
     def _options(self) -> dict[str, Any]:
         devices = jax.local_devices()
@@ -113,7 +163,7 @@ class Run:
     def _whole(self) -> ArrayLoader:
         """All the rows as one batch, padded so that tables of about one size share their code."""
         count = len(self.rows.inputs)
-        unit = max(128, 2 ** count.bit_length() // 16)
+        unit = max(128, 2 ** count.bit_length() // 16)  # at most an eighth of the rows is padding
         chosen = np.arange(-(-count // unit) * unit)
         rows = jax.tree.map(lambda array: array[chosen % count], self.rows)
         rows = replace(rows, sample_weight=rows.sample_weight * (chosen < count))
@@ -123,13 +173,6 @@ class Run:
     def _loader(rows: Batch, size: int, **settings: Any) -> ArrayLoader:
         extras = {"sample_weight": rows.sample_weight, "censored": rows.censored}
         return ArrayLoader(rows.inputs, rows.targets, size, **extras, **settings)
-
-
-def plug_in(warm: TrainingState) -> FinitePosterior:
-    """The trained networks as a posterior of one draw."""
-    models = warm.model_components
-    family = warm_started_family(models["mean_model"], models["variance_model"])
-    return FinitePosterior(family, family.start[None])
 
 
 def _train(stage: Stage, state: TrainingState) -> None:

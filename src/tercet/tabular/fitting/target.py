@@ -1,174 +1,184 @@
-"""Fit one target: prepare its rows, run the members side by side, and combine them."""
+"""Fit one target: find its kind with two pilots, run the other members, and judge the whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from tercet.errors import TrainingError
-from tercet.tabular.arguments import Labelled
-from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.encoding.scaling import TargetScaling
-from tercet.tabular.encoding.views import View, fit_views
-from tercet.tabular.fitting import recipe
-from tercet.tabular.fitting.judging import Outcome, conclude, warm_up
-from tercet.tabular.fitting.progress import watching
+from tercet.predictive.scores import covered
+from tercet.tabular.fitting import audit, remarks
+from tercet.tabular.fitting.combining import rows_of, with_right_total
+from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.stacking import apportion, stack
-from tercet.tabular.model.baseline import LinearBaseline
-from tercet.tabular.model.diagnostics import Assessment, MemberRecord, convergence
-from tercet.tabular.model.ensemble import Ensemble, pooled, sds
-from tercet.tabular.model.extrapolation import Beyond, profile
-from tercet.tabular.model.member import Member
-from tercet.tabular.settings import Settings
-from tercet.training.batch import Batch
+from tercet.tabular.fitting.splits import Fold, LatestSplit, RandomSplit, Split, UnitSplit
+from tercet.tabular.fitting.stacking import apportion
+from tercet.tabular.fitting.support import with_natural_limits
+from tercet.tabular.fitting.weighing import Weighed
+from tercet.tabular.fitting.workers import Workers, working
+from tercet.tabular.model.assumption import Assumption
+from tercet.tabular.model.diagnostics import Assessment, Basis, Finding
+from tercet.tabular.model.ensemble import Ensemble, pool
+from tercet.tabular.model.member import thinned
+from tercet.tabular.model.rows import NEW_UNIT
 
-_SUMMARY_CELLS = 20_000_000  # scales, the digest of a wide table and the baseline use no more
-_SUMMARY_ROWS = 50_000
-_PROFILE_DRAWS, _USUAL_ROWS = 16, 512
-_FAR_BEYOND = 2.0  # times the doubt of the training rows' 99th percentile
+_PILOTS = 2
+_PILOT_ROWS = 1000
+_REMARKED_ROWS, _REMARKED_DRAWS = 3000, 32
+_FEWEST_AUDITED_ROWS = 30
+_MEMBERS_PER_AUDITOR = 2.5
+_AUDITED_SHARES = {Basis.HELD_OUT: 1 / 8, Basis.HELD_OUT_UNITS: 1 / 4, Basis.LATEST_ROWS: 1 / 5}
+_MOST_AUDITED_ROWS = 1000  # in a fold
 
 
-class TargetFit:
-    """The fit of the target at `column` of `data`, whose inputs are encoded as `values`."""
+def fit_target(
+    plan: TargetPlan, name: str, temperatures: Sequence[float]
+) -> list[tuple[Ensemble, Assessment]]:
+    """Train the mean and noise networks once, and the posterior at each temperature."""
+    plans = plan.recipe.plans
+    epochs = sum(each.warm_epochs + len(temperatures) * each.epochs for each in plans)
+    with working(plan.settings, epochs) as workers:
+        fit = _TargetFit(plan, name, workers)
+        return [fit.at(temperature) for temperature in temperatures]
 
-    def __init__(
-        self,
-        encoder: TableEncoder,
-        values: np.ndarray,
-        data: Labelled,
-        column: int,
-        settings: Settings,
-    ) -> None:
-        self.encoder, self.values, self.settings = encoder, values, settings
-        self.name, self.weight = data.names[column], data.weight
-        self.censored = data.censored[:, column]
-        self.scaling = TargetScaling.fit(data.y[:, column], self.weight, settings.log)
-        self.y = self.scaling(data.y[:, column])
-        rng = np.random.default_rng([settings.seed, column])
-        order = rng.permutation(len(values))
-        self.sample = order[
-            : min(_SUMMARY_ROWS, max(1000, _SUMMARY_CELLS // (values.shape[1] + 1)))
-        ]
-        self.views = fit_views(
-            values[self.sample], encoder.continuous, self.y[self.sample], self.weight[self.sample]
+
+class _TargetFit:
+    def __init__(self, plan: TargetPlan, name: str, workers: Workers) -> None:
+        self.plan, self.name, self.workers = plan, name, workers
+        self.assumption, pilots = self._race()
+        others = range(len(pilots), len(plan.recipe.plans))
+        self.runs = [*pilots, *(plan.run(index, self.assumption) for index in others)]
+        self._auditors: list[tuple[Fold, list[Run]]] | None = None
+
+    def _weigh(self, runs: list[Run], temperature: float) -> Weighed:
+        plan, outcomes = self.plan, self.workers.outcomes(runs, temperature)
+        weight = plan.sample.weight[plan.judged]
+        return Weighed.of([run.plan for run in runs], outcomes, weight, plan.recipe.draws)
+
+    def _race(self) -> tuple[Assumption, list[Run]]:
+        """Pilots with Gaussian noise try each scale. The winners show the noise and the bounds."""
+        plan, temperature = self.plan, self.plan.settings.temperature
+        candidates = list(map(plan.assumption, plan.warps()))
+        teams = [[plan.run(index, each) for index in range(_PILOTS)] for each in candidates]
+        self.workers.outcomes([run for team in teams for run in team], temperature)
+        results = [self._weigh(team, temperature) for team in teams]
+        best = int(np.argmin([each.nll(each.log_scores) for each in results]))
+        assumption = candidates[best]
+        if plan.settings.bounds == "auto":
+            rows = rows_of(plan.some.take(slice(_PILOT_ROWS)), plan.table.encoder)
+            unbounded = replace(teams[0][0].assumption, step=0.0)
+            outputs = pool(results[0].members, plan.views, unbounded, rows).outputs
+            dist = unbounded.likelihood.distribution(*outputs).pooled()
+            assumption = with_natural_limits(assumption, plan.sample.y, dist)
+        # Only a sampler can find a mixture's shape from a Gaussian start.
+        if teams[0][0].plan.samples_noise and not results[best].noise_is_gaussian(plan.generator):
+            assumption = replace(assumption, noise="mixture")
+        return assumption, teams[best]
+
+    def at(self, temperature: float) -> tuple[Ensemble, Assessment]:
+        plan, weighed = self.plan, self._weigh(self.runs, temperature)
+        ensemble = plan.ensemble(weighed.members, self.assumption, plan.sample)
+        ensemble = with_right_total(ensemble, plan.some, plan.table.encoder)
+        basis = Basis.HELD_OUT if len(plan.held_out) else Basis.LEAVE_ONE_OUT
+        scores = audit.Audit(
+            log_scores=weighed.log_scores,
+            coverage=covered(weighed.pit[0], weighed.pit[1], audit.LEVEL),
+            weight=weighed.weight,
         )
-        self.recipe = recipe.choose(
-            len(values),
-            self.views[0].width,
-            len(self.views),
-            settings.effort,
-            settings.method,
-            settings.noise,
+        split = self._split(weighed)
+        if split is not None and (trials := self._trials(split, weighed, temperature)):
+            basis = split.basis
+            ensemble, scores = self._audited(ensemble, split, trials, scores)
+        rhat, ess = weighed.convergence()
+        return ensemble, Assessment(
+            target=self.name,
+            basis=basis,
+            rows=len(scores.weight),
+            nll=scores.nll,
+            coverage=float(np.average(scores.coverage, weights=scores.weight)),
+            rhat=rhat,
+            ess=ess,
+            members=weighed.records(),
+            remarks=list(self._remarks(ensemble, basis)),
         )
-        # An uncensored row comes last, so that the training rows always hold one.
-        last = np.flatnonzero(~self.censored[order])[-1]
-        order[[last, -1]] = order[[-1, last]]
-        held_out, training = np.split(order, [self.recipe.held_out])
-        self.judged = held_out if len(held_out) else training
-        parts = [
-            (self._batch(view, training), self._batch(view, held_out) if len(held_out) else None)
-            for view in self.views
-        ]
-        self.runs = [
-            Run(plan, *parts[plan.view], self.scaling.floor, int(rng.integers(2**31)), index)
-            for index, plan in enumerate(self.recipe.plans)
-        ]
 
-    def run(self, temperatures: Sequence[float]) -> list[tuple[Ensemble, Assessment]]:
-        """Train the mean and noise networks once, and the posterior at each temperature."""
-        plans = self.recipe.plans
-        epochs = sum(plan.warm_epochs + len(temperatures) * plan.epochs for plan in plans)
-        # Compiled code releases the interpreter's lock, so threads share it and fill the cores.
-        parallel = Parallel(self.settings.n_jobs, prefer="threads", batch_size=1)
-        with watching(self.settings.verbose, epochs) as watcher:
-            runs = [replace(run, sinks=(watcher,)) for run in self.runs]
-            warmed = list(zip(runs, parallel(map(delayed(warm_up), runs)), strict=True))
-            outcomes = parallel(
-                delayed(conclude)(run, warm, temperature)
-                for temperature in temperatures
-                for run, warm in warmed
+    def _split(self, weighed: Weighed) -> Split | None:
+        """How to audit the fit; None if the scores that weighed the members will do."""
+        plan, table = self.plan, self.plan.table
+        if len(plan.order) < _FEWEST_AUDITED_ROWS:
+            return None
+        if table.units is not None:
+            return UnitSplit(plan.sample.unit)
+        if table.time is not None:
+            return LatestSplit(plan.sample.values[:, table.time])
+        if len(plan.held_out) or weighed.importance_sampling_holds():
+            return None
+        return RandomSplit(len(plan.order))
+
+    def _trials(self, split: Split, weighed: Weighed, temperature: float) -> list[audit.Trial]:
+        plan = self.plan
+        if self._auditors is None:
+            self._auditors = self._choose_auditors(split, weighed)
+        self.workers.outcomes([run for _, team in self._auditors for run in team], temperature)
+        trials, self._audited_rows = [], []
+        for fold, team in self._auditors:
+            outcomes = self.workers.outcomes(team, temperature)
+            if not (members := [each.member for each in outcomes if each]):
+                continue
+            ensemble = plan.ensemble(members, self.assumption, plan.sample.take(fold.training))
+            rows = fold.held_out[:: -(-len(fold.held_out) // _MOST_AUDITED_ROWS)]
+            unseen = plan.sample.take(rows)
+            unseen = unseen._replace(unit=np.full_like(unseen.unit, NEW_UNIT))
+            trials.append(audit.Trial(ensemble, unseen, rows_of(unseen, plan.table.encoder)))
+            self._audited_rows.append(rows)
+        return trials
+
+    def _choose_auditors(self, split: Split, weighed: Weighed) -> list[tuple[Fold, list[Run]]]:
+        """Members of the kinds that earned the weight.
+
+        At random, one fold serves them all, so that their mixture stands in for the ensemble's.
+        Units and dates vary far more than members do, so there each member has its own fold.
+        """
+        plan, plans = self.plan, self.plan.recipe.plans
+        count = 2 * round(len(plans) / _MEMBERS_PER_AUDITOR / 2 + 0.01) or 2
+        chosen = np.repeat(np.arange(len(plans)), apportion(weighed.shares, count))
+        is_random = split.basis is Basis.HELD_OUT
+        folds = split.folds(1 if is_random else count, _AUDITED_SHARES[split.basis], plan.generator)
+        return [
+            (
+                fold,
+                [
+                    plan.run_on(fold.training, plans[index], self.assumption, place)
+                    for place, index in list(enumerate(chosen))[at :: len(folds)]
+                ],
             )
-        starts = range(0, len(outcomes), len(runs))
-        return [self._combine(outcomes[start : start + len(runs)]) for start in starts]
-
-    def _batch(self, view: View, rows: np.ndarray) -> Batch:
-        blocks = np.array_split(rows, 1 + len(rows) * self.values.shape[1] // 2**22)
-        inputs = np.concatenate([view(self.values[block]).astype(np.float32) for block in blocks])
-        censored = self.censored[rows, None] if self.censored.any() else None
-        y, weight = self.y[rows, None].astype(np.float32), self.weight[rows].astype(np.float32)
-        return Batch(inputs, y, weight, censored)
-
-    def _combine(self, outcomes: list[Outcome | None]) -> tuple[Ensemble, Assessment]:
-        finished = {index: outcome for index, outcome in enumerate(outcomes) if outcome}
-        if not finished:
-            raise TrainingError(
-                f"every member diverged, twice, with method={self.settings.method!r}; try "
-                "method='auto', a lower temperature or smaller sample weights"
-            )
-        sound = {index: each for index, each in finished.items() if not each.fault} or finished
-        log_densities = np.stack([each.evidence.log_density for each in sound.values()])
-        shares = np.zeros(len(outcomes))
-        shares[list(sound)] = stack(log_densities, self.weight[self.judged])
-        counts = apportion(shares, self.recipe.draws)
-        members = [each.member.thinned(counts[i]) for i, each in sound.items() if counts[i]]
-        ensemble = self._ensemble(members, counts[counts > 0] / counts.sum())
-        return ensemble, self._assess(outcomes, counts / counts.sum())
-
-    def _ensemble(self, members: list[Member], shares: np.ndarray) -> Ensemble:
-        sample, view = self.values[self.sample], self.views[0]
-        doubt, noise = sds(pooled(members, self.views, sample[:_USUAL_ROWS]))
-        counts = apportion(shares, min(_PROFILE_DRAWS, self.recipe.draws))
-        few = [each.thinned(count) for each, count in zip(members, counts, strict=True) if count]
-        profiles = profile(
-            lambda rows: pooled(few, self.views, rows)[0].mean(axis=0), sample, view.columns
-        )
-        beyond = Beyond.fit(self.values, self.encoder, profiles, float(np.sqrt(np.mean(noise**2))))
-        baseline = LinearBaseline.fit(
-            view(sample), self.y[self.sample], self.weight[self.sample], self.scaling.floor
-        )
-        # A doubt that is small beside the noise is no cause for alarm, however unusual.
-        limit = _FAR_BEYOND * float(np.quantile(np.maximum(doubt, noise / 4), 0.99))
-        return Ensemble(self.scaling, self.views, members, beyond, baseline, limit)
-
-    def _assess(self, outcomes: list[Outcome | None], shares: np.ndarray) -> Assessment:
-        weight, exact = self.weight[self.judged], ~self.censored[self.judged]
-        stretch = self.scaling.log_stretch(self.y[self.judged]) * exact
-
-        def nll(log_density: np.ndarray) -> float:
-            return float(np.average(stretch - log_density, weights=weight))
-
-        records = [
-            MemberRecord(
-                plan.kind, float(share), nll(each.evidence.log_density) if each else None, status
-            )
-            for plan, each, share, status in zip(
-                self.recipe.plans, outcomes, shares, map(_status, outcomes, shares), strict=True
-            )
+            for at, fold in enumerate(folds)
+            if (plan.sample.side[fold.training] == 0).any()
         ]
-        kept = [
-            (self.recipe.plans[i], o, shares[i]) for i, o in enumerate(outcomes) if o and shares[i]
-        ]
-        log_density = np.logaddexp.reduce([o.evidence.log_density + np.log(s) for _, o, s in kept])
-        cdf = np.sum([share * each.evidence.cdf for _, each, share in kept], axis=0)
-        # A censored target is somewhere above its bound.
-        above = np.maximum(1 - cdf, 1e-12)
-        covered = np.where(exact, abs(cdf - 0.5) <= 0.45, (above.clip(0.05, 0.95) - 0.05) / above)
-        chains = [((plan.kind, plan.view), o.probes, s) for plan, o, s in kept if plan.is_chain]
-        return Assessment(
-            self.name,
-            "held-out" if self.recipe.held_out else "leave-one-out",
-            len(weight),
-            nll(log_density),
-            float(np.average(covered, weights=weight)),
-            *convergence(chains),
-            records,
-        )
 
+    def _audited(
+        self, ensemble: Ensemble, split: Split, trials: list[audit.Trial], own: audit.Audit
+    ) -> tuple[Ensemble, audit.Audit]:
+        if isinstance(split, RandomSplit):
+            return ensemble, audit.score(trials)
+        widen: audit.Widening = audit.for_new_units
+        if isinstance(split, LatestSplit):
+            column = self.plan.table.time
+            assert column is not None
+            widen = audit.for_later_dates(column, float(ensemble.extrapolation.unit[column]))
+        sd, scores = audit.best_widening(trials, widen)
+        return widen(ensemble, sd), scores
 
-def _status(outcome: Outcome | None, share: float) -> str:
-    if outcome is None:
-        return "dropped: diverged"
-    verdict = "kept" if share else "dropped" if outcome.fault else "outweighed"
-    return verdict + " after a rerun" * outcome.rerun + f": {outcome.fault}" * bool(outcome.fault)
+    def _remarks(self, ensemble: Ensemble, basis: Basis) -> Iterator[Finding]:
+        plan, table = self.plan, self.plan.table
+        yield Finding(self.assumption.sentence)
+        yield from remarks.on_wild_rows(table.labels[plan.wild], plan.wild_targets)
+        first = plan.sample.take(slice(_REMARKED_ROWS))
+        counts = np.array([member.num_draws for member in ensemble.members])
+        counts = apportion(counts / counts.sum(), _REMARKED_DRAWS)
+        few = [thinned(each, n) for each, n in zip(ensemble.members, counts, strict=True) if n]
+        outputs = pool(few, plan.views, self.assumption, rows_of(first, table.encoder)).outputs
+        dist = ensemble.distribution(outputs)
+        yield from remarks.on_far_rows(plan.labels, first, dist)
+        if basis in (Basis.LEAVE_ONE_OUT, Basis.HELD_OUT):
+            yield from remarks.on_file_order(first, dist)
+        yield from remarks.on_leaks(table.encoder, plan.some)

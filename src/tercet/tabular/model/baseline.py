@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LinearBaseline:
     """The Gaussian posterior of the slopes, and the noise variance."""
 
@@ -20,10 +20,18 @@ class LinearBaseline:
         from sklearn.linear_model import BayesianRidge
 
         ridge = BayesianRidge().fit(inputs, y, weight)
+        # The intercept's own doubt adds one part in n to the noise.
         noise = max(float(1 + 1 / weight.sum()) / float(ridge.alpha_), floor)
-        return cls(ridge.coef_, ridge.sigma_, float(ridge.intercept_), noise)
+        return cls(
+            slopes=ridge.coef_,
+            covariance=ridge.sigma_,
+            intercept=float(ridge.intercept_),
+            noise=noise,
+        )
 
-    def moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The predictive mean and total variance, as a single draw."""
-        doubt = np.einsum("ij,ij->i", inputs @ self.covariance, inputs)
-        return (inputs @ self.slopes + self.intercept)[None], (self.noise + doubt)[None]
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs @ self.slopes + self.intercept
+
+    def variance(self, inputs: np.ndarray) -> np.ndarray:
+        """noise + x' covariance x."""
+        return self.noise + np.einsum("ij,ij->i", inputs @ self.covariance, inputs)

@@ -1,81 +1,145 @@
 """What a fit can say of itself, as data and as plain sentences."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tercet.files.names import quote
-from tercet.inference.convergence import effective_sample_size, rhat
 
-_FEW_ROWS = 30
-_LOW_COVERAGE, _HIGH_COVERAGE = 0.86, 0.96
+_LEVEL = 0.9
+_FEW_ROWS = 30  # fewer cannot tell 90% coverage from 80%
+_LOW_COVERAGE, _HIGH_COVERAGE = 0.86, 0.96  # 1.4 and 0.4 times the stated share of misses
+# Chains over networks rarely mix fully, and an R-hat of 1.3 is usual.
 _HIGH_RHAT, _LOW_ESS = 2.0, 8
 
 
-@dataclass(frozen=True)
+class Fault(StrEnum):
+    """What can be wrong with a member."""
+
+    DIVERGED = "diverged"
+    STUCK = "stuck"
+    COLLAPSED = "collapsed"
+    OVERFITS = "overfits"
+
+
+class Basis(StrEnum):
+    """Where a fit's own scores come from."""
+
+    LEAVE_ONE_OUT = "leave-one-out"
+    HELD_OUT = "held-out"
+    HELD_OUT_UNITS = "held-out units"
+    LATEST_ROWS = "latest rows"
+
+
+_BASES = {
+    Basis.LEAVE_ONE_OUT: "Leave-one-out scores, by importance sampling, on {rows} rows",
+    Basis.HELD_OUT: "Scores on {rows} held-out rows",
+    Basis.HELD_OUT_UNITS: "Scores on {rows} rows of held-out units",
+    Basis.LATEST_ROWS: "Scores on the latest {rows} rows, predicted from earlier ones",
+}
+
+
+class Finding(NamedTuple):
+    sentence: str
+    is_problem: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class MemberRecord:
-    """`nll` is None for a member that diverged."""
+    """`nll` is None for a member that diverged. `rerun` says that its first run went wrong."""
 
     kind: str
     weight: float
     nll: float | None
-    status: str
+    fault: Fault | None = None
+    rerun: bool = False
+
+    @property
+    def is_dropped(self) -> bool:
+        return self.fault is not None and not self.weight
+
+    @property
+    def status(self) -> str:
+        """Such as "kept", "outweighed" or "dropped after a rerun: collapsed"."""
+        words = "kept" if self.weight else "dropped" if self.is_dropped else "outweighed"
+        if self.rerun:
+            words += " after a rerun"
+        return words if self.fault is None else f"{words}: {self.fault}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Assessment:
     """One target's scores on `rows` training rows, each predicted as if unseen.
 
-    `rhat` and `ess` are None unless the method is a sampler.
+    Attributes:
+        rhat, ess: None unless the method is a sampler.
+        remarks: What the fit assumed of the target, and what it noticed in the rows.
     """
 
     target: str
-    basis: str
+    basis: Basis
     rows: int
     nll: float
     coverage: float
     rhat: float | None
     ess: float | None
     members: list[MemberRecord]
+    remarks: list[Finding] = field(default_factory=list)
 
-    def findings(self) -> Iterator[tuple[str, bool]]:
-        """Sentences, each with whether it reports a problem."""
-        scores = f"NLL {self.nll:.3f}, and the 90% intervals hold {self.coverage:.0%}"
-        yield f"{self.basis.capitalize()} scores on {self.rows:,} rows: {scores}.", False
-        chance = 2 * math.sqrt(0.09 / self.rows)
-        if self.rows < _FEW_ROWS:
-            yield "So few rows cannot show whether the intervals are right; gather more.", True
-        elif self.coverage < min(_LOW_COVERAGE, 0.9 - chance):
-            advice = "Try effort 'thorough', a temperature below 1, or a log target scale."
-            yield f"The intervals are too narrow. {advice}", True
-        elif self.coverage > max(_HIGH_COVERAGE, 0.9 + chance):
-            cause = "as happens when the target has little noise or takes few values"
-            yield f"The intervals are wider than they need be, {cause}.", False
+    def findings(self) -> Iterator[Finding]:
+        yield from self.remarks
+        basis = _BASES[self.basis].format(rows=f"{self.rows:,}")
+        yield Finding(
+            f"{basis}: NLL {self.nll:.3f}, and the 90% intervals hold {self.coverage:.0%}."
+        )
+        yield from self._on_coverage()
         yield from self._on_members()
         if self.rhat is not None and self.ess is not None:
             figures = f"R-hat {self.rhat:.2f}, effective sample size {self.ess:.0f}"
-            yield f"Convergence of the predictions: {figures}.", False
+            yield Finding(f"Convergence of the predictions: {figures}.")
             if self.rhat > _HIGH_RHAT or self.ess < _LOW_ESS:
                 advice = "Raise the effort, and check the intervals on rows of your own."
-                yield f"The chains moved little, so the model's doubt is rough. {advice}", True
+                yield Finding(
+                    f"The chains moved little, so the model's doubt is rough. {advice}", True
+                )
 
-    def _on_members(self) -> Iterator[tuple[str, bool]]:
-        table = pd.DataFrame(map(asdict, self.members))
-        kept = table[table["weight"] > 0]
-        shares = kept.groupby("kind")["weight"].sum().sort_values(ascending=False, kind="stable")
-        listed = ", ".join(f"{kind} {share:.0%}" for kind, share in shares.items())
-        yield f"{len(kept)} of {len(table)} members are in use: {listed}.", False
-        if dropped := int(table["status"].str.startswith("dropped").sum()):
-            yield f"{dropped} went wrong and were dropped.", 2 * dropped > len(table)
-        if kept["status"].str.contains("interpolates").any():
+    def _on_coverage(self) -> Iterator[Finding]:
+        chance = 2 * math.sqrt(_LEVEL * (1 - _LEVEL) / self.rows)
+        if self.rows < _FEW_ROWS:
+            yield Finding(
+                "So few rows cannot show whether the intervals are right; gather more.", True
+            )
+        elif self.coverage < min(_LOW_COVERAGE, _LEVEL - chance):
+            advice = "Try effort 'thorough' or a temperature below 1, or conformalize the model."
+            yield Finding(f"The intervals are too narrow. {advice}", True)
+        elif self.coverage > max(_HIGH_COVERAGE, _LEVEL + chance):
+            cause = "as happens when the target has little noise"
+            yield Finding(f"The intervals are wider than they need be, {cause}.")
+
+    def _on_members(self) -> Iterator[Finding]:
+        kept = [member for member in self.members if member.weight]
+        shares: dict[str, float] = {}
+        for member in kept:
+            shares[member.kind] = shares.get(member.kind, 0) + member.weight
+        ranked = sorted(shares.items(), key=lambda pair: (-pair[1], pair[0]))
+        listed = ", ".join(f"{kind} {share:.0%}" for kind, share in ranked)
+        yield Finding(f"{len(kept)} of {len(self.members)} members are in use: {listed}.")
+        if dropped := sum(member.is_dropped for member in self.members):
+            yield Finding(
+                f"{dropped} went wrong and were dropped.", 2 * dropped > len(self.members)
+            )
+        faults = {member.fault for member in kept} - {None}
+        if Fault.OVERFITS in faults:
             advice = "Check the intervals on rows of your own."
-            yield f"The members fit the rows by heart, so these scores flatter. {advice}", True
-        elif kept["status"].str.contains(":").any():
+            yield Finding(f"Every member overfits the rows. {advice}", True)
+        elif faults:
             advice = "Look for wrong values in the target, or raise the effort."
-            yield f"No member predicts the rows soundly. {advice}", True
+            yield Finding(f"No member predicts the rows soundly. {advice}", True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,13 +155,13 @@ class Diagnostics:
     notes: list[str]
 
     @property
-    def basis(self) -> str:
-        """`"leave-one-out"` or `"held-out"`: where `nll` and `coverage` come from."""
+    def basis(self) -> Basis:
+        """Where `nll` and `coverage` come from; for the first target, if there are several."""
         return self.targets[0].basis
 
     @property
     def nll(self) -> float:
-        """In the target's units. The weights were chosen on these rows, so it flatters a little."""
+        """In the target's units."""
         return float(np.mean([each.nll for each in self.targets]))
 
     @property
@@ -119,43 +183,27 @@ class Diagnostics:
     def members(self) -> pd.DataFrame:
         """Each member's `target`, `member`, `kind`, `weight`, `nll` and `status`."""
         rows = [
-            {"target": each.target, "member": index} | asdict(record)
+            (each.target, index, record.kind, record.weight, record.nll, record.status)
             for each in self.targets
             for index, record in enumerate(each.members)
         ]
-        return pd.DataFrame(rows).astype({"nll": float})
+        columns = ["target", "member", "kind", "weight", "nll", "status"]
+        return pd.DataFrame(rows, columns=columns).astype({"nll": float})
 
     @property
     def sentences(self) -> list[str]:
-        return [*self.notes, *(text for text, _ in self._findings())]
+        return [*self.notes, *(finding.sentence for finding in self._findings())]
 
     @property
     def problems(self) -> list[str]:
         """The sentences that say something is off, and what to do."""
-        return [text for text, is_problem in self._findings() if is_problem]
+        return [finding.sentence for finding in self._findings() if finding.is_problem]
 
-    def _findings(self) -> Iterator[tuple[str, bool]]:
+    def _findings(self) -> Iterator[Finding]:
         for each in self.targets:
-            prefix = f"Target {quote(each.target)}: " * (len(self.targets) > 1)
-            yield from ((prefix + text, is_problem) for text, is_problem in each.findings())
+            prefix = f"Target {quote(each.target)}: " if len(self.targets) > 1 else ""
+            for sentence, is_problem in each.findings():
+                yield Finding(prefix + sentence, is_problem)
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences)
-
-
-def convergence(
-    chains: Sequence[tuple[Hashable, np.ndarray, float]],
-) -> tuple[float | None, float | None]:
-    """R-hat and effective sample size from each chain's posterior, probes and weight.
-
-    Only chains of one posterior should agree, so each group is judged apart and then weighted.
-    """
-    if not chains:
-        return None, None
-    average_rhat, inverse_ess = 0.0, 0.0
-    for posterior in dict.fromkeys(name for name, _, _ in chains):
-        probes = np.stack([draws for name, draws, _ in chains if name == posterior])
-        weight = sum(share for name, _, share in chains if name == posterior)
-        average_rhat += weight * np.median(rhat(probes))
-        inverse_ess += weight**2 / np.median(effective_sample_size(probes))
-    return float(average_rhat), float(1 / inverse_ess)

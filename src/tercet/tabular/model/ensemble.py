@@ -1,54 +1,164 @@
 """All that is kept for one target, and its draws at new rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from tercet.tabular.encoding import Encoded
-from tercet.tabular.encoding.scaling import TargetScaling
+from tercet.likelihoods import NormalMixture, Outputs
+from tercet.predictive import Predictive
+from tercet.predictive.shared_effects import SharedEffects
 from tercet.tabular.encoding.views import View
+from tercet.tabular.model.assumption import NOISES, Assumption
 from tercet.tabular.model.baseline import LinearBaseline
-from tercet.tabular.model.extrapolation import Beyond, widen
-from tercet.tabular.model.member import Member
-
-Moments = tuple[np.ndarray, np.ndarray]
-"""Standardised means and noise variances, each `(draws, rows)`."""
+from tercet.tabular.model.extrapolation import Extrapolation
+from tercet.tabular.model.member import Draws, Member, concatenate
+from tercet.tabular.model.rows import NEW_UNIT, Rows
 
 
-@dataclass(frozen=True)
+class Prediction(NamedTuple):
+    """One target at some rows.
+
+    Attributes:
+        outputs: Every draw's, on the networks' scale.
+        effects: What of the means only some rows share; None unless it was asked for.
+        extrapolating: `(rows,)`.
+    """
+
+    outputs: Outputs
+    effects: SharedEffects | None
+    extrapolating: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What keeps a draw sensible far from the data, on the networks' scale. None is no limit.
+
+    Attributes:
+        doubt: The epistemic sd past which a row is extrapolating.
+        noise: The most noise variance that training gives grounds for. More is ignorance, and
+            moves into the spread of the means.
+        lowest_mean, highest_mean, variance: Hard limits, which keep an exponential finite.
+    """
+
+    doubt: float
+    noise: float | None = None
+    lowest_mean: float | None = None
+    highest_mean: float | None = None
+    variance: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ensemble:
     """Members hold draws in proportion to their weights, so all draws count alike.
 
     Attributes:
-        doubt_limit: The epistemic sd past which a row is extrapolating.
+        importances: `(columns,)`: how far the mean moves as each runs through its values.
+        tilt: Every mean moves by this many of its noise sds, so that predicted totals are right.
     """
 
-    scaling: TargetScaling
+    assumption: Assumption
     views: list[View]
     members: list[Member]
-    beyond: Beyond
+    extrapolation: Extrapolation
+    limits: Limits
     baseline: LinearBaseline
-    doubt_limit: float
+    importances: np.ndarray
+    tilt: float = 0.0
 
-    def moments(self, rows: Encoded) -> Moments:
-        means, variances = pooled(self.members, self.views, rows.values)
-        return widen(means, self.beyond.sd(rows), self.baseline_moments(rows)[0]), variances
+    def predict(self, rows: Rows, joint: bool = False) -> Prediction:
+        """With `joint`, also find what joint samples need."""
+        rule = self.extrapolation
+        (mean, variance, shape), loadings = pool(self.members, self.views, self.assumption, rows)
+        if self.tilt:
+            mean = mean + self.tilt * np.sqrt(variance)
+        by_cause = rule.variances(rows)
+        beyond = np.sqrt(by_cause.sum(axis=1))
+        if beyond.any():
+            mean = rule.reverted(mean, beyond, self.baseline.mean(self.views[0](rows.values)))
+        noise = np.sqrt(variance.mean(axis=0))
+        variance, excess = self._limit_noise(variance, shape)
+        spread = np.broadcast_to(np.sqrt(beyond**2 + excess), mean.shape)
+        held = rule.multiples[:, None] * spread
+        mean = mean + held
+        is_far = (mean.std(axis=0) > self.limits.doubt) | (beyond > noise)
 
-    def extrapolating(self, rows: Encoded, moments: Moments) -> np.ndarray:
-        doubt, noise = sds(moments)
-        far_outside = self.beyond.sd(rows) > noise
-        return (doubt > self.doubt_limit) | far_outside | rows.unknown.any(axis=1)
+        sources = [(spread, rule.causes(rows, by_cause))] if joint else []
+        if loadings is not None:
+            extra = np.broadcast_to(rule.new_unit_sd * (rows.unit == NEW_UNIT), mean.shape)
+            loadings = np.concatenate([loadings, extra[None]])
+            effect = rule.unit_multiples[:, None] * np.linalg.norm(loadings, axis=0)
+            mean, held = mean + effect, held + effect
+            sources += [(loading, rows.unit_key) for loading in loadings]
+        return Prediction(
+            self.within_limits(Outputs(mean, variance, shape)),
+            _shared(held, sources) if joint else None,
+            is_far | rows.unknown.any(axis=1),
+        )
 
-    def baseline_moments(self, rows: Encoded) -> Moments:
-        return self.baseline.moments(self.views[0](rows.values))
+    def predict_baseline(self, rows: Rows) -> Outputs:
+        """The linear model's mean and total variance, as a single draw."""
+        inputs = self.views[0](rows.values)
+        found = Outputs(self.baseline.mean(inputs)[None], self.baseline.variance(inputs)[None])
+        return self.within_limits(found)
+
+    def distribution(self, outputs: Outputs, effects: SharedEffects | None = None) -> Predictive:
+        """The predictive of these draws, in the target's own units."""
+        if effects is not None and not effects.held.any():
+            effects = None
+        if effects is not None:
+            unit = self.assumption.unit
+            effects = SharedEffects(unit * effects.held, unit * effects.loadings, effects.labels)
+        return self.assumption.likelihood.distribution(*outputs).pooled(effects)
+
+    def _limit_noise(
+        self, variance: np.ndarray, shape: np.ndarray | None
+    ) -> tuple[np.ndarray, ...]:
+        """The variance within its limit, and what was taken off the noise to get there."""
+        if self.limits.noise is None:
+            return variance, np.zeros(1)
+        whole = noise_variances(self.assumption, Outputs(np.zeros_like(variance), variance, shape))
+        excess = np.maximum(whole - self.limits.noise, 0)
+        return variance * np.minimum(self.limits.noise / whole, 1), excess
+
+    def within_limits(self, outputs: Outputs) -> Outputs:
+        limits = self.limits
+        if limits.variance is None:
+            return outputs
+        mean = outputs.mean.clip(limits.lowest_mean, limits.highest_mean)
+        return Outputs(mean, np.minimum(outputs.variance, limits.variance), outputs.shape)
 
 
-def pooled(members: list[Member], views: list[View], values: np.ndarray) -> Moments:
-    inputs = [view(values) for view in views]
-    means, variances = zip(*(each.moments(inputs[each.view]) for each in members), strict=True)
-    return np.concatenate(means), np.concatenate(variances)
+def pool(members: list[Member], views: list[View], assumption: Assumption, rows: Rows) -> Draws:
+    """The members' own draws, one after another."""
+    inputs = {index: views[index](rows.values) for index in {member.view for member in members}}
+    size = assumption.likelihood.shape_size
+    found = [member.draws(inputs[member.view], rows.unit) for member in members]
+    return concatenate([with_shape_size(each, size) for each in found], axis=-2)
 
 
-def sds(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's epistemic and aleatoric sd."""
-    return moments[0].std(axis=0), np.sqrt(moments[1].mean(axis=0))
+def with_shape_size(draws: Draws, size: int) -> Draws:
+    """A member with Gaussian noise joins a mixture as one whose other parts have no weight."""
+    mean, variance, shape = draws.outputs
+    own = np.empty((0, *mean.shape)) if shape is None else shape
+    if len(own) == size:
+        return draws
+    plain = np.broadcast_to(
+        NormalMixture.GAUSSIAN_SHAPE[:, None, None], (size - len(own), *mean.shape)
+    )
+    return draws._replace(outputs=Outputs(mean, variance, np.concatenate([own, plain])))
+
+
+def noise_variances(assumption: Assumption, outputs: Outputs) -> np.ndarray:
+    """Each draw's, on the networks' scale and apart from any atoms."""
+    noise = NOISES[assumption.noise]
+    if not noise.shape_size or outputs.shape is None:
+        return outputs.variance
+    shape = outputs.shape[-noise.shape_size :]
+    return noise.distribution(outputs.mean, outputs.variance, shape).variance()
+
+
+def _shared(held: np.ndarray, sources: list[tuple[np.ndarray, np.ndarray]]) -> SharedEffects:
+    loadings = np.stack([loading for loading, _ in sources])
+    labels = np.stack([labels for _, labels in sources]).astype(float)
+    return SharedEffects(held, loadings, np.broadcast_to(labels[:, None], loadings.shape))

@@ -1,86 +1,162 @@
 """All that a fit learns, and its predictions. It needs no scikit-learn, which loads slowly."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
-from tercet.predictive import Predictive
-from tercet.tabular.encoding import Encoded, TableEncoder
-from tercet.tabular.encoding.scaling import in_own_units
+from tercet.likelihoods import Outputs
+from tercet.predictive import LogPosteriorPredictive, PosteriorPredictive, Predictive
+from tercet.predictive.joined import Joined
+from tercet.predictive.shared_effects import SharedEffects
+from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.model.conformal import conformal_interval
 from tercet.tabular.model.diagnostics import Diagnostics
-from tercet.tabular.model.ensemble import Ensemble, Moments
+from tercet.tabular.model.ensemble import Ensemble, Prediction
+from tercet.tabular.model.fingerprints import Fingerprints
+from tercet.tabular.model.member import Draws, concatenate
+from tercet.tabular.model.rows import NEW_UNIT, Rows, Units, read_rows
 
 T = TypeVar("T")
+Results = Callable[[Predictive], dict[str, Any]]
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 1024  # so that only a few megabytes of draws exist at once
+_ENCODED_CELLS = 2**21  # encoding has a fixed cost for each column, so it takes many blocks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Fitted:
-    """One ensemble for each target. `flat` says whether `y` had one axis."""
+    """One ensemble for each target.
+
+    Attributes:
+        flat: Whether `y` had one axis.
+        fingerprints: What recognises the training rows, if anything.
+        conformal_scores: `(rows, targets)`, sorted, if intervals are to carry their guarantee.
+    """
 
     encoder: TableEncoder
     ensembles: list[Ensemble]
     diagnostics: Diagnostics
     flat: bool
+    units: Units | None = None
+    fingerprints: Fingerprints | None = None
+    conformal_scores: np.ndarray | None = None
 
     @property
     def targets(self) -> list[str]:
         return [each.target for each in self.diagnostics.targets]
 
-    def by_block(self, table: Any, compute: Callable[[Encoded], T], n_jobs: int | None) -> list[T]:
-        """`compute` of each block of rows, so that only a few blocks' draws exist at once."""
-        parallel = Parallel(n_jobs if len(table) > _BLOCK_ROWS else 1, "threading")
-        return list(parallel(map(delayed(compute), self._blocks(table))))
+    def blocks(self, table: Any, first: int = 0) -> Iterator[Rows]:
+        """`first` is the place of the table's first row in a longer one."""
+        size = _BLOCK_ROWS * max(1, _ENCODED_CELLS // _BLOCK_ROWS // (len(self.encoder.source) + 1))
+        for start in range(0, len(table), size):
+            part = table if len(table) <= size else table[start : start + size]
+            rows = read_rows(part, self.encoder, self.units, first + start)
+            for at in range(0, len(rows.values), _BLOCK_ROWS):
+                yield rows.take(slice(at, at + _BLOCK_ROWS))
 
-    def moments(self, rows: Encoded) -> list[Moments]:
-        return [ensemble.moments(rows) for ensemble in self.ensembles]
+    def by_block(self, table: Any, compute: Callable[[Rows], T], n_jobs: int | None) -> list[T]:
+        if len(table) <= _BLOCK_ROWS:
+            return list(map(compute, self.blocks(table)))
+        from joblib import Parallel, delayed
+        from threadpoolctl import threadpool_limits
 
-    def baseline_moments(self, rows: Encoded) -> list[Moments]:
-        return [ensemble.baseline_moments(rows) for ensemble in self.ensembles]
+        # The blocks already fill the cores, and these products are too small to share out.
+        with threadpool_limits(1, "blas"):
+            return list(Parallel(n_jobs, "threading")(map(delayed(compute), self.blocks(table))))
 
-    def distribution(self, *blocks: list[Moments]) -> Predictive:
-        """The predictive of all these blocks' rows, in the targets' own units."""
-        by_target: Any = [np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True)]
-        return in_own_units([each.scaling for each in self.ensembles], by_target, self.flat)
+    def distribution(self, table: Any, n_jobs: int | None) -> Predictive:
+        """The whole predictive, in the targets' own units."""
 
-    def extrapolating(self, rows: Encoded, moments: list[Moments]) -> np.ndarray:
-        pairs = zip(self.ensembles, moments, strict=True)
-        return np.any([ensemble.extrapolating(rows, each) for ensemble, each in pairs], axis=0)
+        def of_block(rows: Rows) -> list[Prediction]:
+            return [ensemble.predict(rows, joint=True) for ensemble in self.ensembles]
+
+        by_target = zip(self.ensembles, *self.by_block(table, of_block, n_jobs), strict=True)
+        return self._joined(
+            ensemble.distribution(_outputs([b.outputs for b in blocks]), _effects(blocks))
+            for ensemble, *blocks in by_target
+        )
+
+    def baseline_distribution(self, table: Any, n_jobs: int | None) -> Predictive:
+        """The linear model's: Gaussian noise, recorded as the ensemble's target is."""
+
+        def of_block(rows: Rows) -> list[Outputs]:
+            return [ensemble.predict_baseline(rows) for ensemble in self.ensembles]
+
+        by_target = zip(self.ensembles, *self.by_block(table, of_block, n_jobs), strict=True)
+        return self._joined(
+            replace(ensemble.assumption, noise="normal", hurdle=None)
+            .likelihood.distribution(*_outputs(blocks))
+            .pooled()
+            for ensemble, *blocks in by_target
+        )
+
+    def results(
+        self, table: Any, results: Results, n_jobs: int | None
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each of `results` for the whole table, and the `extrapolating` flags."""
+
+        def of_block(rows: Rows) -> tuple[dict[str, Any], np.ndarray]:
+            predictions = [ensemble.predict(rows) for ensemble in self.ensembles]
+            pairs = zip(self.ensembles, predictions, strict=True)
+            dist = self._joined(ensemble.distribution(each.outputs) for ensemble, each in pairs)
+            return results(dist), self.extrapolating(rows, predictions)
+
+        found, flags = zip(*self.by_block(table, of_block, n_jobs), strict=True)
+        joined = {name: np.concatenate([block[name] for block in found]) for name in found[0]}
+        return joined, np.concatenate(flags)
 
     def tabulate(
-        self, table: Any, results: Callable[[Predictive], dict[str, Any]], n_jobs: int | None
+        self, table: Any, results: Results, n_jobs: int | None, index: Any = None
     ) -> pd.DataFrame:
         """A column for each of `results`, or for each target and result, then `extrapolating`."""
+        found, flags = self.results(table, results, n_jobs)
+        return pd.DataFrame(self.by_target(found) | {"extrapolating": flags}, index, copy=False)
+
+    def by_target(self, results: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """One column for each result and target. With several, a name starts with its target's."""
         targets = self.targets
+        return {
+            f"{target}_{name}" if len(targets) > 1 else name: values.reshape(len(values), -1)[:, at]
+            for at, target in enumerate(targets)
+            for name, values in results.items()
+        }
 
-        def of_block(rows: Encoded) -> pd.DataFrame:
-            moments = self.moments(rows)
-            found = results(self.distribution(moments))
-            columns = {
-                f"{target}_" * (len(targets) > 1) + name: values.reshape(-1, len(targets))[:, index]
-                for index, target in enumerate(targets)
-                for name, values in found.items()
-            }
-            return pd.DataFrame(columns | {"extrapolating": self.extrapolating(rows, moments)})
+    def extrapolating(self, rows: Rows, predictions: list[Prediction]) -> np.ndarray:
+        flags = np.any([each.extrapolating for each in predictions], axis=0)
+        if self.units is not None and not self.units.declared:
+            return flags | (rows.unit == NEW_UNIT)
+        return flags
 
-        return pd.concat(self.by_block(table, of_block, n_jobs), ignore_index=True)
+    def _joined(self, by_target: Iterable[Predictive]) -> Predictive:
+        """Targets along a last axis. Plain ones stay one mixture, which can pass through JAX."""
+        dists: list[Any] = list(by_target)
+        if self.flat:
+            return dists[0]
+        logs = all(isinstance(each, LogPosteriorPredictive) for each in dists)
+        plain = [each.log_target for each in dists] if logs else dists
+        if not all(isinstance(each, PosteriorPredictive) and not each.effects for each in plain):
+            return Joined.of(dists)
+        stacked = PosteriorPredictive(
+            np.stack([each.draws for each in plain], axis=-1),
+            np.stack([each.aleatoric_variance for each in plain], axis=-1),
+        )
+        return LogPosteriorPredictive(stacked) if logs else stacked
 
-    def _blocks(self, table: Any) -> Iterator[Encoded]:
-        # Encoding has a fixed cost for each column, so it takes many blocks at a time.
-        size = _BLOCK_ROWS * max(1, 2048 // (len(self.encoder.source) + 1))
-        for start in range(0, len(table), size):
-            encoded = self.encoder.transform(table[start : start + size])
-            for at in range(0, len(encoded.values), _BLOCK_ROWS):
-                yield Encoded(*(array[at : at + _BLOCK_ROWS] for array in encoded))
+
+def interval_of(dist: Predictive, level: float, conformal_scores: np.ndarray | None) -> np.ndarray:
+    if conformal_scores is None:
+        return dist.interval(level)
+    return conformal_interval(dist, conformal_scores, level)
 
 
-def summary_columns(dist: Predictive, level: float) -> dict[str, Any]:
-    parts, bounds = dist.moment_matched(), dist.interval(level)
+def summary_columns(
+    dist: Predictive, level: float, conformal_scores: np.ndarray | None = None
+) -> dict[str, Any]:
+    """The columns of `predict_table`."""
+    parts, bounds = dist.moment_matched(), interval_of(dist, level, conformal_scores)
     return {
         "mean": parts.mean(),
         "sd": parts.variance() ** 0.5,
@@ -89,3 +165,17 @@ def summary_columns(dist: Predictive, level: float) -> dict[str, Any]:
         "lower": bounds[..., 0],
         "upper": bounds[..., 1],
     }
+
+
+def _outputs(blocks: list[Outputs]) -> Outputs:
+    return concatenate(list(map(Draws, blocks)), axis=-1).outputs
+
+
+def _effects(blocks: list[Any]) -> SharedEffects | None:
+    effects = [block.effects for block in blocks]
+    if not any(each.held.any() for each in effects):
+        return None
+    loadings = np.concatenate([each.loadings for each in effects], axis=-1)
+    labels = np.concatenate([each.labels[:, :1] for each in effects], axis=-1)
+    held = np.concatenate([each.held for each in effects], axis=-1)
+    return SharedEffects(held, loadings, np.broadcast_to(labels, loadings.shape))

@@ -1,83 +1,60 @@
-"""One trained member as plain arrays, and its predictions in float64."""
+"""What the ensemble asks of a member: draws at new rows, from named arrays."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
-import jax
 import numpy as np
 
-from tercet.inference.family import ModelFamily, warm_started_family
-from tercet.inference.posteriors import FinitePosterior
-from tercet.networks.tabular import Architecture, Character, MeanNetwork, NoiseNetwork
+from tercet.likelihoods import Outputs
 
 
-@dataclass(frozen=True)
-class Member:
-    """Draws from one run of the three stages.
+class Draws(NamedTuple):
+    """Arrays that end in the axes `(draws, rows)`, on the networks' scale.
 
     Attributes:
-        view: The index of the view of the inputs that it reads.
-        averaged: Whether each draw has its own noise.
-        weights: The arrays of the trained networks, by path.
-        draws: The arrays of a `FinitePosterior`.
+        outputs: With the effects of known units added in.
+        loadings: `(effects, draws, rows)`: what each standard normal effect of a new unit would
+            add to the mean. It is zero in the rows of known units, and None if there are no units.
     """
 
-    shape: Architecture
-    view: int
-    averaged: bool
-    weights: dict[str, np.ndarray]
-    draws: dict[str, np.ndarray]
+    outputs: Outputs
+    loadings: np.ndarray | None = None
 
-    @classmethod
-    def of(cls, shape: Architecture, view: int, posterior: FinitePosterior) -> Self:
-        family = posterior.family
-        weights = {_name(path): np.array(leaf) for path, leaf in jax.tree.leaves_with_path(family)}
-        return cls(shape, view, family.frozen is None, weights, posterior.arrays())
+
+class Member(Protocol):
+    """Anything that gives draws. `schema.py` says how each kind is written to a file.
+
+    Attributes:
+        kind: Its tag in a model file.
+        view: The index of the view of the inputs that it reads.
+    """
+
+    kind: ClassVar[str]
 
     @property
-    def num_draws(self) -> int:
-        return len(self.draws["positions"])
+    def view(self) -> int: ...
 
-    def thinned(self, count: int) -> Self:
-        """`count` draws, evenly spaced. They repeat if there are too few."""
-        chosen = ((np.arange(count) + 0.5) * self.num_draws / count).astype(int)
-        draws = {name: a if name == "anchor" else a[chosen] for name, a in self.draws.items()}
-        return replace(self, draws=draws)
+    @property
+    def num_draws(self) -> int: ...
 
-    def posterior(self) -> FinitePosterior:
-        """The draws, in float64."""
-        weights, draws = jax.tree.map(_widened, (self.weights, self.draws))
-        blank = _blank_family(self.shape, self.averaged)
-        family = jax.tree.map_with_path(lambda path, _: weights[_name(path)], blank)
-        return FinitePosterior(family, **draws)
+    def select(self, draws: np.ndarray) -> Self:
+        """Only the draws at these indices, which may repeat."""
 
-    def moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's mean and noise variance, `(draws, rows)`.
-
-        In float32, a row's result would depend on its place in a batch in the seventh digit.
-        """
-        with jax.enable_x64(True):
-            means, variances = np.broadcast_arrays(*self.posterior().moments(inputs))
-        return means[..., 0], variances[..., 0]
+    def draws(self, inputs: np.ndarray, unit: np.ndarray) -> Draws:
+        """At `inputs`, `(rows, view's width)`, for rows of these units."""
 
 
-@lru_cache(maxsize=32)
-def _blank_family(shape: Architecture, averaged: bool) -> ModelFamily:
-    """The family that a member's arrays are put into."""
-    mean = MeanNetwork(shape, Character())
-    return warm_started_family(mean, NoiseNetwork(mean, Character()), infer_noise=averaged)
+def thinned(member: Member, count: int) -> Member:
+    """`count` draws, evenly spaced. They repeat if there are too few."""
+    return member.select(((np.arange(count) + 0.5) * member.num_draws / count).astype(int))
 
 
-def weight_shapes(shape: Architecture, averaged: bool) -> dict[str, tuple[int, ...]]:
-    leaves = jax.tree.leaves_with_path(_blank_family(shape, averaged))
-    return {_name(path): np.shape(leaf) for path, leaf in leaves}
+def concatenate(parts: list[Draws], axis: int) -> Draws:
+    """Join along the draws (axis -2) or the rows (axis -1)."""
 
+    def join(arrays: tuple[np.ndarray | None, ...]) -> np.ndarray | None:
+        return None if arrays[0] is None else np.concatenate(arrays, axis)  # type: ignore[arg-type]
 
-def _name(path: Any) -> str:
-    # The first two steps say how the family files an array, which is no business of a model file.
-    return jax.tree_util.keystr(path[2:], simple=True, separator="/")
-
-
-def _widened(array: np.ndarray) -> np.ndarray:
-    return array.astype(float) if array.dtype.kind == "f" else array
+    if len(parts) == 1:
+        return parts[0]
+    outputs, loadings = zip(*parts, strict=True)
+    return Draws(Outputs(*map(join, zip(*outputs, strict=True))), join(loadings))

@@ -1,0 +1,81 @@
+"""The forward pass of the estimator's networks. Training runs it in JAX, and prediction in NumPy.
+
+Inside, arrays are laid out `[features, rows]`, which is quicker for narrow layers.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tercet.likelihoods import Outputs
+from tercet.networks.activations import wave
+from tercet.predictive.numerics import Array, namespaces
+
+
+class Weights(NamedTuple):
+    """A network as it computes. Every array may have a first axis of draws.
+
+    The heads are, in order: the mean; the noise; a likelihood's shape; and the loadings of a
+    unit's effects. A network may lack any but the first.
+
+    Attributes:
+        kernels, biases: For each layer, `(units, units before)` and `(units, 1)`.
+        heads, lines, intercepts: `(heads, last units)`, `(heads, inputs)` and `(heads, 1)`.
+        frequencies, phases: `(waves, inputs, 1)`, or None.
+    """
+
+    kernels: tuple[Array, ...]
+    biases: tuple[Array, ...]
+    heads: Array
+    lines: Array
+    intercepts: Array
+    frequencies: Array | None = None
+    phases: Array | None = None
+
+
+def map_weights(function: Callable[..., Array], *networks: Weights) -> Weights:
+    """`function` of each array of one network, or of the matching arrays of several."""
+
+    def apply(*parts: Any) -> Any:
+        if isinstance(parts[0], tuple):
+            return tuple(map(function, *parts))
+        return None if parts[0] is None else function(*parts)
+
+    return Weights(*map(apply, *networks))
+
+
+def forward(weights: Weights, activation: Callable[[Array], Array], inputs: Array) -> Array:
+    """Every head at `inputs`, `(rows, inputs)`, as `(..., heads, rows)`:
+
+    h_0 = [x, wave(frequencies x + phases)],   h_l = activation(kernel_l h_(l-1) + bias_l)
+    output = heads h_L + lines x + intercepts
+    """
+    xp, _ = namespaces(weights.heads, inputs)
+    hidden = x = inputs.T
+    if weights.frequencies is not None:
+        periodic = wave(weights.frequencies * x[None] + weights.phases)
+        *draws, _, width, rows = periodic.shape
+        parts = xp.broadcast_to(x, (*draws, width, rows)), periodic.reshape(*draws, -1, rows)
+        hidden = xp.concatenate(parts, axis=-2)
+    for kernel, bias in zip(weights.kernels, weights.biases, strict=True):
+        hidden = activation(kernel @ hidden + bias)
+    return weights.heads @ hidden + weights.lines @ x + weights.intercepts
+
+
+def noise_variance(head: Array, floor: Array) -> Array:
+    """softplus(head)^2 + floor: an exponential for small noise, which cannot explode far away."""
+    xp, _ = namespaces(head)
+    if xp is np:  # its logaddexp is several times slower than this
+        return (xp.maximum(head, 0) + xp.log1p(xp.exp(-abs(head)))) ** 2 + floor
+    return xp.logaddexp(head, 0) ** 2 + floor
+
+
+def read_heads(
+    heads: Array, has_noise: bool, shape_size: int, floor: Array
+) -> tuple[Outputs, Array]:
+    """The outputs and the loadings, from `forward`'s result with the heads on its first axis."""
+    first = 1 + has_noise
+    variance = noise_variance(heads[1], floor) if has_noise else None
+    shape = heads[first : first + shape_size] if shape_size else None
+    return Outputs(heads[0], variance, shape), heads[first + shape_size :]

@@ -1,0 +1,82 @@
+"""Score a fit on rows, units or dates that it did not see, and learn what its doubt lacks.
+
+A few more members are trained without those rows. They are scored, and then thrown away.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.predictive.scores import covered, log_scores, pit_range
+from tercet.tabular.fitting.sample import Sample
+from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.rows import Rows
+
+LEVEL = 0.9
+# Extra sds to try, on the networks' scale: at a new unit, or a quarter of the dates' range ahead.
+_EXTRA_SDS = np.r_[0, np.geomspace(0.03, 3, 12)]
+
+
+class Trial(NamedTuple):
+    """An ensemble that learnt from one fold, and the rows that the fold holds out."""
+
+    ensemble: Ensemble
+    sample: Sample
+    rows: Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """For each held-out row: its log score, its chance of being covered, and its weight."""
+
+    log_scores: np.ndarray
+    coverage: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def nll(self) -> float:
+        # An audit's support is the whole fit's, so no row is ruled out.
+        return -float(np.average(self.log_scores, weights=self.weight))
+
+
+Widening = Callable[[Ensemble, float], Ensemble]
+
+
+def score(trials: list[Trial]) -> Audit:
+    logs, hits = [], []
+    for ensemble, sample, rows in trials:
+        dist = ensemble.distribution(ensemble.predict(rows).outputs)
+        logs.append(log_scores(dist, sample.y, sample.side))
+        hits.append(covered(*pit_range(dist, sample.y, sample.side), LEVEL))
+    weight = np.concatenate([trial.sample.weight for trial in trials])
+    return Audit(log_scores=np.concatenate(logs), coverage=np.concatenate(hits), weight=weight)
+
+
+def best_widening(trials: list[Trial], widen: Widening) -> tuple[float, Audit]:
+    """The extra sd that gives the held-out rows their best log score, and the scores with it."""
+    best = 0.0, score(trials)
+    for sd in _EXTRA_SDS[1:].tolist():
+        audit = score([trial._replace(ensemble=widen(trial.ensemble, sd)) for trial in trials])
+        if audit.nll < best[1].nll:
+            best = sd, audit
+        elif audit.nll > best[1].nll + 0.1:  # well past the best
+            break
+    return best
+
+
+def for_new_units(ensemble: Ensemble, sd: float) -> Ensemble:
+    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, new_unit_sd=sd))
+
+
+def for_later_dates(column: int, span: float) -> Widening:
+    """A level that wanders as a random walk: by `sd` over `span` of time."""
+
+    def widen(ensemble: Ensemble, sd: float) -> Ensemble:
+        rule = ensemble.extrapolation
+        drift = np.zeros_like(rule.drift)
+        drift[column] = sd * np.sqrt(rule.unit[column] / span)
+        return replace(ensemble, extrapolation=replace(rule, drift=drift))
+
+    return widen

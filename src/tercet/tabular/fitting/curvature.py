@@ -1,0 +1,156 @@
+"""Set the extrapolation rule from how the fitted mean bends along each column.
+
+The doubt grows the faster, the more the mean departs from a line. A bend as simple as a cubic's
+may well go on, so there it also grows with the square of the distance.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.encoding.columns import Category
+from tercet.tabular.model.extrapolation import Extrapolation
+
+MeansOf = Callable[[np.ndarray], np.ndarray]
+"""From encoded rows to some draws' means, `(draws, rows)`."""
+
+_UNITS_IN_RANGE = 4  # distance is counted in quarters of a column's range
+_FARTHEST = 1e6
+_MOST_GAPS, _LEAST_GAP = 4, 0.25  # inside a column's range; the width is in units of distance
+_GRID, _BACKGROUNDS = 16, 8  # each column takes so many values, in so many rows
+_PROFILE_ROWS, _PROFILE_CELLS = 4096, 4_000_000  # they bound the time and the memory
+# The sd at one unit of distance, as shares of the bend's sd and of the whole effect's. These two
+# were set on the problems of `benchmarks/known_truth.py`.
+_BEND_SHARE, _STRAIGHT_SHARE = 1.2, 0.15
+_CUBIC_MISFIT = 0.3  # a cubic that leaves this share of a bend unexplained says nothing of it
+_REVERTING_EVERY = 4
+_MOST_LEVELS = 32
+_GOLDEN, _SILVER = (5**0.5 - 1) / 2, 2**0.5 - 1  # their multiples fall evenly and unrelatedly
+
+
+class Profiles(NamedTuple):
+    """How the mean moves along each encoded column.
+
+    Attributes:
+        effects: Its sd.
+        bends: The sd of its departure from a line.
+        curvatures: Its second derivative at the ends, as far as a cubic describes it.
+    """
+
+    effects: np.ndarray
+    bends: np.ndarray
+    curvatures: np.ndarray
+
+    def by_column(self, encoder: TableEncoder) -> np.ndarray:
+        """The effect of each of the table's own columns."""
+        return np.bincount(encoder.source, self.effects**2, len(encoder.columns)) ** 0.5
+
+
+def fit_rule(
+    values: np.ndarray,
+    encoder: TableEncoder,
+    profiles: Profiles,
+    means_of: MeansOf,
+    noise: float,
+    draws: int,
+) -> Extrapolation:
+    """From all the encoded training rows, and a usual `noise` sd."""
+    # Even a straight line may not go on, and a column that did nothing may start to.
+    linear = np.hypot(
+        _BEND_SHARE * profiles.bends, _STRAIGHT_SHARE * np.hypot(profiles.effects, noise)
+    )
+    unit = np.maximum(np.ptp(values, axis=0), np.finfo(float).tiny) / _UNITS_IN_RANGE
+    # A cell of a kind never seen may matter as much as its column does, and the noise.
+    unknown_sd = np.hypot(profiles.by_column(encoder), noise)
+    for index, column in enumerate(encoder.columns):
+        if isinstance(column, Category) and column.kind == "category":
+            unknown_sd[index] = _population_sd(values, encoder.source == index, means_of)
+    return Extrapolation(
+        gaps=np.reshape(list(map(_gaps, values.T, unit)), (-1, _MOST_GAPS + 2, 2)),
+        unit=unit,
+        farthest=_FARTHEST,
+        drift=np.zeros_like(unit),
+        linear=encoder.continuous * linear,
+        quadratic=profiles.curvatures,
+        unknown_sd=unknown_sd,
+        new_unit_sd=0.0,
+        multiples=_multiples(draws, _GOLDEN),
+        unit_multiples=_multiples(draws, _SILVER),
+        reverting=np.arange(draws) % _REVERTING_EVERY == 1,
+    )
+
+
+def profile(means_of: MeansOf, values: np.ndarray, columns: np.ndarray) -> Profiles:
+    """Move each of `columns` through its values in a few rows."""
+    effects, bends, curvatures = np.zeros((3, values.shape[1]))
+    count = int(np.clip(_PROFILE_ROWS // (_GRID * max(1, len(columns))), 1, _BACKGROUNDS))
+    levels = np.r_[0, (np.arange(_GRID - 2) + 0.5) / (_GRID - 2), 1]
+    size = max(1, _PROFILE_CELLS // (_GRID * count * (values.shape[1] + 1)))
+    for group in (columns[start : start + size] for start in range(0, len(columns), size)):
+        grids = np.quantile(values[:, group], levels, axis=0, method="inverted_cdf").T
+        # The axes are: the column that moves, the row in which it does, and its value.
+        rows = np.tile(_backgrounds(values, count)[None, :, None], (len(group), 1, _GRID, 1))
+        rows[np.arange(len(group)), :, :, group] = grids[:, None]
+        means = means_of(rows.reshape(len(group) * count * _GRID, -1)).mean(axis=0)
+        means = means.reshape(-1, count, _GRID)
+        means -= means.mean(axis=2, keepdims=True)
+        line = (grids - grids[:, :1]) / np.maximum(np.ptp(grids, axis=1, keepdims=True), 1e-300)
+        line -= line.mean(axis=1, keepdims=True)
+        line /= np.maximum(np.linalg.norm(line, axis=1, keepdims=True), 1e-300)
+        straight = np.einsum("cbg,cg,ch->cbh", means, line, line)
+        effects[group] = np.sqrt(np.mean(means**2, axis=(1, 2)))
+        bends[group] = np.sqrt(np.mean((means - straight) ** 2, axis=(1, 2)))
+        curvatures[group] = list(map(_curvature, grids, means.mean(axis=1)))
+    return Profiles(effects, bends, curvatures)
+
+
+def _backgrounds(values: np.ndarray, count: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, count).astype(int)]
+
+
+def _population_sd(values: np.ndarray, block: np.ndarray, means_of: MeansOf) -> float:
+    """How far a new level lies from the average of K known ones, as if from their population:
+
+        sd^2 = s^2 (1 + 1 / K) (K - 1) / max(K - 3, 1),
+
+    the variance of Student's predictive. s^2 is taken within each draw, so it holds their doubt.
+    """
+    codes = np.unique(_backgrounds(values, min(len(values), _PROFILE_ROWS))[:, block], axis=0)
+    count, codes = len(codes), _backgrounds(codes, min(len(codes), _MOST_LEVELS))
+    rows = np.repeat(_backgrounds(values, _BACKGROUNDS)[:, None], len(codes), axis=1)
+    rows[:, :, block] = codes
+    means = means_of(rows.reshape(-1, values.shape[1])).reshape(-1, len(codes))
+    spread = means.var(axis=1, ddof=min(1, len(codes) - 1)).mean()
+    return float(np.sqrt(spread * (1 + 1 / count) * (count - 1) / max(count - 3, 1)))
+
+
+def _curvature(grid: np.ndarray, means: np.ndarray) -> float:
+    if len(np.unique(grid)) < _GRID // 2:
+        return 0.0
+    powers = np.vander(_UNITS_IN_RANGE * (grid - grid[0]) / np.ptp(grid), 4)
+    cubic, line = (np.linalg.lstsq(powers[:, first:], means)[0] for first in (0, 2))
+    misfit = np.std(means - powers @ cubic) / (np.std(means - powers[:, 2:] @ line) + 1e-12)
+    at_the_ends = np.polyval(np.polyder(cubic, 2), [0, _UNITS_IN_RANGE])
+    # Twice what a Taylor series says, since periodic members turn the other way.
+    return float(max(0, 1 - misfit / _CUBIC_MISFIT) * abs(at_the_ends).max())
+
+
+def _gaps(column: np.ndarray, unit: float) -> np.ndarray:
+    """Below the least value, above the greatest, and the widest stretches between; then zeros."""
+    seen = np.unique(column)
+    widths = np.diff(seen)
+    widest = np.argsort(-widths, kind="stable")[:_MOST_GAPS]
+    widest = widest[widths[widest] > _LEAST_GAP * unit]
+    gaps = np.zeros((_MOST_GAPS + 2, 2))
+    gaps[:2] = [(-np.inf, seen[0]), (seen[-1], np.inf)]
+    gaps[2 : 2 + len(widest)] = np.column_stack([seen[widest], seen[widest + 1]])
+    return gaps
+
+
+def _multiples(count: int, stride: float) -> np.ndarray:
+    """Normal quantiles, in an order unrelated to that of the members."""
+    quantiles = scipy.special.ndtri((np.arange(count) + 0.5) / count)
+    return quantiles[np.argsort(np.arange(count) * stride % 1)]

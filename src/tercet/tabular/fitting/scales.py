@@ -1,0 +1,98 @@
+"""The scales on which a target's noise may be simple, and the networks' units on each."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tercet.likelihoods import Asinh, Log, Logit, Straightened, Warp
+from tercet.tabular.encoding.scaling import weighted_moments, weighted_quantile
+from tercet.tabular.fitting.sample import Sample
+from tercet.tabular.model.assumption import Assumption
+from tercet.tabular.model.baseline import LinearBaseline
+
+_LEAST_VARIANCE = 1e-8  # of the noise, on the networks' scale, where float32 ends
+_CONSTANT_UNIT = 1e-9  # of a constant target's size
+_LEAST_NOISE_IN_CELLS = 0.1  # an sd; less would make a cell's edges too steep for a sampler
+_MARGIN = 0.02  # of the median distance from a bound: how far past it a logarithm's origin lies
+_LEAST_GAIN = 0.02  # nats a row, under a straight line, for a warp to be worth a trial
+_FEWEST_ROWS = 20
+_MOSTLY_PERCENT = 95  # values from 0 to 100 are taken for percentages only if some come this high
+
+
+def candidate_warps(
+    support: Assumption, sample: Sample, inputs: np.ndarray, ends: tuple[float, float]
+) -> list[Warp | None]:
+    """The plain scale, and the warp that a linear model of `inputs` likes best, if it likes any.
+
+    A warp goes on straight beyond `ends`, the least and the greatest of all the targets.
+    """
+    y, kept = sample.y, _between_atoms(support, sample.y)
+    if kept.sum() < _FEWEST_ROWS or len(np.unique(y[kept])) <= 2:
+        return [None]
+    straightened = [Straightened(curve, *ends) for curve in _curves(support, np.r_[y, ends])]
+    warps: list[Warp | None] = [None, *straightened]
+    scores = [_linear_score(warp, sample.take(kept), inputs[kept]) for warp in warps]
+    best = int(np.argmax(scores))
+    return [None, warps[best]] if scores[best] > scores[0] + _LEAST_GAIN else [None]
+
+
+def on_scale(support: Assumption, warp: Warp | None, sample: Sample) -> Assumption:
+    """`support` with this warp, and with units in which the warped targets have variance 1."""
+    sample = sample.take(_between_atoms(support, sample.y))
+    z = sample.y if warp is None else warp.forward(sample.y)
+    centre, unit = map(float, weighted_moments(z, sample.weight))
+    if np.ptp(z) == 0:
+        centre, unit = float(z[0]), _CONSTANT_UNIT * (abs(float(z[0])) or 1)
+    return replace(support, warp=warp, centre=centre, unit=unit)
+
+
+def noise_floor(trained: Assumption, sample: Sample) -> float:
+    """The least noise variance: without cells, that of rounding to the finest usual resolution.
+
+    With no floor, the density would pile up on the values that a rounded target can take.
+    """
+    sample = sample.take(_between_atoms(trained, sample.y))
+    levels, level_of = np.unique(
+        trained.likelihood.to_networks_scale(sample.y), return_inverse=True
+    )
+    if len(levels) == 1:
+        return 1 / 12
+    gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
+    resolution = weighted_quantile(np.minimum(gaps[1:], gaps[:-1])[level_of], 0.1, sample.weight)
+    share = _LEAST_NOISE_IN_CELLS**2 if trained.step else 1 / 12
+    return float(share * resolution**2 + _LEAST_VARIANCE)
+
+
+def _between_atoms(support: Assumption, y: np.ndarray) -> np.ndarray:
+    at_low = (y == support.low) & (support.hurdle in ("low", "both"))
+    return ~at_low & ~((y == support.high) & (support.hurdle in ("high", "both")))
+
+
+def _curves(support: Assumption, y: np.ndarray) -> list[Warp]:
+    def margin(distances: np.ndarray) -> float:
+        """Room for the values on a bound, whose logarithm would be infinite."""
+        if distances.min() > 0:
+            return 0.0
+        return max(support.step, _MARGIN * float(np.median(distances[distances > 0])))
+
+    floor = 0.0 if support.low is None else min(support.low, max(0.0, support.low - support.step))
+    if y.min() < floor:
+        centre = float(np.median(y))
+        knee = float(np.median(abs(y - centre)[y != centre]))
+        return [Asinh(centre, 2 * knee)]
+    curves: list[Warp] = [Log(floor - margin(y - floor))]
+    ceiling = support.high
+    if ceiling is None:
+        ceiling = 1.0 if y.max() <= 1 else 100.0 if _MOSTLY_PERCENT <= y.max() <= 100 else None
+    if ceiling is not None and ceiling > floor:
+        curves.append(Logit(floor - margin(y - floor), ceiling + margin(ceiling - y)))
+    return curves
+
+
+def _linear_score(warp: Warp | None, sample: Sample, inputs: np.ndarray) -> float:
+    """The mean log density of a linear model on this scale, less a constant, as Box and Cox's."""
+    z = sample.y if warp is None else warp.forward(sample.y)
+    centre, unit = weighted_moments(z, sample.weight)
+    line = LinearBaseline.fit(inputs, (z - centre) / unit, sample.weight, _LEAST_VARIANCE)
+    jacobian = 0 if warp is None else np.average(warp.log_slope(sample.y), weights=sample.weight)
+    return float(jacobian - np.log(unit) - np.log(line.noise) / 2)

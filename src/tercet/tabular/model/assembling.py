@@ -1,0 +1,55 @@
+"""Make a member from the arrays of trained modules and the positions of their draws."""
+
+from typing import Any
+
+import numpy as np
+
+from tercet.networks.perceptron import Weights, map_weights
+from tercet.networks.scaled import weights_of_draws
+from tercet.tabular.model.networks import LinearisedMember, NetworkMember
+
+_STEP = 1e-5  # of a central difference, whose error is then about its square
+
+
+def assemble(
+    arrays: dict[str, np.ndarray],
+    inferred: list[str],
+    positions: np.ndarray,
+    *,
+    frozen: dict[str, np.ndarray] | None,
+    anchor: np.ndarray | None,
+    masks: np.ndarray | None,
+    **settings: Any,
+) -> NetworkMember:
+    """The first three arguments are those of `weights_of_draws`, and `settings` the member's own.
+
+    Args:
+        frozen: With fixed noise, the arrays of the trained mean and noise networks.
+        anchor: The position at which the draws are linearised, if they are.
+        masks: `(draws, last units)`: what dropout multiplies the last layer by, if it is on.
+    """
+
+    def weights_at(positions: np.ndarray) -> Weights:
+        return _stacked(weights_of_draws(arrays, inferred, positions))
+
+    if frozen is not None:
+        settings["fixed_noise"] = _stacked(weights_of_draws(frozen, [], np.zeros((1, 0))))
+    settings["noise_floor"] = float((frozen or arrays)["variance_model/floor"])
+    if "mean_model/effects" in inferred:
+        start = sum(arrays[path].size for path in inferred[: inferred.index("mean_model/effects")])
+        shape = arrays["mean_model/effects"].shape
+        effects = positions[:, start : start + shape[0] * shape[1]]
+        settings["effects"] = effects.reshape(-1, *shape).astype(float)
+    if anchor is not None:
+        centre = anchor.astype(float)[None]
+        ahead, behind = (weights_at(centre + h * (positions - centre)) for h in (_STEP, -_STEP))
+        changes = map_weights(lambda a, b: (a - b) / (2 * _STEP), ahead, behind)
+        return LinearisedMember(weights=changes, anchor=weights_at(centre), **settings)
+    weights = weights_at(positions)
+    if masks is not None:
+        weights = weights._replace(heads=weights.heads * masks[:, None])
+    return NetworkMember(weights=weights, **settings)
+
+
+def _stacked(draws: list[Weights]) -> Weights:
+    return map_weights(lambda *arrays: np.stack(arrays), *draws)

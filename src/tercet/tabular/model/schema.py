@@ -1,0 +1,254 @@
+"""Format 2, field by field. Each writer stands beside its reader.
+
+No field is taken from a class's own definition, so the classes may change and old files still
+open. To change what is written, raise the format's version and add a migration.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tercet.files.limits import MAX_TARGETS
+from tercet.likelihoods import Asinh, Log, Logit, Straightened, Warp
+from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.encoding.scaling import Scaling
+from tercet.tabular.encoding.views import View
+from tercet.tabular.model.assumption import NOISES, Assumption
+from tercet.tabular.model.baseline import LinearBaseline
+from tercet.tabular.model.diagnostics import Diagnostics
+from tercet.tabular.model.ensemble import Ensemble, Limits
+from tercet.tabular.model.extrapolation import Extrapolation
+from tercet.tabular.model.fields import Fields, within
+from tercet.tabular.model.fingerprints import Fingerprints
+from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.rows import Units
+from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
+from tercet.tabular.model.schema_members import MAX_DRAWS, read_member, write_member
+
+_MAX_MEMBERS, _MAX_VIEWS, _MAX_INPUTS = 256, 8, 1024
+
+
+def write_fitted(fitted: Fitted) -> dict[str, Any]:
+    units, prints = fitted.units, fitted.fingerprints
+    pairs = zip(fitted.ensembles, fitted.diagnostics.targets, strict=True)
+    return {
+        "encoder": fitted.encoder.to_json(),
+        "flat": fitted.flat,
+        "notes": fitted.diagnostics.notes,
+        "units": units
+        and {
+            "column": units.column,
+            "position": units.position,
+            "labels": units.labels,
+            "declared": units.declared,
+        },
+        "fingerprints": prints and {"bits": prints.bits, "repeat_share": prints.repeat_share},
+        "conformal_scores": fitted.conformal_scores,
+        "targets": [
+            _write_ensemble(ensemble) | {"assessment": write_assessment(assessment)}
+            for ensemble, assessment in pairs
+        ],
+    }
+
+
+def read_fitted(fields: Fields) -> Fitted:
+    encoder = TableEncoder.from_json(fields.plain("encoder", dict))
+    targets = fields.parts("targets", MAX_TARGETS)
+    units = prints = None
+    if part := fields.optional("units", fields.part):
+        units = Units(
+            column=part.plain("column", str),
+            position=part.count("position", len(encoder.input_names)),
+            labels=tuple(dict.fromkeys(part.texts("labels"))),
+            declared=part.plain("declared", bool),
+        )
+    if part := fields.optional("fingerprints", fields.part):
+        bits = part.array("bits", (None,), np.uint8)
+        prints = Fingerprints(bits=bits, repeat_share=part.number("repeat_share"))
+    assessments = [read_assessment(each.part("assessment")) for each in targets]
+    return Fitted(
+        encoder=encoder,
+        ensembles=[_read_ensemble(each, encoder, units) for each in targets],
+        diagnostics=Diagnostics(assessments, fields.texts("notes")),
+        flat=fields.plain("flat", bool),
+        units=units,
+        fingerprints=prints,
+        conformal_scores=fields.optional("conformal_scores", fields.array, (None, len(targets))),
+    )
+
+
+def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
+    limits, baseline = ensemble.limits, ensemble.baseline
+    return {
+        "assumption": _write_assumption(ensemble.assumption),
+        "views": list(map(_write_view, ensemble.views)),
+        "members": list(map(write_member, ensemble.members)),
+        "extrapolation": _write_extrapolation(ensemble.extrapolation),
+        "limits": {
+            "doubt": limits.doubt,
+            "noise": limits.noise,
+            "lowest_mean": limits.lowest_mean,
+            "highest_mean": limits.highest_mean,
+            "variance": limits.variance,
+        },
+        "baseline": {
+            "slopes": baseline.slopes,
+            "covariance": baseline.covariance,
+            "intercept": baseline.intercept,
+            "noise": baseline.noise,
+        },
+        "importances": ensemble.importances,
+        "tilt": ensemble.tilt,
+    }
+
+
+def _read_ensemble(fields: Fields, encoder: TableEncoder, units: Units | None) -> Ensemble:
+    width, columns = len(encoder.source), len(encoder.columns)
+    views = [_read_view(each, width) for each in fields.parts("views", _MAX_VIEWS)]
+    members = [
+        read_member(each, views, len(units.labels) if units else 0)
+        for each in fields.parts("members", _MAX_MEMBERS)
+    ]
+    draws = within("draws", sum(member.num_draws for member in members), MAX_DRAWS)
+    limits, baseline, inputs = fields.part("limits"), fields.part("baseline"), views[0].width
+    return Ensemble(
+        assumption=_read_assumption(fields.part("assumption")),
+        views=views,
+        members=members,
+        extrapolation=_read_extrapolation(fields.part("extrapolation"), width, columns, draws),
+        limits=Limits(
+            doubt=limits.number("doubt"),
+            noise=limits.optional("noise", limits.number),
+            lowest_mean=limits.optional("lowest_mean", limits.number),
+            highest_mean=limits.optional("highest_mean", limits.number),
+            variance=limits.optional("variance", limits.number),
+        ),
+        baseline=LinearBaseline(
+            slopes=baseline.array("slopes", (inputs,)),
+            covariance=baseline.array("covariance", (inputs, inputs)),
+            intercept=baseline.number("intercept"),
+            noise=baseline.number("noise"),
+        ),
+        importances=fields.array("importances", (columns,)),
+        tilt=fields.number("tilt"),
+    )
+
+
+def _write_assumption(assumption: Assumption) -> dict[str, Any]:
+    return {
+        "noise": assumption.noise,
+        "centre": assumption.centre,
+        "unit": assumption.unit,
+        "warp": assumption.warp and _write_warp(assumption.warp),
+        "low": assumption.low,
+        "high": assumption.high,
+        "hurdle": assumption.hurdle,
+        "step": assumption.step,
+        "origin": assumption.origin,
+    }
+
+
+def _read_assumption(fields: Fields) -> Assumption:
+    warp = fields.optional("warp", fields.part)
+    assumption = Assumption(
+        noise=fields.choice("noise", NOISES),
+        centre=fields.number("centre"),
+        unit=fields.number("unit"),
+        warp=_read_warp(warp) if warp else None,
+        low=fields.optional("low", fields.number),
+        high=fields.optional("high", fields.number),
+        hurdle=fields.plain("hurdle", str | None),
+        step=fields.number("step"),
+        origin=fields.number("origin"),
+    )
+    _ = assumption.likelihood  # building it checks the numbers
+    return assumption
+
+
+def _write_warp(warp: Warp) -> dict[str, Any]:
+    match warp:
+        case Straightened(curve, low, high):
+            return _write_warp(curve) | {"straight_below": low, "straight_above": high}
+        case Log(origin):
+            curve_fields: dict[str, Any] = {"kind": "log", "origin": origin}
+        case Asinh(origin, knee):
+            curve_fields = {"kind": "asinh", "origin": origin, "knee": knee}
+        case Logit(low, high):
+            curve_fields = {"kind": "logit", "low": low, "high": high}
+    return curve_fields | {"straight_below": None, "straight_above": None}
+
+
+def _read_warp(fields: Fields) -> Warp:
+    match fields.choice("kind", ("log", "asinh", "logit")):
+        case "log":
+            curve: Warp = Log(fields.number("origin"))
+        case "asinh":
+            curve = Asinh(fields.number("origin"), fields.number("knee"))
+        case _:
+            curve = Logit(fields.number("low"), fields.number("high"))
+    low, high = (fields.optional(n, fields.number) for n in ("straight_below", "straight_above"))
+    return curve if low is None and high is None else Straightened(curve, low, high)
+
+
+def _write_view(view: View) -> dict[str, Any]:
+    return {
+        "median": view.scaling.median,
+        "knee": view.scaling.knee,
+        "centre": view.scaling.centre,
+        "unit": view.scaling.unit,
+        "farthest": view.scaling.farthest,
+        "columns": view.columns,
+        "components": view.components,
+        "width": view.width,
+    }
+
+
+def _read_view(fields: Fields, encoded: int) -> View:
+    view = View(
+        scaling=Scaling(
+            median=fields.array("median", (encoded,)),
+            knee=fields.array("knee", (encoded,)),
+            centre=fields.array("centre", (encoded,)),
+            unit=fields.array("unit", (encoded,)),
+            farthest=fields.number("farthest"),
+        ),
+        columns=fields.array("columns", (None,), int),
+        components=fields.array("components", (encoded, None)),
+        width=within("network inputs", fields.plain("width", int), _MAX_INPUTS),
+    )
+    within("columns in a view", len(view.columns) + view.components.shape[1], view.width, least=0)
+    if not np.isin(view.columns, np.arange(encoded)).all():
+        raise ValueError("its parts disagree on the columns")
+    return view
+
+
+def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
+    return {
+        "gaps": rule.gaps,
+        "unit": rule.unit,
+        "farthest": rule.farthest,
+        "drift": rule.drift,
+        "linear": rule.linear,
+        "quadratic": rule.quadratic,
+        "unknown_sd": rule.unknown_sd,
+        "new_unit_sd": rule.new_unit_sd,
+        "multiples": rule.multiples,
+        "unit_multiples": rule.unit_multiples,
+        "reverting": rule.reverting,
+    }
+
+
+def _read_extrapolation(fields: Fields, encoded: int, columns: int, draws: int) -> Extrapolation:
+    return Extrapolation(
+        gaps=fields.array("gaps", (encoded, None, 2)),
+        unit=fields.array("unit", (encoded,)),
+        farthest=fields.number("farthest"),
+        drift=fields.array("drift", (encoded,)),
+        linear=fields.array("linear", (encoded,)),
+        quadratic=fields.array("quadratic", (encoded,)),
+        unknown_sd=fields.array("unknown_sd", (columns,)),
+        new_unit_sd=fields.number("new_unit_sd"),
+        multiples=fields.array("multiples", (draws,)),
+        unit_multiples=fields.array("unit_multiples", (draws,)),
+        reverting=fields.array("reverting", (draws,), bool),
+    )

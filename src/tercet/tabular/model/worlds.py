@@ -1,0 +1,55 @@
+"""The predictive of a sum of rows, from simulated worlds.
+
+In one world all rows share a draw. The rows of one new unit also share its effects, and rows that
+extrapolate for one cause share that error. Noise is drawn for each row by itself.
+"""
+
+import numpy as np
+
+from tercet.likelihoods import Outputs
+from tercet.predictive.shared_effects import SharedEffects
+from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.rows import Rows
+
+_VALUES_IN_ALL = 5e7  # rows times worlds, which sets the time
+_FEWEST_WORLDS, _MOST_WORLDS = 512, 8192
+_WORLDS_AT_ONCE = 256
+
+
+def count_worlds(rows: int) -> int:
+    worlds = np.clip(_VALUES_IN_ALL / rows, _FEWEST_WORLDS, _MOST_WORLDS)
+    return int(worlds) // _WORLDS_AT_ONCE * _WORLDS_AT_ONCE
+
+
+def simulate(
+    ensemble: Ensemble, rows: Rows, worlds: int, seed: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """These rows' exact means, and their values in each world, `(worlds, rows)`.
+
+    A world is the same one in every block of a table; `seed` must differ from block to block.
+    """
+    outputs, effects, _ = ensemble.predict(rows, joint=True)
+    assert effects is not None
+    likelihood, generator = ensemble.assumption.likelihood, np.random.default_rng(seed)
+    draws = np.arange(worlds) % len(outputs.mean)
+    means = outputs.mean[draws] - effects.held[draws] + _fresh_effects(effects, draws, seed[0])
+    values = np.empty_like(means)
+    for start in range(0, worlds, _WORLDS_AT_ONCE):
+        some = slice(start, start + _WORLDS_AT_ONCE)
+        shape = None if outputs.shape is None else outputs.shape[:, draws[some]]
+        found = ensemble.within_limits(Outputs(means[some], outputs.variance[draws[some]], shape))
+        values[some] = likelihood.distribution(*found).sample(generator)
+    return ensemble.distribution(outputs).mean(), values
+
+
+def _fresh_effects(effects: SharedEffects, draws: np.ndarray, target: int) -> np.ndarray:
+    total = np.zeros((len(draws), effects.held.shape[1]))
+    for source, (loading, labels) in enumerate(zip(effects.loadings, effects.labels, strict=True)):
+        moved = np.flatnonzero(loading.any(axis=0))
+        distinct, place = np.unique(labels[0, moved], return_inverse=True)
+        # A label seeds its own numbers, so that it meets the same ones in every block.
+        seeds = [[target, source, int(label < 0), int(abs(label))] for label in distinct]
+        normal = [np.random.default_rng(seed).standard_normal(len(draws)) for seed in seeds]
+        if normal:
+            total[:, moved] += loading[:, moved][draws] * np.transpose(normal)[:, place]
+    return total
