@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import peers
+from cells import cell_scores
 from datasets import SPLITS, Split, load_split
 
 RESULTS = Path(__file__).parent / "results"
-MODELS = ["tercet", *peers.PEERS]
+OURS = ["tercet", "released"]  # the second is run with the released source first on PYTHONPATH
+MODELS = [*OURS, *peers.PEERS]
 SCORES = ["nll", "crps", "rmse", "coverage"]
 
 Record = dict[str, Any]
@@ -42,15 +44,24 @@ def stopwatch() -> Iterator[Record]:
     times.update(seconds=time.perf_counter() - wall, cpu_seconds=sum(os.times()[:4]) - cpu)
 
 
-def run_tercet(split: Split) -> Record:
+def run_tercet(split: Split, knows_groups: bool = True) -> Record:
+    """Also what the fit claims of itself, and by how many standard errors its mean is off."""
+    groups = {"groups": split.group} if split.group and knows_groups else {}
     with stopwatch() as times:
         from tercet import StagedRegressor  # Timed, as the peers' imports are.
 
-        dist = StagedRegressor().fit(split.X, split.y).predict_distribution(split.X_test)
+        model = StagedRegressor().fit(split.X, split.y, **groups)
+        dist = model.predict_distribution(split.X_test)
     from tercet.predictive.scores import summarise
 
-    scores = summarise(dist, split.y_test)
-    return {name: float(scores[name]) for name in SCORES} | times
+    scores, claimed = summarise(dist, split.y_test), model.diagnostics_
+    record = {name: float(scores[name]) for name in SCORES} | times
+    record |= {"claimed_nll": claimed.nll, "claimed_coverage": claimed.coverage}
+    if split.support is not None:
+        record |= cell_scores(dist, split.y_test, split.support)
+        error = split.y.std() / len(split.y) ** 0.5
+        record["mean_error"] = float((model.predict(split.X).mean() - split.y.mean()) / error)
+    return record
 
 
 def run_peer(peer: str, split: Split) -> Record:
@@ -61,12 +72,14 @@ def run_peer(peer: str, split: Split) -> Record:
 
 def run_split(model: str, data: Path | str, table: str, index: int) -> Record:
     split = load_split(Path(data), table, index)
-    return run_tercet(split) if model == "tercet" else run_peer(model, split)
+    return run_tercet(split, model == "tercet") if model in OURS else run_peer(model, split)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="folder with uci/ and small/")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="folder with uci/, small/ and so on"
+    )
     parser.add_argument("--model", choices=MODELS, required=True)
     parser.add_argument("--tables", nargs="+", choices=SPLITS, default=list(SPLITS))
     parser.add_argument("--splits", type=int, help="at most this many of each table's splits")
