@@ -109,10 +109,10 @@ def test_plain_ascii_gets_no_note_and_may_go_on_as_utf_8(save, monkeypatch):
     assert (table.cells["name"].iloc[-1], table.notes) == ("Köln", [])
 
 
-def test_another_code_page_keeps_its_numbers_and_gets_a_note(save):
+def test_a_code_page_gets_a_note(save):
     table = read_table(save("name,x\n" + "Москва" + ",1.5\n", "cp1251"))
-    assert table.values["x"].tolist() == ["1.5"]
-    assert "UTF-8" in table.notes[0]
+    assert table.values.to_dict("list") == {"name": ["Москва"], "x": ["1.5"]}
+    assert "--encoding" in table.notes[0]
 
 
 @pytest.mark.parametrize("name", ["temp", "floor area"])
@@ -163,11 +163,11 @@ def test_rows_are_numbered_as_in_a_spreadsheet(save):
 
 
 def test_chunks_share_the_files_decimal_mark(save):
-    path = save("x;y\n1,5;1\n" + "1.234;2\n" * 9)
+    path = save("x;y\n1,5;1\n" + "1.234;2\n" * 49)
     chunks = list(read_chunks(path, cells=4))
     assert len(chunks) > 1
     numbers = np.concatenate([read_numbers(chunk.values["x"]) for chunk in chunks])
-    np.testing.assert_array_equal(numbers, [1.5] + [1234] * 9)
+    np.testing.assert_array_equal(numbers, [1.5] + [1234] * 49)
     assert chunks[-1].cells["x"].iloc[-1] == "1.234"
 
 

@@ -47,8 +47,9 @@ def test_each_kind_of_column(encoder, homes):
     assert encoder.continuous.tolist() == [True, True, False, False, False, False, True]
     values, unknown = encoder.transform(homes)
     np.testing.assert_allclose(values[2], [30, 4, 1, 1, 0, 1, 2])
-    np.testing.assert_allclose(values[5], [60, 8, 0, 0, 0, 1, 5])
-    assert not unknown.any()
+    np.testing.assert_allclose(values[5], [60, 8, 0, 0.6, 0.4, 1, 5])
+    assert np.argwhere(unknown).tolist() == [[5, 2]]  # one row is too few to learn Hull from
+    assert "Hull" not in json.dumps(encoder.to_json())
     assert "'id' is left out" in encoder.notes[0]
     assert "'empty' is left out" in encoder.notes[1]
 
@@ -172,7 +173,7 @@ def test_training_settles_the_order_of_day_and_month():
 )
 def test_seasons_need_the_span_and_the_spacing(step, count, seasons):
     encoder = fit(day=pd.date_range("2020-01-01", periods=count, freq=step))
-    assert encoder.columns[0].seasons == seasons
+    assert tuple(encoder.columns[0].seasons) == seasons
 
 
 def test_a_week_later_only_the_trend_differs():

@@ -3,32 +3,86 @@
 Every parser of cells takes a column and gives float64, NaN where a cell is not of its kind.
 """
 
+from decimal import Decimal
+from numbers import Real
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tercet.errors import TercetError
+from tercet.files.frames import without_arrow_types
 from tercet.files.names import quote
 
 _GAP_WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "missing")
-_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!")
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#CALC!")
 GAPS = frozenset(
     {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", r"\N", "NaN", "NaT", *_SHEET_ERRORS}
     | {spell(word) for word in _GAP_WORDS for spell in (str.lower, str.upper, str.capitalize)}
 )
 """How people and programs write that a value is missing."""
 
+# Among categories these are answers like any other, so they are gaps only among measurements.
+NO_VALUE = GAPS | {
+    spell(words)
+    for words in (
+        *("unknown", "unk", "not known", "not available", "not applicable", "not recorded"),
+        *("not measured", "not reported", "no data", "tbd", "(blank)", "..", "...", "---", "k.A."),
+    )
+    for spell in (str, str.upper, str.capitalize, str.title)
+}
+
 TRUTH_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _TRUTH_SIGNS = {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
 
 
+class Percent(float):
+    """A workbook's cell that shows a percentage, as the number shown: 32.2 for 32.2%."""
+
+    def __str__(self) -> str:
+        return f"{float(self):.15g}%"
+
+
+class Uncalculated:
+    """A workbook's formula with no saved result."""
+
+    def __str__(self) -> str:
+        return "#CALC!"
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """The cells as text without surrounding spaces; a gap is the empty text."""
-    return column.astype("str").fillna("").str.strip()
+    if column.dtype == object and Uncalculated in set(map(type, column)):
+        row = next(row for row, cell in column.items() if isinstance(cell, Uncalculated))
+        raise TercetError(
+            f"column {quote(column.name)} has formulas that were never calculated, first in row "
+            f"{row}; open the workbook in a spreadsheet and save it again"
+        )
+    return without_arrow_types(column).astype("str").fillna("").str.strip()
+
+
+def is_typed_number(column: pd.Series) -> np.ndarray:
+    """Which cells of a column of mixed types are numbers already."""
+    if column.dtype != object:
+        return np.zeros(len(column), bool)
+    typed = [isinstance(cell, Real | Decimal) and not isinstance(cell, bool) for cell in column]
+    return np.array(typed, bool) & column.notna().to_numpy()
 
 
 def is_gap(text: pd.Series) -> np.ndarray:
     """Which cells say that their value is missing."""
-    return text.isin(GAPS).to_numpy()
+    return _is_among(text, GAPS)
+
+
+def lacks_value(text: pd.Series) -> np.ndarray:
+    """Which cells among numbers, dates or times are gaps: `unknown` and its like count too."""
+    return _is_among(text, NO_VALUE)
+
+
+def _is_among(text: pd.Series, words: frozenset[str]) -> np.ndarray:
+    found = pc.is_in(pa.array(text, pa.large_string()), pa.array(words, pa.large_string()))
+    return found.to_numpy(zero_copy_only=False)
 
 
 def refuse_first(text: pd.Series, bad: np.ndarray, complaint: str) -> None:
@@ -53,5 +107,7 @@ def read_booleans(column: pd.Series) -> np.ndarray:
     """
     text = as_text(column)
     values = text.str.lower().map(TRUTH_WORDS | _TRUTH_SIGNS).to_numpy(np.float64)
-    refuse_first(text, np.isnan(values) & ~is_gap(text), "which is not yes/no, true/false or 1/0")
+    refuse_first(
+        text, np.isnan(values) & ~lacks_value(text), "which is not yes/no, true/false or 1/0"
+    )
     return values

@@ -1,83 +1,219 @@
 """Dates as people write them, as days since 1970. Day and month are never swapped on a guess."""
 
-from typing import Literal
+import datetime
+import re
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import as_text, is_gap, refuse_first
+from tercet.files.cells import as_text, lacks_value, refuse_first
+from tercet.files.patterns import extract, matches, starts_with
+from tercet.files.times import HALF_DAY, parse_seconds
 
 DateOrder = Literal["day first", "month first"]
 
-_TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_YEAR_FIRST = rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}|(?:19|20)\d\d-(?:0[1-9]|1[0-2]))"
-_DOTTED = rf"(?:\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d){_TIME}"
-_EITHER_ORDER = rf"(?:\d\d?/\d\d?/(?:\d\d)?\d\d|\d\d?-\d\d?-\d{{4}}){_TIME}"
-_NAMED_MONTH = (
-    rf"(?:[a-z]+, )?(?:{_DAY}[-. ]+{_MONTH}[-, ]+(?:\d\d)?\d\d|{_MONTH} {_DAY},? \d{{4}}"
-    rf"|{_MONTH}[- ]\d{{4}}){_TIME}"
+FIRST_YEAR = 1930
+"""Two-digit years lie in the century that starts here, as they do in a spreadsheet."""
+
+# In English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTHS = (
+    "jan(?:uary?|v|vier|eiro|uari)?|jän(?:ner)?|ene(?:ro)?|gen(?:naio)?",
+    "feb(?:r|ruary?|rero|braio|ruari)?|f[eé]v(?:r|rier|ereiro)?",
+    "mar(?:ch|s|zo|ço)?|märz?|mrz|mrt|maart",
+    "apr(?:il|ile)?|avr(?:il)?|abr(?:il)?",
+    "ma[yi]o?|mag(?:gio)?|mei",
+    "jun(?:e|i|io|ho)?|juin|giu(?:gno)?",
+    "jul(?:y|i|io|ho)?|juil(?:l|let)?|lug(?:lio)?",
+    "aug(?:ust|ustus)?|août|ago(?:sto)?",
+    "sep(?:t|tember|tembre|tiembre)?|set(?:tembre|embro)?",
+    "o[ck]t(?:ober|obre|ubre)?|ott(?:obre)?|out(?:ubro)?",
+    "nov(?:ember|embre|iembre|embro)?",
+    "d[eé][cz](?:ember|embre|embro)?|dic(?:iembre|embre)?",
 )
-_PARTS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)"
+_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er)?"
+_YEAR, _ANY_YEAR = r"(?P<year>(?:19|20)\d\d)", r"(?P<year>\d{4}|\d\d)"
+_EITHER_ORDER = (
+    rf"(?P<first>\d\d?)/(?P<second>\d\d?)/{_ANY_YEAR}",
+    r"(?P<first>\d\d?)-(?P<second>\d\d?)-(?P<year>\d{4})",
+)
+_MONTH_AND_SHORT_YEAR = rf"{_MONTH}(?:[-/]| ?')(?P<year>\d\d)"
+_SHAPES = (
+    *_EITHER_ORDER,
+    r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?)[-/.月] ?(?P<day>\d\d?)[.日]?",
+    r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
+    r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+    rf"{_DAY}[-./ ]*(?:de )?{_MONTH}[-,/ ]*(?:de )?{_ANY_YEAR}",
+    rf"{_MONTH}[- ]{_DAY}(?:,? |-){_ANY_YEAR}",
+    rf"(?P<year>\d{{4}})[- ]{_MONTH}(?:[- ]{_DAY})?",
+    rf"{_MONTH}[-/ ](?P<year>\d{{4}})",
+    _MONTH_AND_SHORT_YEAR,
+    rf"{_YEAR}[-/M](?P<month>0[1-9]|1[0-2])",
+    rf"(?P<month>0?[1-9]|1[0-2])/{_YEAR}",
+    rf"{_YEAR}[- ]?Q(?P<quarter>[1-4])",
+    rf"Q(?P<quarter>[1-4])[-/ ]{_YEAR}",
+)
+_WEEKDAY = r"(?:[a-z]+\.?, |(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* )?"
+_CLOCK = rf"\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?(?:\pZ?{HALF_DAY})?"
+_ZONE = r"(?i)(?:z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: \(.*\))?"
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?"
+_EPOCH = datetime.date(1970, 1, 1)
+_MICROSECONDS_A_DAY = 86_400e6
 _ADVICE = "write dates as in 2024-01-31"
+
+
+def _any_of(*shapes: str) -> str:
+    return "(?:" + re.sub(r"\?P<\w+>", "?:", "|".join(shapes)) + ")"
+
+
+_MOMENT = (
+    rf"(?i){_WEEKDAY}(?P<date>{_any_of(*_SHAPES)})"
+    rf"(?:(?:T|,? +(?:at )?)(?P<clock>{_CLOCK}) ?(?P<zone>.*))?"
+)
+
+
+class _Fields(NamedTuple):
+    year: str
+    month: int
+    day: int
+    either_order: bool
 
 
 def looks_like_date(text: pd.Series) -> np.ndarray:
     """Which cells have the shape of a date, with or without a time."""
-    shapes = f"(?:{_YEAR_FIRST}|{_DOTTED}|{_EITHER_ORDER}|{_NAMED_MONTH})"
-    return text.str.fullmatch(shapes, case=False).to_numpy()
+    return matches(text, _MOMENT)
 
 
 def find_date_order(text: pd.Series) -> DateOrder | None:
     """The order of day and month that a cell such as 31/01/2024 proves, if any does."""
-    either = text[text.str.fullmatch(_EITHER_ORDER)]
-    if either.str.match(r"(?:1[3-9]|[23]\d)\D").any():
+    either = text[starts_with(text, _any_of(*_EITHER_ORDER))]
+    if starts_with(either, r"(?:1[3-9]|[23]\d)\D").any():
         return "day first"
-    return "month first" if either.str.match(r"\d+\D(?:1[3-9]|[23]\d)\D").any() else None
+    return "month first" if starts_with(either, r"\d+\D(?:1[3-9]|[23]\d)\D").any() else None
 
 
-def read_dates(column: pd.Series, order: DateOrder | None = None) -> np.ndarray:
+def find_first_year(text: pd.Series) -> int | None:
+    """Where the century of the column's two-digit years starts; None if it has none.
+
+    That is `FIRST_YEAR`, unless it would cut a run of years in two.
+    """
+    dates = _split(text[~matches(text, _ISO)])["date"].unique()
+    years = {int(f.year) for f in map(_fields, dates) if f is not None and len(f.year) == 2}
+    if years & {28, 29} and years & {30, 31}:
+        if not years & set(range(50, 70)):
+            return 1970  # as for loans that end from 24 to 35
+        if not years & set(range(10)):
+            return 1910  # as for births from 25 to 99
+    return FIRST_YEAR if years else None
+
+
+def refuse_missing_year(text: pd.Series) -> None:
+    """Refuse Mar-14, Mar-15, Mar-16, which are likelier days than the years that Mar-14 names."""
+    short = matches(text, f"(?i){_MONTH_AND_SHORT_YEAR}")
+    months, numbers = text[short].drop_duplicates().str[:-2], text[short].str[-2:].astype(int)
+    if numbers.between(1, 31).all() and (months == months.shift()).mean() > 0.5:
+        refuse_first(text, short, f"whose number may be a day or a year; {_ADVICE}")
+
+
+def read_dates(
+    column: pd.Series, order: DateOrder | None = None, first_year: int | None = None
+) -> np.ndarray:
     """A column of dates as days since 1970, NaN for a gap. Times with a zone are taken in UTC.
 
     `order` says how to read 01/02/2024; without it, another cell of the column must show it.
+    `first_year` starts the century of two-digit years.
 
-    >>> read_dates(pd.Series(["02/01/1970", "31/01/1970 12:00", "3 Feb 1970"]))
+    >>> read_dates(pd.Series(["02/01/1970", "31/01/1970 12:00", "3 Feb 70"]))
     array([ 1. , 30.5, 33. ])
     """
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
-        return _days(pd.to_datetime(column, utc=True))
+        return to_days(pd.to_datetime(column, utc=True))
 
     text = as_text(column)
-    shaped = looks_like_date(text)
-    iso = _year_first(text, order or find_date_order(text)).where(shaped)
-    days = _days(pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce"))
-    # The general parser is a hundred times slower, so it gets only what is left.
-    left = np.isnan(days) & shaped & iso.str.contains("[A-Za-z]").to_numpy()
-    days[left] = _days(pd.to_datetime(iso[left], format="mixed", utc=True, errors="coerce"))
-    read_as = f" when read {order}, as in training" if order else ""
-    refuse_first(text, np.isnan(days) & ~is_gap(text), f"which is not a date{read_as}; {_ADVICE}")
+    iso = matches(text, _ISO)
+    days = to_days(pd.to_datetime(text.where(iso), format="ISO8601", utc=True, errors="coerce"))
+    if (others := ~iso & ~lacks_value(text)).any():
+        written = text[others]
+        first_year = first_year or find_first_year(written) or FIRST_YEAR
+        days[others] = _read_written(written, order or find_date_order(written), first_year)
+    read_as = f" when read {order}" if order else ""
+    bad = np.isnan(days) & (iso | others)
+    refuse_first(text, bad, f"which is not a date{read_as}; {_ADVICE}")
     return days
 
 
-def _year_first(text: pd.Series, order: DateOrder | None) -> pd.Series:
-    either, dotted = text.str.fullmatch(_EITHER_ORDER), text.str.fullmatch(_DOTTED)
-    if not (either | dotted).any():
-        return text
-    if order is None:
-        day, month = (text.str.replace(_PARTS + ".*", part, regex=True) for part in (r"\1", r"\2"))
-        unclear = either & (day.str.lstrip("0") != month.str.lstrip("0"))
-        refuse_first(text, unclear.to_numpy(), f"which may be day first or month first; {_ADVICE}")
-    iso = text.str.replace(_PARTS, r"\3-\2-\1", regex=True)
-    if order == "month first":
-        iso = iso.mask(either, text.str.replace(_PARTS, r"\3-\1-\2", regex=True))
-    # Two-digit years follow POSIX: 69 is 1969 and 68 is 2068.
-    iso = iso.str.replace(r"^(69|[7-9]\d)-", r"19\1-", regex=True)
-    return iso.str.replace(r"^(\d\d)-", r"20\1-", regex=True).where(either | dotted, text)
-
-
-def _days(moments: pd.Series) -> np.ndarray:
+def to_days(moments: pd.Series) -> np.ndarray:
+    """Moments in UTC as days since 1970."""
     naive = moments.dt.tz_localize(None).to_numpy("datetime64[us]")
     return (naive - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def days_east_of_gmt(text: pd.Series) -> np.ndarray:
+    """The offset in each cell that ends as in GMT+0200, and 0 for other cells."""
+    which, zones = pd.factorize(extract(text, r"(?i).*(?P<zone>(?:gmt|utc)[+-].*)")["zone"])
+    return np.array([_seconds_east(zone) for zone in zones])[which] / 86_400
+
+
+def _read_written(text: pd.Series, order: DateOrder | None, first_year: int) -> np.ndarray:
+    """However long a column is, it has few different days and zones; each is read once."""
+    parts = _split(text)
+    which, dates = pd.factorize(parts["date"])
+    fields = [_fields(date) for date in dates]
+    if order is None:
+        unclear = np.array([f is not None and f.either_order and f.day != f.month for f in fields])
+        refuse_first(text, unclear[which], f"which may be day first or month first; {_ADVICE}")
+    days = np.array([_day_number(each, order, first_year) for each in fields])[which]
+    which, zones = pd.factorize(parts["zone"])
+    offsets = np.array([_seconds_east(zone) for zone in zones])[which]
+    clock = parse_seconds(parts["clock"].replace("", "0:00"))
+    seconds = np.where(clock <= 86_400, clock, np.nan) - offsets
+    return (days * _MICROSECONDS_A_DAY + np.round(seconds * 1e6)) / _MICROSECONDS_A_DAY
+
+
+def _split(text: pd.Series) -> pd.DataFrame:
+    which, distinct = pd.factorize(text)
+    return extract(pd.Series(distinct, dtype="str"), _MOMENT).take(which)
+
+
+def _fields(date: str) -> _Fields | None:
+    """Where the order is open, the first number is taken as the day."""
+    match = next(filter(None, (re.fullmatch(shape, date, re.I) for shape in _SHAPES)), None)
+    if match is None:
+        return None
+    found = match.groupdict()
+    if "name" in found:
+        month = 1 + [bool(re.fullmatch(names, found["name"], re.I)) for names in _MONTHS].index(
+            True
+        )
+    elif "quarter" in found:
+        month = 3 * int(found["quarter"]) - 2
+    else:
+        month = int(found.get("month") or found["second"])
+    day = int(found.get("day") or found.get("first") or 1)
+    return _Fields(found["year"], month, day, either_order="first" in found)
+
+
+def _day_number(fields: _Fields | None, order: DateOrder | None, first_year: int) -> float:
+    if fields is None:
+        return np.nan
+    year, month, day = int(fields.year), fields.month, fields.day
+    if len(fields.year) == 2:
+        year = first_year + (year - first_year) % 100
+    if fields.either_order and order == "month first":
+        month, day = day, month
+    try:
+        return float((datetime.date(year, month, day) - _EPOCH).days)
+    except ValueError:
+        return np.nan
+
+
+def _seconds_east(zone: str) -> float:
+    """GMT+0200 is two hours ahead of UTC. A name such as CST stands for several zones."""
+    match = re.fullmatch(_ZONE, zone)
+    if match is None:
+        return np.nan
+    sign, hours, minutes = match.groups("0")
+    return (-1.0 if sign == "-" else 1.0) * (3600 * int(hours) + 60 * int(minutes))

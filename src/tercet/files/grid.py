@@ -1,7 +1,6 @@
 """From rows of text to a table: drop what surrounds the data, and refuse rows that do not fit."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -11,14 +10,13 @@ import pyarrow as pa
 
 from tercet.errors import TercetError
 from tercet.files.cells import as_text
-from tercet.files.decimals import find_spellings, respell_table
-from tercet.files.header import find_header
+from tercet.files.decimals import DecimalMarks
+from tercet.files.header import find_header, is_units_row
 from tercet.files.limits import MAX_COLUMNS
 from tercet.files.names import quote
-from tercet.files.numbers import find_unit, parse_numbers
+from tercet.files.totals import MOST_FOOTNOTES, count_footnotes, find_totals
 
 _SAMPLE_ROWS = 60
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale?|totaal):?", re.IGNORECASE)
 
 Numbered = tuple[int, list[str]]
 
@@ -28,22 +26,28 @@ class Table(NamedTuple):
 
     Attributes:
         cells: The names and cells exactly as they came, to pass on.
-        values: The same to compute with: every column has a name, and numbers have decimal
-            points. Cells of a text file or workbook are still text.
+        values: The same to compute with: every column has a name, and no number can be read in
+            two ways. Cells of a text file are still text; others keep their types.
         notes: Sentences on what was skipped or assumed.
+        row_labels: The columns that only label the rows, each with the sign of that.
     """
 
     cells: pd.DataFrame
     values: pd.DataFrame
     notes: list[str]
+    row_labels: dict[str, str]
 
 
 class Grid(NamedTuple):
-    """Every row of a sheet, empty ones too. A workbook has no separator."""
+    """The numbered rows of a sheet, as text, by which the table in it is found.
 
-    rows: Iterator[list[str]]
+    A workbook has no separator. Its `typed` gives a column's cells, by position and row numbers.
+    """
+
+    rows: Iterator[Numbered]
     separator: str | None
     notes: list[str]
+    typed: Callable[[int, pd.Index], pd.Series] | None = None
 
 
 def rows_per_chunk(cells: int, columns: int) -> int:
@@ -54,49 +58,69 @@ def rows_per_chunk(cells: int, columns: int) -> int:
     return max(cells // max(columns, 1), min(cells, 100))
 
 
-def to_tables(grid: Grid, cells: int) -> Iterator[Table]:
+def to_tables(grid: Grid, cells: int, decimal_mark: str | None = None) -> Iterator[Table]:
     """The grid's table in chunks of about `cells` cells."""
     header, rows, notes = _take_header(grid)
-    used, spellings = None, None
-    for batch, is_last in _batches(rows, rows_per_chunk(cells, len(header))):
+    used, marks = [], None
+    for index, (batch, is_last) in enumerate(_batches(rows, rows_per_chunk(cells, len(header)))):
+        if is_last and (footnotes := count_footnotes(batch, len(header))):
+            notes.append(f"Skipped the text from row {batch[-footnotes][0]} on, below the table.")
+            batch = batch[:-footnotes]
         frame = _to_frame(batch, header, grid.separator)
-        if used is None:  # margins, and a separator at the end of each row, make empty columns
+        if index == 0:  # margins, and a separator at the end of each row, make empty columns
             used = [
                 bool(name.strip() or _has_text(frame[i]).any()) for i, name in enumerate(header)
             ]
         frame = _drop_unused(frame, header, used)
         names = [name.strip() or f"column{i}" for i, name in enumerate(frame.columns, start=1)]
         values = frame.set_axis(names, axis=1)
-        if spellings is None:
-            spellings = find_spellings(values, grid.separator)
-        values = respell_table(values, spellings)
-        if is_last and _ends_with_totals(values):
-            notes.append(f"Skipped row {frame.index[-1]}, which holds totals.")
-            frame, values = frame.iloc[:-1], values.iloc[:-1]
-        yield Table(frame, values, notes)
+        if grid.separator is not None:
+            marks = marks or DecimalMarks(values, grid.separator, decimal_mark)
+            values = marks.settle(values)
+        if (totals := find_totals(values, index == 0, is_last)).any():
+            notes += [
+                f"Skipped row {number}, which holds totals." for number in frame.index[totals]
+            ]
+            frame, values = frame[~totals], values[~totals]
+        if grid.typed is not None:
+            columns = [grid.typed(int(position), frame.index) for position in np.flatnonzero(used)]
+            values = pd.concat(columns, axis=1).set_axis(names, axis=1)
+            values = DecimalMarks(values, None, decimal_mark).settle(values)
+        unnamed = {names[0]: "it has no name, like the row labels of pandas and R"}
+        yield Table(frame, values, notes, {} if frame.columns[0].strip() else unnamed)
         notes = []
 
 
 def _take_header(grid: Grid) -> tuple[list[str], Iterator[Numbered], list[str]]:
     """The column names, the filled rows below them, and notes."""
-    numbered = enumerate(grid.rows, start=1)
-    first = next((pair for pair in numbered if _is_filled(pair[1])), None)
-    if first is None:
+    filled = (pair for pair in grid.rows if any(map(str.strip, pair[1])))
+    sample = list(islice(filled, 1))
+    if not sample:
         raise TercetError("it is empty")
-    rows_per_chunk(1, len(first[1]))
-    sample = [first, *islice(numbered, _SAMPLE_ROWS)]
+    rows_per_chunk(1, len(sample[0][1]))
+    sample = _with_empty_rows([*sample, *islice(filled, _SAMPLE_ROWS)])
     start, has_names = find_header([row for _, row in sample])
 
     notes, (number, header) = list(grid.notes), sample[start]
     if start:
         notes.append(f"Skipped the text above row {number}, where the table starts.")
-    if grid.separator is None:  # a sheet's rows end at their last filled cell
-        header = header + [""] * (max(len(row) for _, row in sample) - len(header))
+    below = [pair for pair in sample[start + has_names :] if pair[1]]
     if not has_names:
         header = [f"column{i}" for i in range(1, len(header) + 1)]
         notes.append("The table has no row of names, so its columns are column1, column2, ...")
-    below = chain(sample[start + has_names :], numbered)
-    return header, (pair for pair in below if _is_filled(pair[1])), notes
+    elif below and is_units_row(below[0][1], [row for _, row in below[1:]]):
+        notes.append(f"Skipped row {below.pop(0)[0]}, which holds units.")
+    return header, chain(below, filled), notes
+
+
+def _with_empty_rows(rows: list[Numbered]) -> list[Numbered]:
+    """The filled rows, with one empty row wherever there were any between them."""
+    spaced = rows[:1]
+    for number, row in rows[1:]:
+        if number > spaced[-1][0] + 1:
+            spaced.append((number - 1, []))
+        spaced.append((number, row))
+    return spaced
 
 
 def _is_filled(row: list[str]) -> bool:
@@ -108,11 +132,12 @@ def _has_text(column: pd.Series) -> np.ndarray:
 
 
 def _batches(rows: Iterator[Numbered], size: int) -> Iterator[tuple[list[Numbered], bool]]:
-    """Each batch, and whether it is the last. A lone last row joins the batch before it."""
-    batch = list(islice(rows, size + 2))
+    """Each batch, and whether it is the last, which has room for data above any footnotes."""
+    ahead = 3 * MOST_FOOTNOTES
+    batch = list(islice(rows, size + ahead))
     if not batch:
         raise TercetError("it has column names but no rows")
-    while len(batch) == size + 2:
+    while len(batch) == size + ahead:
         yield batch[:size], False
         batch = [*batch[size:], *islice(rows, size)]
     yield batch, True
@@ -130,7 +155,7 @@ def _to_frame(batch: list[Numbered], header: list[str], separator: str | None) -
 
 def _fit_row(number: int, row: list[str], header: list[str], separator: str | None) -> list[str]:
     """Add or drop empty cells at the end of a row, where that cannot shift or lose a value."""
-    is_short = separator is not None and _is_filled(header[len(row) :])
+    is_short = _is_filled(header[len(row) :])
     if is_short or _is_filled(row[len(header) :]):
         if separator is None or separator.isspace():
             advice = "give each column a name and each row a cell for it, NA for a gap"
@@ -149,21 +174,3 @@ def _drop_unused(frame: pd.DataFrame, header: list[str], used: list[bool]) -> pd
             row = frame.index[filled.argmax()]
             raise TercetError(f"row {row} has a value in column {position + 1}, which has no name")
     return frame.set_axis(header, axis=1).loc[:, used]
-
-
-def _ends_with_totals(values: pd.DataFrame) -> bool:
-    """Whether the last row is labelled as totals, and is not data that happens to say so."""
-    last = [cell.strip() for cell in values.iloc[-1]]
-    if len(values) < 2 or not _TOTAL.fullmatch(next(filter(None, last))):
-        return False
-    if sum(map(bool, last)) == 1 < len(last):  # formulas that were never calculated
-        return True
-    for _, column in values.items():
-        text = as_text(column)
-        numbers = parse_numbers(text, find_unit(text))
-        above = np.nansum(numbers[:-1])
-        # Earlier chunks count toward the total too, but then this one is no small file.
-        at_least = values.index[0] > _SAMPLE_ROWS and numbers[-1] > above > 0
-        if above and (at_least or np.isclose(numbers[-1], above, rtol=1e-3)):
-            return True
-    return False

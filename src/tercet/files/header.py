@@ -3,9 +3,10 @@
 import re
 import statistics
 
-from tercet.files.cells import GAPS
+from tercet.files.cells import NO_VALUE
 
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,\s]*(?:[eE][+-]?\d+)?[%)]?")
+_STARTS_AS_NUMBER = re.compile(r"\W*\d+(?![\d/])")  # but 1/s is a unit
 _MOST_ROWS_ABOVE = 30
 
 
@@ -54,14 +55,33 @@ def find_header(rows: list[list[str]]) -> tuple[int, bool]:
     return start, False
 
 
+def is_units_row(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the row under the names gives their units, and cannot be data with a slip in it.
+
+    >>> is_units_row(["deg C", "mm"], [["21.5", "3"]]), is_units_row(["Bath", "x"], [["York", "3"]])
+    (True, False)
+    """
+    cells = {i: cell.strip() for i, cell in enumerate(row) if cell.strip() not in NO_VALUE}
+    below = [[cell.strip() for cell in each] for each in below]
+    recurs = set(cells.items()) & {pair for each in below for pair in enumerate(each)}
+    if recurs or any(_STARTS_AS_NUMBER.match(cell) for cell in cells.values()):
+        return False
+    units = [cell for i, cell in cells.items() if _is_numeric(below, i)]
+    return (
+        len(units) > 1
+        or len(units) == len(cells) == 1 < len(row)
+        or any(u[0] in "[(" for u in units)
+    )
+
+
 def _is_comment(row: list[str]) -> bool:
     return bool(row) and row[0].startswith("# ")
 
 
 def _is_word(cell: str) -> bool:
-    return cell not in GAPS and not _NUMBER.fullmatch(cell)
+    return cell not in NO_VALUE and not _NUMBER.fullmatch(cell)
 
 
 def _is_numeric(rows: list[list[str]], column: int) -> bool:
-    cells = [row[column] for row in rows if column < len(row) and row[column] not in GAPS]
+    cells = [row[column] for row in rows if column < len(row) and row[column] not in NO_VALUE]
     return sum(map(_is_word, cells)) < len(cells) / 2

@@ -12,10 +12,14 @@ import chardet
 
 from tercet.errors import TercetError
 from tercet.files.grid import Grid
+from tercet.files.names import quote
 
-# A table has too few letters to tell code pages apart: among others, "°C" passes for Korean.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
-_ADVICE = "save it as CSV in UTF-8, as xlsx or as Parquet"
+# A table has too few letters to choose among all code pages: "°C" would pass for many.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16"),
+    *("cp1250", "cp1251", "cp1252", "cp1254", "cp932", "cp949", "gb18030"),
+]
+_ADVICE = "name its encoding with --encoding, or save it as CSV in UTF-8"
 _SEPARATORS = ["\t", ";", "|", ","]  # the comma loses a tie, because numbers hold commas too
 _SPACINGS = [" ", "  "]  # any run of spaces; a run of two or more, as names may hold one
 _SAMPLE_LINES = 100
@@ -24,27 +28,44 @@ _ONE_NUMBER = re.compile(r"\s*[+-]?\d+(,\d+)?\s*")
 
 def read_text(head: bytes, rest: IO[bytes], encoding: str | None) -> Grid:
     """The rows of a file that starts with `head`, which ends with a line, and goes on in `rest`."""
+    notes = []
     if encoding is None:
-        encoding = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
-    if encoding is None:
-        raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
-    notes = [f"Read as {encoding}; if letters look wrong, {_ADVICE}."] if "1252" in encoding else []
-    lines = _decode(head, rest, encoding.replace("ascii", "utf-8"))  # accents may come later
+        encoding = _detect_encoding(head)
+        if not encoding.lower().startswith("utf"):
+            notes.append(f"Read as {encoding}; if letters look wrong, {_ADVICE}.")
+    lines = _decode(head, rest, encoding)
     sample = list(islice(lines, _SAMPLE_LINES))
     separator = _find_separator(sample)
     # Where every separator has a space after it, the space belongs to no cell.
     padded = all(line.count(separator) == line.count(separator + " ") for line in sample)
-    return Grid(_checked(_split(chain(sample, lines), separator, padded)), separator, notes)
+    rows = _checked(_split(chain(sample, lines), separator, padded))
+    return Grid(enumerate(rows, start=1), separator, notes)
+
+
+def _detect_encoding(head: bytes) -> str:
+    # Only cells beyond plain ASCII say anything; digits and repeats would drown them.
+    lines = b"\n".join(filter(_is_telling, head.splitlines()))
+    cells = dict.fromkeys(lines.translate(bytes.maketrans(b",;\t", b"\n\n\n")).split(b"\n"))
+    telling = b"\n".join(filter(_is_telling, cells))
+    found = chardet.detect(telling, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)
+    if found["encoding"] is None:
+        raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
+    return found["encoding"]
+
+
+def _is_telling(text: bytes) -> bool:
+    return not text.isascii() or 0 in text
 
 
 def _decode(head: bytes, rest: IO[bytes], encoding: str) -> Iterator[str]:
-    text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, rest)), encoding, newline="")
     try:
+        text = io.TextIOWrapper(io.BufferedReader(_Rewound(head, rest)), encoding, newline="")
+        yield text.readline().removeprefix("\N{BYTE ORDER MARK}")
         yield from text
+    except LookupError as error:
+        raise TercetError(f"there is no text encoding {quote(encoding)}; try cp1252") from error
     except UnicodeError as error:
-        raise TercetError(f"it starts as {encoding} but does not stay so; {_ADVICE}") from error
+        raise TercetError(f"not all of it is in {encoding}; {_ADVICE}") from error
 
 
 class _Rewound(io.RawIOBase):
@@ -80,9 +101,11 @@ def _find_separator(sample: list[str]) -> str:
 
 
 def _count_agreeing(lines: list[str], separator: str) -> int:
+    """Lines count, not rows, since a quoted cell may run over several lines."""
     widths: Counter[int] = Counter()
     try:
-        widths.update(len(row) for row in _split(lines, separator, padded=True, strict=False))
+        for row in _split(lines, separator, padded=True, strict=False):
+            widths[len(row)] += 1 + sum(cell.count("\n") for cell in row)
     except csv.Error:
         return 0
     return max((count for width, count in widths.items() if width > 1), default=0)

@@ -1,44 +1,69 @@
-"""Excel workbooks, as rows of text."""
+"""Excel workbooks. Their cells keep their types."""
 
 import datetime
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import IO, Any
 
+import openpyxl
+import pandas as pd
+
 from tercet.errors import TercetError, require_choice
-from tercet.files.grid import Grid
-from tercet.files.limits import MAX_WORKBOOK_BYTES
-from tercet.files.names import quote
+from tercet.files.grid import Grid, Table, to_tables
+from tercet.files.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
+from tercet.files.names import list_names, quote
+from tercet.files.sheet import Cells, read_cells
 
-_ROWS_TO_CHOOSE_SHEET = 20
+_DTYPES: list[tuple[set[type], str]] = [
+    ({int}, "Int64"),
+    ({int, float}, "float64"),
+    ({str}, "str"),
+    ({bool}, "boolean"),
+    ({datetime.datetime}, "datetime64[us]"),
+    ({datetime.timedelta}, "timedelta64[us]"),
+]
 
 
-def read_workbook(stream: IO[bytes], name: str | None) -> Grid:
-    """The visible sheet with the most cells in its first rows, or the first of equals.
+def read_workbook(stream: IO[bytes], name: str | None, decimal_mark: str | None) -> Table:
+    """The sheet of that name, or the visible one with the most filled cells.
 
     A formula gives the value that the spreadsheet last saved for it.
     """
-    import openpyxl  # slow to import, and only workbooks need it
+    with _reading(), warnings.catch_warnings(action="ignore"):  # about styles and extensions
+        cells, notes = _choose_sheet(stream, name)
+    columns = sorted({column for row in cells.values() for column in row})
+    if (size := len(cells) * len(columns)) > MAX_SHEET_CELLS:
+        raise TercetError(f"its table spans {size:,} cells, and the limit is {MAX_SHEET_CELLS:,}")
+    rows = ((n, [_as_text(cells[n].get(column)) for column in columns]) for n in sorted(cells))
 
-    with _reading():
-        size = sum(part.file_size for part in zipfile.ZipFile(stream).infolist())
-        if size > MAX_WORKBOOK_BYTES:
-            raise TercetError(
-                f"it unpacks to {size:,} bytes, and the limit is {MAX_WORKBOOK_BYTES:,}; "
-                "save it as CSV or Parquet"
-            )
-        with warnings.catch_warnings(action="ignore"):  # about styles, which we do not read
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        if name is not None:
-            require_choice("--sheet", name, book.sheetnames)
-            sheets = [book[name]]
-        sheet = max(sheets, key=_count_first_cells)
-    notes = [f"Read sheet {quote(sheet.title)} of {len(sheets)}."] if len(sheets) > 1 else []
-    return Grid(_rows(sheet), separator=None, notes=notes)
+    def typed(position: int, numbers: pd.Index) -> pd.Series:
+        return _as_column([cells[number].get(columns[position]) for number in numbers], numbers)
+
+    [table] = to_tables(Grid(rows, None, notes, typed), MAX_SHEET_CELLS, decimal_mark)
+    return table
+
+
+def _choose_sheet(stream: IO[bytes], name: str | None) -> tuple[Cells, list[str]]:
+    archive = zipfile.ZipFile(stream)
+    size = sum(part.file_size for part in archive.infolist())
+    if size > MAX_WORKBOOK_BYTES:
+        raise TercetError(
+            f"it unpacks to {size:,} bytes, and the limit is {MAX_WORKBOOK_BYTES:,}; "
+            "save it as CSV or Parquet"
+        )
+    book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+    never_opened = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    if name is not None:
+        require_choice("--sheet", name, [sheet.title for sheet in book.worksheets])
+        return read_cells(book[name], never_opened), []
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    read = ((sheet.title, read_cells(sheet, never_opened)) for sheet in sheets)
+    title, cells = max(read, key=lambda pair: sum(map(len, pair[1].values())))
+    others = [sheet.title for sheet in sheets if sheet.title != title]
+    note = f"Read sheet {quote(title)}, the fullest; --sheet can choose {list_names(others)}."
+    return cells, [note] if others else []
 
 
 @contextmanager
@@ -51,18 +76,16 @@ def _reading() -> Iterator[None]:
         raise TercetError(f"it is not an xlsx workbook, or is damaged ({error})") from error
 
 
-def _count_first_cells(sheet: Any) -> int:
-    return sum(bool(cell) for row in islice(_rows(sheet), _ROWS_TO_CHOOSE_SHEET) for cell in row)
-
-
-def _rows(sheet: Any) -> Iterator[list[str]]:
-    with _reading():
-        sheet.reset_dimensions()  # some programs declare a wrong size, which would cut the table
-        for row in sheet.iter_rows(values_only=True):
-            yield [_as_text(value) for value in row]
-
-
 def _as_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())
     return "" if value is None else str(value)
+
+
+def _as_column(values: list[Any], index: pd.Index) -> pd.Series:
+    """A column of one type, or else of the cells as they are."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {int} and any(abs(value or 0) >= 2**63 for value in values):
+        types = {float}
+    dtype = next((dtype for allowed, dtype in _DTYPES if types <= allowed), "object")
+    return pd.Series(values, index=index, dtype=dtype)

@@ -38,6 +38,8 @@ def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> by
 
 def _to_text(column: pd.Series) -> pa.Array:
     """Numbers get the shortest digits that read back the same; the rest is as Python prints it."""
+    if isinstance(column.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        column = column.astype("str")
     cells = pa.array(column)
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()

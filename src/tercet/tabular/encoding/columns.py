@@ -5,26 +5,24 @@ the block, shape (n, width), and the mask, shape (n,), of cells unlike any seen 
 """
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import GAPS, as_text, read_booleans
-from tercet.files.dates import DateOrder, read_dates
+from tercet.files.cells import GAPS, Percent, as_text, read_booleans, refuse_first
+from tercet.files.dates import FIRST_YEAR, DateOrder, days_east_of_gmt, read_dates, to_days
 from tercet.files.names import loosen
 from tercet.files.numbers import read_numbers
-
-SEASON_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
-_MOST_ONE_HOT = 64
-_CODE_BITS = 16
-_CODE_SPREAD = 40503  # odd, so the codes differ; near 2**16 / golden ratio, so they look unrelated
+from tercet.files.patterns import contains, starts_with
+from tercet.files.times import read_times
 
 
 @dataclass(frozen=True)
 class Measured:
-    """What numbers, booleans and dates share: some features of one value, and a gap indicator.
+    """What numbers, booleans, dates and times share: features of one value, and a gap indicator.
 
     Attributes:
         averages: Each feature's training average, which stands in for a gap.
@@ -36,6 +34,12 @@ class Measured:
     averages: tuple[float, ...]
     gap_share: float
     only_value: float | None
+
+    noun: ClassVar[str]
+
+    @property
+    def kind(self) -> str:
+        return self.noun if self.continuous else "constant"
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """The cells' values, NaN for a gap."""
@@ -69,33 +73,63 @@ class Measured:
 
 @dataclass(frozen=True)
 class Number(Measured):
-    """A number. `unit` may stand beside it, and `words` count as gaps."""
+    """A number.
+
+    Attributes:
+        unit: What may stand beside it. A bare number is in that unit.
+        decimal_mark: Settles 1.234 and 1,234 where the new cells do not.
+        words: Count as gaps.
+        sentinel: A number that counts as a gap.
+        above_one_percent: Training held only percentages above 1, so that a bare 0.32 is suspect.
+        format_1: Models of that format saw a workbook's 32% as 0.32, and a period as its ordinal.
+    """
 
     unit: str = ""
+    decimal_mark: str | None = None
     words: tuple[str, ...] = ()
+    sentinel: float | None = None
+    above_one_percent: bool = False
+    format_1: bool = False
 
-    @property
-    def kind(self) -> str:
-        return "number" if self.continuous else "constant"
+    noun: ClassVar[str] = "number"
 
     @property
     def is_plain(self) -> bool:
         """Whether a finite number is encoded as itself, and as nothing more."""
-        return self.continuous == [True] and not self.words
+        return self.continuous == [True] and not (self.words or self.above_one_percent)
 
     def read(self, cells: pd.Series) -> np.ndarray:
+        if self.format_1 and not self.unit:
+            cells = _as_stored(cells)
         if self.words:
             cells = cells.mask(as_text(cells).isin(self.words))
-        return read_numbers(cells, self.unit)
+        values = read_numbers(cells, self.unit, self.decimal_mark)
+        if self.above_one_percent and not (values > 1).any():
+            text = as_text(cells)
+            refuse_first(
+                text,
+                (values > 0) & ~contains(text, "%"),
+                "which may be a fraction, where training had percentages; write it with %",
+            )
+        return (
+            values if self.sentinel is None else np.where(values == self.sentinel, np.nan, values)
+        )
+
+
+def _as_stored(cells: pd.Series) -> pd.Series:
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return cells.astype("int64").where(cells.notna())
+    if cells.dtype != object:
+        return cells
+    stored = [float(f"{cell / 100:.15g}") if isinstance(cell, Percent) else cell for cell in cells]
+    return pd.Series(stored, cells.index, object, cells.name)
 
 
 @dataclass(frozen=True)
 class Boolean(Measured):
     """True or false, as 1 or 0."""
 
-    @property
-    def kind(self) -> str:
-        return "boolean" if self.continuous else "constant"
+    noun: ClassVar[str] = "boolean"
 
     @property
     def continuous(self) -> list[bool]:
@@ -106,37 +140,77 @@ class Boolean(Measured):
 
 
 @dataclass(frozen=True)
-class Date(Measured):
-    """A moment: days since 1970, then two harmonics of each season in `seasons`."""
+class Seasonal(Measured):
+    """The value t, then sin and cos of 2 pi k t / length, for k = 1, 2 and each season's length."""
 
-    seasons: tuple[str, ...] = ()
-    order: DateOrder | None = None
-
-    @property
-    def kind(self) -> str:
-        return "date" if self.continuous else "constant"
-
-    def read(self, cells: pd.Series) -> np.ndarray:
-        return read_dates(cells, self.order)
+    seasons: dict[str, float] = field(default_factory=dict)
+    harmonics: int = 2
 
     def features(self, values: np.ndarray) -> np.ndarray:
-        turns = [k * values / SEASON_DAYS[season] % 1 for season in self.seasons for k in (1, 2)]
+        orders = range(1, self.harmonics + 1)
+        turns = [k * values / length % 1 for length in self.seasons.values() for k in orders]
         waves = [wave(2 * np.pi * turn) for turn in turns for wave in (np.sin, np.cos)]
         # Rounding turns a wave that is constant on the training times into an exact constant.
         return np.column_stack([values, *np.round(waves, 6)])
 
 
 @dataclass(frozen=True)
+class Date(Seasonal):
+    """A moment, in days since 1970.
+
+    Attributes:
+        order: Settles 01/02/2024.
+        first_year: Starts the century of two-digit years.
+        format_1: Models of that format had pandas' century for 13-Mar-40, and took GMT+0200
+            to lie west of Greenwich.
+    """
+
+    order: DateOrder | None = None
+    first_year: int = FIRST_YEAR
+    format_1: bool = False
+
+    noun: ClassVar[str] = "date"
+
+    def read(self, cells: pd.Series) -> np.ndarray:
+        days = read_dates(cells, self.order, self.first_year)
+        if self.format_1 and cells.dtype.kind == "O":
+            text = as_text(cells)
+            named = starts_with(text, r"(?i)(?:\w+, )?\d\d?\w*[-. ]+[a-z]{3}") & ~np.isnan(days)
+            moments = pd.to_datetime(text[named], format="mixed", utc=True, errors="coerce")
+            days[named] = np.where(moments.isna(), days[named], to_days(moments))
+            days[~named] += 2 * days_east_of_gmt(text[~named])
+        return days
+
+
+@dataclass(frozen=True)
+class Time(Seasonal):
+    """A time of day or a duration, in hours."""
+
+    of_day: bool = False
+
+    @property
+    def kind(self) -> str:
+        return ("time of day" if self.of_day else "duration") if self.continuous else "constant"
+
+    def read(self, cells: pd.Series) -> np.ndarray:
+        return read_times(cells)
+
+
+@dataclass(frozen=True)
 class Category:
     """One of several texts, listed from the most frequent. A gap is the empty text.
 
-    Two levels share one indicator. Otherwise the 64 most frequent get one each, and the rest a
-    16-bit code. A level seen once gets zeros: one row cannot tell its effect from noise.
+    Attributes:
+        counts: How many training rows had each level.
+        flags: For each level, the encoded columns that are 1.
+        averages: Each encoded column's training average, which stands in for any other text.
     """
 
     name: str
     levels: tuple[str, ...]
     counts: tuple[int, ...]
+    flags: tuple[tuple[int, ...], ...]
+    averages: tuple[float, ...]
 
     @property
     def kind(self) -> str:
@@ -145,17 +219,23 @@ class Category:
     @property
     def continuous(self) -> list[bool]:
         """For each encoded column, whether it is more than an indicator."""
-        return [False] * self._codes.shape[1]
+        return [False] * len(self.averages)
 
     def encode(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The block and the mask of unknown cells."""
         which, texts = pd.factorize(as_text(cells))
-        rows = np.array([self._find(text) for text in texts], dtype=np.intp)[which]
-        unknown = rows < 0
-        block = self._codes[rows].astype(np.float64)
-        if unknown.any():
-            block[unknown] = np.average(self._codes, axis=0, weights=self.counts)
-        return block, unknown
+        rows = np.array([self._find(text) for text in texts], dtype=np.intp)
+        codes = np.zeros((len(rows), len(self.averages)))
+        for code, row in zip(codes, rows, strict=True):
+            if row >= 0:
+                code[list(self.flags[row])] = 1
+        codes[rows < 0] = self.averages
+        return codes[which], rows[which] < 0
+
+    def level_of(self, text: str) -> str | None:
+        """The level that this text counts as, if any."""
+        row = self._find(text)
+        return self.levels[row] if row >= 0 else None
 
     def _find(self, text: str) -> int:
         exact = self._exact.get(unicodedata.normalize("NFC", text))
@@ -173,31 +253,17 @@ class Category:
             rows[key] = rows.get(key, row) if key == "" or key not in rows else -1
         return rows
 
-    @cached_property
-    def _codes(self) -> np.ndarray:
-        """Shape (levels, width), boolean."""
-        if len(self.levels) <= 2:
-            return np.eye(len(self.levels), len(self.levels) - 1, k=-1, dtype=bool)
-        repeated = sum(count > 1 for count in self.counts)
-        one_hot = np.eye(len(self.levels), min(repeated, _MOST_ONE_HOT), dtype=bool)
-        if repeated <= _MOST_ONE_HOT:
-            return one_hot
-        code = np.zeros(len(self.levels), dtype=np.int64)
-        code[_MOST_ONE_HOT:repeated] = np.arange(1, repeated - _MOST_ONE_HOT + 1) * _CODE_SPREAD
-        bits = (code[:, None] >> np.arange(_CODE_BITS)) & 1 == 1
-        return np.hstack([one_hot, bits[:, bits.any(axis=0)]])
 
-
-Column = Number | Boolean | Date | Category
+Column = Number | Boolean | Date | Time | Category
 
 
 def loosen_level(text: str) -> str:
-    """A key under which `007`, `7` and `7.0` agree, as do `USA` and `usa`, and all gaps."""
+    """A key under which `007`, `7`, `7.0` and `7,0` agree, as do `USA` and `usa`, and all gaps."""
     if text in GAPS:
         return ""
     if text.isascii() and text.isdigit():
         return text.lstrip("0") or "0"  # long codes would lose digits as floats
     try:
-        return f"{float(text):.17g}"
+        return f"{float(text.replace(',', '.')):.17g}"
     except ValueError:
         return loosen(text)

@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
+from tercet.files.decimals import find_shared_mark
+from tercet.files.frames import to_pandas, without_arrow_types
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
 from tercet.files.names import find_columns, list_names
 from tercet.tabular.encoding.columns import Column, Number
 from tercet.tabular.encoding.kinds import fit_column
+from tercet.tabular.encoding.numbering import leave_out_running_numbers
 from tercet.tabular.encoding.saving import (
     column_from_json,
     column_to_json,
@@ -20,8 +23,10 @@ from tercet.tabular.encoding.saving import (
     is_text,
     require,
 )
+from tercet.tabular.encoding.summary import summarise
 
 _NUMPY_NUMBERS = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32"]))
+_MOST_NOTES = 4 * MAX_COLUMNS
 _MOST_CELLS_AT_ONCE = 2**20  # beyond this, a copy of all columns costs more than it saves
 
 
@@ -46,7 +51,7 @@ class TableEncoder:
         columns: The columns in use, in order, each with a `name` and a `kind`.
         input_names: Every column that `fit` was given; `x0`, `x1`, ... for an array.
         named: Whether those names came with the table.
-        notes: Sentences on what was left out or read in a special way.
+        notes: Sentences on what was left out or read in a special way, then on all columns.
 
     >>> train = pd.DataFrame({"area": [50.0, 70.0, 90.0], "heating": ["gas", "oil", "gas"]})
     >>> encoder = TableEncoder.fit(train)
@@ -63,7 +68,7 @@ class TableEncoder:
     @classmethod
     def fit(cls, X: Any) -> Self:
         """Learn the columns of a pandas or polars DataFrame, or of a 2-D array."""
-        table, named = _as_pandas(X), hasattr(X, "columns")
+        table, named = _as_pandas(X)
         if not len(table):
             raise TercetError("the table has no rows")
         _require_at_most(table.shape[1], MAX_COLUMNS, "columns")
@@ -72,8 +77,13 @@ class TableEncoder:
             raise TercetError(f"the table has several columns named {list_names(repeated)}")
 
         notes: list[str] = []
-        fitted = (fit_column(cells, notes) for _, cells in table.items())
-        encoder = cls([column for column in fitted if column is not None], names, named, notes)
+        mark = find_shared_mark(table)
+        fitted = [fit_column(cells, notes, mark) for _, cells in table.items()]
+        columns = [column for column in fitted if column is not None]
+        if named:
+            columns = leave_out_running_numbers(table, columns, notes)
+            notes += summarise(columns)
+        encoder = cls(columns, names, named, notes)
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
         return encoder
 
@@ -88,10 +98,16 @@ class TableEncoder:
         """Shape (d,): False for the indicators of a category, a truth value or a gap."""
         return np.array([flag for column in self.columns for flag in column.continuous], dtype=bool)
 
+    @property
+    def decimal_mark(self) -> str | None:
+        """The one that training's numbers were written with, if they agree on one."""
+        marks = {c.decimal_mark for c in self.columns if isinstance(c, Number) and c.decimal_mark}
+        return marks.pop() if len(marks) == 1 else None
+
     def transform(self, X: Any) -> Encoded:
         """Encode new rows. A DataFrame's columns are matched by name, an array's by position."""
-        table = _as_pandas(X)
-        positions = np.array(self._positions(table, hasattr(X, "columns")), dtype=np.intp)
+        table, named = _as_pandas(X)
+        positions = np.array(self._positions(table, named), dtype=np.intp)
         values = np.empty((len(table), len(self.source)))
         unknown = np.zeros((len(table), len(self.columns)), dtype=bool)
         starts = np.searchsorted(self.source, np.arange(len(self.columns)))
@@ -107,14 +123,16 @@ class TableEncoder:
             done[done] = np.isfinite(block).all(axis=0)
 
         for index in np.flatnonzero(~done):
-            block, unknown[:, index] = self.columns[index].encode(table.iloc[:, positions[index]])
+            block, unknown[:, index] = self.columns[index].encode(
+                without_arrow_types(table.iloc[:, positions[index]])
+            )
             values[:, starts[index] : starts[index] + block.shape[1]] = block
         return Encoded(values, unknown)
 
     def locate(self, X: Any) -> pd.DataFrame:
         """The cells of `X` that `transform` reads: a column for each of `columns`, by its name."""
-        table = _as_pandas(X)
-        found = table.iloc[:, self._positions(table, hasattr(X, "columns"))]
+        table, named = _as_pandas(X)
+        found = table.iloc[:, self._positions(table, named)]
         return found.set_axis([column.name for column in self.columns], axis=1)
 
     def _positions(self, table: pd.DataFrame, named: bool) -> list[int]:
@@ -148,7 +166,7 @@ class TableEncoder:
         """The inverse of `to_json`. Raises `FileFormatError` for anything else."""
         require(isinstance(data, dict) and isinstance(data.get("named"), bool), "layout")
         for key in ("input_names", "notes"):
-            require(is_list(data.get(key), is_text, MAX_COLUMNS), key)
+            require(is_list(data.get(key), is_text, _MOST_NOTES), key)
         require(is_list(data.get("columns"), bool, MAX_COLUMNS), "columns")
 
         columns, width = [], 0
@@ -160,15 +178,14 @@ class TableEncoder:
         return cls(columns, data["input_names"], data["named"], data["notes"])
 
 
-def _as_pandas(X: Any) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame):
-        return X
-    if hasattr(X, "to_pandas"):
-        return X.to_pandas()
+def _as_pandas(X: Any) -> tuple[pd.DataFrame, bool]:
+    """The table, and whether its columns came with names."""
+    if isinstance(X := to_pandas(X), pd.DataFrame):
+        return X, True
     array = np.asarray(X)
     if array.ndim != 2:
         raise TercetError(f"X must be a table of rows by columns; got shape {array.shape}")
-    return pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])], copy=False)
+    return pd.DataFrame(array, columns=[f"x{i}" for i in range(array.shape[1])], copy=False), False
 
 
 def _require_at_most(count: int, limit: int, what: str) -> None:

@@ -1,4 +1,7 @@
-"""Decide from its training cells which kind of column each one is, and fit it."""
+"""Decide from its training cells which kind of column each one is, and fit it.
+
+One rule holds: cells that are mostly numbers, dates or times are read as such, or refused by row.
+"""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -7,114 +10,209 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.files.cells import TRUTH_WORDS, as_text, describe_first, is_gap, read_booleans
-from tercet.files.dates import find_date_order, looks_like_date, read_dates
-from tercet.files.limits import MAX_CATEGORIES
-from tercet.files.names import quote
-from tercet.files.numbers import find_unit, parse_numbers, parse_plain_numbers, read_numbers
-from tercet.tabular.encoding.columns import (
-    SEASON_DAYS,
-    Boolean,
-    Category,
-    Column,
-    Date,
-    Measured,
-    Number,
-    loosen_level,
+from tercet.files import dates
+from tercet.files.cells import (
+    TRUTH_WORDS,
+    Uncalculated,
+    as_text,
+    describe_first,
+    is_gap,
+    lacks_value,
+    read_booleans,
 )
+from tercet.files.frames import without_arrow_types
+from tercet.files.names import quote
+from tercet.files.numbers import Parsed, parse_numbers, parse_plain_numbers, read_numbers
+from tercet.files.patterns import starts_with
+from tercet.files.times import parse_hours, read_times
+from tercet.tabular.encoding.categories import fit_category
+from tercet.tabular.encoding.columns import Boolean, Column, Date, Measured, Number, Time
+from tercet.tabular.encoding.lookalikes import REMEDY, are_grades, looks_measured, refuse_unreadable
+from tercet.tabular.encoding.numbering import find_sentinel
+
+SEASON_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 _STRAY_SHARE = 0.1  # up to this share of a column's cells, words are strays among its numbers
 _FEW_VALUES = 12  # a column with no more whole numbers than this counts or grades something
+_FEW_WORDS = 3
 _IDENTIFIER_SHARE = 0.9
 _LEAST_CYCLES = 1.5
+_HOURS_A_DAY = 24.0
+_EARLIEST_CLOCK = 5.0  # hours; times that all lie below it are called durations
+_YEARS_BEFORE = 50  # how far before training's first date a later two-digit year may lie
 
 M = TypeVar("M", bound=Measured)
 
 
-def fit_column(cells: pd.Series, notes: list[str]) -> Column | None:
-    """Fit one column, or give None if it is left out. Appends to `notes` what users should know."""
+def fit_column(
+    cells: pd.Series, notes: list[str], decimal_mark: str | None = None
+) -> Column | None:
+    """Fit one column, or give None if it is left out. Appends to `notes` what users should know.
+
+    `decimal_mark` is the one that the rest of the table shows.
+    """
+    cells = without_arrow_types(cells)
     name, dtype = str(cells.name), cells.dtype
+    number = Number(name, (), 0.0, None, decimal_mark=decimal_mark)
     if cells.isna().all():
         return _leave_out(name, "it is empty", notes)
     if dtype.kind == "b":
         return _measure(Boolean(name, (), 0.0, None), read_numbers(cells))
-    if dtype.kind in "iufm":
-        return _measure(Number(name, (), 0.0, None), read_numbers(cells))
+    if dtype.kind in "iuf":
+        return _fit_number(number, read_numbers(cells), notes)
+    if dtype.kind == "m":
+        return _fit_time(name, read_times(cells), may_be_clock=False)
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
-        return _fit_date(Date(name, (), 0.0, None), read_dates(cells))
-    if dtype.kind == "c" or not pd.api.types.is_scalar(cells.dropna().iloc[0]):
+        return _fit_date(Date(name, (), 0.0, None), dates.read_dates(cells))
+    first = cells.iloc[cells.notna().argmax()]
+    if dtype.kind == "c" or not (pd.api.types.is_scalar(first) or isinstance(first, Uncalculated)):
         raise TercetError(
-            f"column {quote(name)} holds values such as {quote(cells.dropna().iloc[0])}; "
+            f"column {quote(name)} holds values such as {quote(first)}; "
             "a cell must be one real number, text, date or truth value"
         )
     if isinstance(dtype, pd.CategoricalDtype):
-        return _fit_category(as_text(cells), notes)
-    plain = parse_plain_numbers(cells)
-    if plain is not None and np.isfinite(plain).any() and not cells.str.match(r"0\d").any():
-        return _measure(Number(name, (), 0.0, None), read_numbers(cells))
-    return _fit_text(as_text(cells), notes)
+        return _fit_labels(as_text(cells), notes)
+    plain = parse_plain_numbers(cells, decimal_mark)
+    if plain is not None and np.isfinite(plain).any() and not starts_with(cells, r"0\d").any():
+        return _fit_number(number, read_numbers(cells), notes)
+    return _fit_text(cells, number, notes)
 
 
-def _fit_text(text: pd.Series, notes: list[str]) -> Column | None:
-    name, present = str(text.name), ~is_gap(text)
-    if not present.any():
+def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | None:
+    name, text = number.name, as_text(cells)
+    present, filled = ~lacks_value(text), ~is_gap(text)
+    if not filled.any():
         return _leave_out(name, "it is empty", notes)
-    if text[present].str.lower().isin(TRUTH_WORDS).all():
+    which, distinct = pd.factorize(text)
+    spellings = pd.Series(distinct)
+    if spellings[~is_gap(spellings)].str.lower().isin(TRUTH_WORDS).all():
         return _measure(Boolean(name, (), 0.0, None), read_booleans(text))
+    if not present.any():
+        return _fit_labels(text, notes)
 
-    unit = find_unit(text)
-    values = parse_numbers(text, unit)
-    words = present & np.isnan(values)
-    if _are_strays(text, words, present):
-        if _are_codes(text[present & ~words]):
-            return _fit_category(text, notes)
-        return _fit_number(text, unit, values, words, notes)
-    if _are_strays(text, present & ~looks_like_date(text), present):
-        return _fit_date(Date(name, (), 0.0, None, order=find_date_order(text)), read_dates(text))
-    return _fit_category(text, notes)
+    not_dates = present & ~dates.looks_like_date(spellings)[which]
+    not_times = present & np.isnan(parse_hours(spellings))[which]
+    # 13.03.24 has the shape of both, and 13.00.00 shows which the column holds.
+    if _are_strays(text, not_times, present) and (not_dates.any() or _has_no_month(text)):
+        return _fit_time(name, read_times(text), may_be_clock=True)
+    if _are_strays(text, not_dates, present):
+        return _fit_written_date(text, notes)
+
+    parsed = parse_numbers(cells, number.decimal_mark)
+    number = replace(number, unit=parsed.find_unit(), decimal_mark=parsed.decimal_mark)
+    odd = present & np.isnan(parsed.in_unit(number.unit))
+    if _are_codes(text[present & ~odd]):
+        return _fit_labels(text, notes)
+    # A rare `1_yes` among `0_no` is another label, and not a stray among numbers in `_no`.
+    relabelled = (
+        number.unit and (odd & ~np.isnan(parsed.values)).any() and are_grades(text[present])
+    )
+    if _are_strays(text, odd, present) and not relabelled:
+        return _fit_written_number(cells, number, parsed, odd, notes)
+    if looks_measured(text[present]):
+        if not are_grades(text[present]):
+            refuse_unreadable(text[present], ~(np.isnan(parsed.values) & not_dates)[present])
+        notes.append(
+            f"Column {quote(name)} is read as categories: its few values are not plain numbers."
+        )
+    return _fit_labels(text, notes)
 
 
 def _are_strays(text: pd.Series, odd: np.ndarray, present: np.ndarray) -> bool:
     """Whether the odd cells are exceptions, and not a sign that the column holds categories."""
     count, others = int(odd.sum()), int((present & ~odd).sum())
-    if count >= others:
-        return False
-    if count <= max(1, _STRAY_SHARE * (count + others)):
+    if count < others and count <= max(1, _STRAY_SHARE * (count + others)):
         return True
-    # Such as "<0.1" in a third of the rows of a measurement.
-    return bool(text[odd].nunique() <= 3 and text[present & ~odd].nunique() > 2 * _FEW_VALUES)
+    # Such as "<0.1" in many rows of a measurement.
+    many = 2 * _FEW_VALUES
+    return (
+        others > many
+        and text[odd].nunique() <= _FEW_WORDS
+        and text[present & ~odd].nunique() > many
+    )
+
+
+def _has_no_month(text: pd.Series) -> bool:
+    return bool(starts_with(text, r"\d\d\.(?:00|1[3-9]|[2-5]\d)\.").mean() > _STRAY_SHARE)
 
 
 def _are_codes(numbers: pd.Series) -> bool:
     """Whole numbers with leading zeros, such as postcodes, name things and measure nothing."""
-    return bool(numbers.str.isdigit().all() and numbers.str.match(r"0\d").any())
+    return bool(starts_with(numbers, r"0\d").any() and numbers.str.isdigit().all())
 
 
-def _fit_number(
-    text: pd.Series, unit: str, values: np.ndarray, words: np.ndarray, notes: list[str]
+def _fit_written_number(
+    cells: pd.Series, column: Number, parsed: Parsed, odd: np.ndarray, notes: list[str]
 ) -> Number:
-    column = Number(str(text.name), (), 0.0, None, unit=unit)
-    if words.any():
+    text, values = as_text(cells), parsed.in_unit(column.unit)
+    if odd.any():
         numbers = values[~np.isnan(values)]
         few = len(np.unique(numbers)) <= min(_FEW_VALUES, len(numbers) // 3)
         # "rotary" among counts of cylinders is an answer. Among measurements a word is a slip,
         # which reading the column refuses.
         if few and (numbers == np.round(numbers)).all():
-            column = replace(column, words=tuple(sorted(text[words].unique())))
-            notes.append(f"The numeric {describe_first(text, words)}, which counts as a gap.")
-    return _measure(column, column.read(text))
+            column = replace(column, words=tuple(sorted(text[odd].unique())))
+            notes.append(f"The numeric {describe_first(text, odd)}, which counts as a gap.")
+    if odd.any() or parsed.unclear.any() or np.isinf(values).any():
+        try:
+            values = column.read(cells)
+        except TercetError as error:
+            raise TercetError(f"{error}; {REMEDY}") from error
+    if parsed.with_error.any():
+        notes.append(f"The {describe_first(text, parsed.with_error)}; the error is not used.")
+    above_one_percent = column.unit == "%" and bool(np.nanmin(values) > 1)
+    return _fit_number(replace(column, above_one_percent=above_one_percent), values, notes)
+
+
+def _fit_number(column: Number, values: np.ndarray, notes: list[str]) -> Number:
+    sentinel = find_sentinel(values)
+    if sentinel is not None:
+        notes.append(
+            f"In column {quote(column.name)}, {sentinel:.15g} counts as a gap: it is in "
+            f"{np.sum(values == sentinel):,} rows, far outside all other values."
+        )
+        values = np.where(values == sentinel, np.nan, values)
+    return _measure(replace(column, sentinel=sentinel), values)
+
+
+def _fit_written_date(text: pd.Series, notes: list[str]) -> Date:
+    distinct = text.drop_duplicates()
+    dates.refuse_missing_year(distinct)
+    order, first_year = dates.find_date_order(distinct), dates.find_first_year(distinct)
+    days = dates.read_dates(text, order, first_year)
+    if first_year is not None:
+        notes.append(
+            f"In column {quote(text.name)}, two-digit years are read as {first_year} to "
+            f"{first_year + 99}."
+        )
+    column = Date(
+        str(text.name), (), 0.0, None, order=order, first_year=first_year or dates.FIRST_YEAR
+    )
+    return _fit_date(column, days)
 
 
 def _fit_date(column: Date, days: np.ndarray) -> Date:
     """A season needs more than one cycle to tell it from the trend, and several dates in each."""
     moments = np.unique(days[~np.isnan(days)])
     span, step = np.ptp(moments), np.median(np.diff(moments)) if len(moments) > 1 else 0.0
-    seasons = [
-        season
+    seasons = {
+        season: length
         for season, length in SEASON_DAYS.items()
         if span >= _LEAST_CYCLES * length and step < length / 3
-    ]
-    return _measure(replace(column, seasons=tuple(seasons)), days)
+    }
+    # A model of the 2020s will be asked about 31/01/30.
+    earliest = 1970 + int(moments[0] // SEASON_DAYS["year"])
+    first_year = max(column.first_year, min(earliest - _YEARS_BEFORE, 2000))
+    return _measure(replace(column, seasons=seasons, first_year=first_year), days)
+
+
+def _fit_time(name: str, hours: np.ndarray, may_be_clock: bool) -> Time:
+    """Times that go round much of the clock get its waves, by which 23:59 is near 00:01."""
+    low, high = np.nanmin(hours), np.nanmax(hours)
+    within_a_day = bool(low >= 0 and high <= _HOURS_A_DAY)
+    seasons = {"day": _HOURS_A_DAY} if within_a_day and high - low > _HOURS_A_DAY / 2 else {}
+    of_day = may_be_clock and within_a_day and bool(high > _EARLIEST_CLOCK)
+    return _measure(Time(name, (), 0.0, None, seasons=seasons, of_day=of_day), hours)
 
 
 def _measure(column: M, values: np.ndarray) -> M:
@@ -126,29 +224,13 @@ def _measure(column: M, values: np.ndarray) -> M:
     return replace(column, gap_share=gap_share, averages=tuple(averages.tolist()))
 
 
-def _fit_category(text: pd.Series, notes: list[str]) -> Column | None:
+def _fit_labels(text: pd.Series, notes: list[str]) -> Column | None:
     name, counts = str(text.name), text.value_counts()
     filled = counts.drop("", errors="ignore")
     if len(filled) > max(1, _IDENTIFIER_SHARE * filled.sum()):
         rows = "every row" if len(filled) == filled.sum() else "nearly every row"
         return _leave_out(name, f"it has a different text in {rows}, like an identifier", notes)
-    if len(counts) > MAX_CATEGORIES:
-        raise TercetError(
-            f"column {quote(name)} has {len(counts):,} categories, and the limit is "
-            f"{MAX_CATEGORIES:,}; group them or leave the column out"
-        )
-    counts = counts.groupby(counts.index.str.normalize("NFC")).sum()
-    # Equal counts stay sorted by name, so the order of the rows does not matter.
-    counts = _absorb_slips(counts.sort_values(ascending=False, kind="stable"))
-    return Category(name, tuple(counts.index), tuple(counts.tolist()))
-
-
-def _absorb_slips(counts: pd.Series) -> pd.Series:
-    """Count a lone `BATH` as the `Bath` of other rows. Spellings that recur may be meant."""
-    keys = counts.index.map(loosen_level)
-    slips = (counts == 1) & (counts.groupby(keys).transform("size") == 2) & keys.duplicated()
-    counts = (counts + keys.isin(keys[slips]))[~slips]
-    return counts.sort_index().sort_values(ascending=False, kind="stable")
+    return fit_category(name, counts)
 
 
 def _leave_out(name: str, reason: str, notes: list[str]) -> Column | None:

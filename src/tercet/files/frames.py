@@ -1,0 +1,28 @@
+"""The tables of other libraries, as pandas DataFrames."""
+
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+
+def to_pandas(table: Any) -> Any:
+    """A polars or Arrow table, lazy or not, as a DataFrame. Anything else comes back as it is."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if hasattr(type(table), "collect"):
+        table = table.collect()
+    return table.to_pandas() if hasattr(table, "to_pandas") else table
+
+
+def without_arrow_types(column: pd.Series) -> pd.Series:
+    """A column in pandas' own types, since pandas can do little with some of Arrow's."""
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    cells = without_views(pa.array(column)).to_pandas(date_as_object=False)
+    return cells.set_axis(column.index).rename(column.name)
+
+
+def without_views(cells: pa.Array) -> pa.Array:
+    """Text stored as views, which few of Arrow's functions take, as plain text."""
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells

@@ -1,0 +1,80 @@
+"""Numbers that measure nothing: a running number, and a code that stands for a gap."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from tercet.files.cells import as_text
+from tercet.files.names import quote
+from tercet.tabular.encoding.columns import Column, Number
+
+_FEWEST_NUMBERED = 20
+_LEAST_DENSITY = 0.7  # rows without a target, or held out, leave holes in the numbering
+_NOT_A_START = range(1500, 2200)  # a run that starts here counts years
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # of `days_since`, `DaysSince` or `DAYS`
+_TIME_STEPS = frozenset(
+    {"t", "time", "step", "cycle", "round", "period", "age"}
+    | {"year", "quarter", "month", "week", "day", "hour", "minute", "second"}
+)
+_FEWEST_READINGS = 13  # among fewer different values, a far one may be just another setting
+_FEWEST_SENTINELS = 3
+_FAR = 2.0  # in ranges of the other values
+_FAR_IF_NEGATIVE = 0.5  # where no other value is
+
+
+def leave_out_running_numbers(
+    table: pd.DataFrame, columns: list[Column], notes: list[str]
+) -> list[Column]:
+    """In a table sorted by its target, the row's number gives the answer away.
+
+    A model's only column is kept, as nothing else could be meant to predict from.
+    """
+    if len(columns) < 2:
+        return columns
+    candidates = {str(name): name for name, dtype in table.dtypes.items() if dtype.kind != "f"}
+    kept = []
+    for column in columns:
+        if column.name in candidates and _counts_rows(column, table[candidates[column.name]]):
+            notes.append(
+                f"Column {quote(column.name)} is left out: it is a running number. To use it, "
+                "pass --keep, or in Python make it float."
+            )
+        else:
+            kept.append(column)
+    return kept
+
+
+def _counts_rows(column: Column, cells: pd.Series) -> bool:
+    """Whole numbers that rise row by row, from the start or from 1000 on, and do not count time."""
+    if not isinstance(column, Number) or column.gap_share or len(cells) < _FEWEST_NUMBERED:
+        return False
+    words = {word.lower().removesuffix("s") for word in _WORD.findall(column.name)}
+    if words & _TIME_STEPS:
+        return False
+    if not as_text(cells.iloc[:_FEWEST_NUMBERED]).str.isdigit().all():
+        return False
+    values = column.read(cells)
+    first, last = values[0], values[-1]
+    if first >= 1000 and int(first) not in _NOT_A_START:
+        span = last - first + 1
+    else:
+        span = last if first < 1000 else np.inf
+    return bool((np.diff(values) >= 1).all() and len(values) >= _LEAST_DENSITY * span)
+
+
+def find_sentinel(values: np.ndarray) -> float | None:
+    """A whole number, such as -999, that recurs far outside all other readings. 0 is a reading."""
+    for end in np.nanmin(values), np.nanmax(values):
+        is_end = values == end
+        if end == 0 or end % 1 or is_end.sum() < _FEWEST_SENTINELS:
+            continue
+        rest = values[~is_end & ~np.isnan(values)]
+        if len(rest) < _FEWEST_READINGS:
+            continue
+        low, high = float(rest.min()), float(rest.max())
+        far = _FAR_IF_NEGATIVE if end < 0 <= low else _FAR
+        distance = max(low - end, end - high)
+        if distance > far * (high - low) and len(np.unique(rest)) >= _FEWEST_READINGS:
+            return float(end)
+    return None

@@ -1,0 +1,207 @@
+"""What surrounds a table, and what a workbook or a Parquet file knows beyond its cells."""
+
+import bz2
+import datetime
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from openpyxl.styles import PatternFill
+
+from tercet.errors import TercetError
+from tercet.files import read_chunks, read_table, to_csv
+from tercet.files.numbers import read_numbers
+
+SHOPS = "shop,units,y\n" + "".join(f"{'ab'[i % 2]},{i}.5,{2 * i}\n" for i in range(20))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "table"
+        if isinstance(content, openpyxl.Workbook):
+            content.save(path)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return read
+
+
+def book(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    return book
+
+
+def zipped(**parts):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name.replace("_", "."), text)
+    return stream.getvalue()
+
+
+def test_cells_over_two_lines_do_not_hide_the_separator(read):
+    rows = "".join(f'{i}.5;"Flat {i}, Hill Road\nBath, Avon";{i}\n' for i in range(60))
+    assert read("area;address;y\n" + rows).values.shape == (60, 3)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp932", ["都市", "東京", "大阪"]),
+        ("gbk", ["城市", "北京", "上海"]),
+        ("cp949", ["도시", "서울", "부산"]),
+        ("cp1250", ["miasto", "Łódź", "Gdańsk"]),
+        ("cp1251", ["город", "Москва", "Казань"]),
+        ("cp1252", ["stage °C", "low", "high"]),
+    ],
+)
+def test_code_pages(read, encoding, words):
+    text = f"{words[0]},y\n" + "".join(f"{words[1 + i % 2]},{i * 1.37}\n" for i in range(60))
+    assert to_csv(read(text.encode(encoding)).cells).decode() == text
+
+
+def test_the_encoding_may_be_named(read):
+    assert read("a,y\nΔήμω,1\n".encode("cp1253"), encoding="cp1253").cells.iloc[0, 0] == "Δήμω"
+    assert list(read("a,y\n1,2\n".encode("utf-8-sig"), encoding="utf-8").cells) == ["a", "y"]
+    for name, message in [("klingon", "no text encoding"), ("ascii", "not all of it is in ascii")]:
+        with pytest.raises(TercetError, match=message):
+            read("a,y\né,1\n", encoding=name)
+
+
+@pytest.mark.parametrize("units", ["deg C,mm", "[m],", ",1/s", "(%),-"])
+def test_a_row_of_units_is_skipped(read, units):
+    table = read(f"air,rain\n{units}\n1.5,2\n3,4\n")
+    assert (list(table.values.index), table.notes) == (
+        [3, 4],
+        ["Skipped row 2, which holds units."],
+    )
+
+
+@pytest.mark.parametrize("first", ["large,Hull", "<0.5,Hull", "unknown,", "large,Bath"])
+def test_a_first_row_with_a_slip_is_not_units(read, first):
+    assert len(read(f"area,town\n{first}\n1.5,Bath\n3,York\n").values) == 3
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        "Total sales,200,380\n\nSource: head office,,\n",
+        "Grand total,200,19\n",
+        "Sum,200,380\nAverage,10,19\n",
+        ",200,380\n",
+        "\nPrinted by the office\n",
+        "* provisional,,\n",
+    ],
+)
+def test_totals_and_footnotes_are_skipped_with_a_note(read, below):
+    table = read(SHOPS + below)
+    assert (len(table.values), bool(table.notes)) == (20, True)
+
+
+@pytest.mark.parametrize("last", ["Total,3,4", "Total,,", "\nc,,", "Mean Street,10,7", ",200,1"])
+def test_a_last_row_that_may_be_data_stays(read, last):
+    assert len(read(SHOPS + last).values) == 21
+
+
+def test_a_sum_by_chance_is_no_total(read):
+    assert len(read("firm,rank,output\nAlpha,1,2.5\nBeta,2,8.1\nTotal,3,4.4\n").values) == 3
+
+
+def test_subtotals_are_skipped(read):
+    block = "a,1.5\na,2\na,4\nSubtotal,7.5\n"
+    assert list(read("shop,y\n" + 2 * block + "Total,15\n").values["shop"]) == ["a"] * 6
+
+
+def test_totals_below_several_chunks(tmp_path):
+    (tmp_path / "t").write_text("shop,y\n" + "a,2\n" * 100 + "Total,200\n\nSource: us,\n")
+    assert sum(len(chunk.values) for chunk in read_chunks(tmp_path / "t", cells=20)) == 100
+
+
+def test_merged_cells_are_filled_down_but_not_across(read):
+    sheet = book(["Trial"], ["dose", "y"], [5, 1], [None, 2], [7.5, 3], [None, 4], [None, 5])
+    for area in ("A1:B1", "A3:A4", "A5:A6"):
+        sheet.active.merge_cells(area)
+    np.testing.assert_array_equal(read(sheet).values["dose"], [5, 5, 7.5, 7.5, np.nan])
+
+
+def test_formulas_never_calculated_are_refused_where_they_are_used(read):
+    rows = [["a", side, f"=B{side + 1}^2"] for side in (1, 2, 3)]
+    table = read(book(["name", "side", "area"], *rows, ["Total", "=SUM(B2:B4)"])).values
+    assert read_numbers(table["side"]).tolist() == [1, 2, 3]
+    with pytest.raises(TercetError, match="'area' has formulas that were never calculated"):
+        read_numbers(table["area"])
+
+
+def test_the_fullest_sheet_is_read_unless_one_is_named(read):
+    sheets = book(["x", "y", "n"], *[[1, 2, 3]] * 20)
+    sheets.active.title, data = "Summary", sheets.create_sheet("Data")
+    for row in [["x", "y"], *[[1, 2]] * 60]:
+        data.append(row)
+    assert (len(read(sheets).values), len(read(sheets, sheet="Summary").values)) == (60, 20)
+    with pytest.raises(TercetError, match="did you mean 'Data'"):
+        read(sheets, sheet="data")
+    with pytest.raises(TercetError, match="not a workbook"):
+        read(SHOPS, sheet="Data")
+
+
+def test_far_coloured_cells_are_no_part_of_the_table(read):
+    sheet = book(["x", "y"], [1, 2], [3, 4])
+    for cell in ("XFD1", "XFD2", "XFD1048576"):
+        sheet.active[cell].fill = PatternFill("solid", "FFFF00")
+    assert read(sheet).values.to_dict("list") == {"x": [1, 3], "y": [2, 4]}
+
+
+def test_workbook_cells_keep_their_types(read):
+    day, took = datetime.datetime(2024, 2, 1), datetime.timedelta(hours=30)
+    sheet = book(
+        ["x", "day", "took", "mixed", "zip"], *([1.234, day, took, m, 7] for m in (1.234, "2,5"))
+    )
+    for cell in ("E2", "E3"):
+        sheet.active[cell].number_format = "000"
+    values = read(sheet).values
+    assert values.iloc[0].tolist() == [1.234, day, took, 1.234, "007"]
+    assert read_numbers(values["mixed"]).tolist() == [1.234, 2.5]
+
+
+def test_numbers_that_a_workbook_holds_as_text_share_a_decimal_mark(read):
+    values = read(book(["a", "b", "c"], ["25.258", "1,5", 1.234])).values
+    assert [read_numbers(column)[0] for _, column in values.items()] == [25258, 1.5, 1.234]
+
+
+def test_parquet_keeps_what_pandas_knew(read):
+    months = pd.period_range("2020-01", periods=2, freq="M")
+    frame = pd.DataFrame({"zip": pd.Categorical([1010, 4020]), "month": months})
+    table = read(frame.set_axis(pd.Index([9, 4], name="sample")).to_parquet())
+    assert [str(dtype) for dtype in table.values.dtypes] == ["category", "period[M]", "int64"]
+    assert list(table.row_labels) == ["sample"]
+    assert to_csv(table.cells) == b"zip,month,sample\n1010,2020-01,9\n4020,2020-02,4\n"
+
+
+def test_parquet_with_views_and_nulls(read):
+    columns = {"town": pa.array(["a", None], pa.string_view()), "none": pa.nulls(2)}
+    pq.write_table(pa.table(columns), stream := io.BytesIO())
+    assert to_csv(read(stream.getvalue()).cells) == b"town,none\na,\n,\n"
+
+
+OTHER_FORMATS = {
+    "JSON": b'[\n {"x": 1, "y": 2}]',
+    "is JSON": b'{"x": 1}\n{"x": 2}\n',
+    "ods": zipped(mimetype="application/vnd.oasis.opendocument.spreadsheet", content_xml=""),
+    "zip archive": zipped(table_csv="x,y\n1,2\n"),
+    "compressed": bz2.compress(b"x,y\n1,2\n"),
+    "HTML": b"<html><table>",
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FORMATS)
+def test_other_formats_are_named(read, name):
+    with pytest.raises(TercetError, match=name):
+        read(OTHER_FORMATS[name])
