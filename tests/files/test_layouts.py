@@ -1,6 +1,7 @@
 """What surrounds a table, and what a workbook or a Parquet file knows beyond its cells."""
 
 import bz2
+import csv
 import datetime
 import io
 import zipfile
@@ -11,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openpyxl.styles import PatternFill
 
 from tercet.errors import TercetError
@@ -68,6 +71,11 @@ def test_code_pages(read, encoding, words):
     assert to_csv(read(text.encode(encoding)).cells).decode() == text
 
 
+def test_pounds_from_windows(read):
+    text = "item,price\n" + "".join(f"large bolt,£{i * 1.37:.2f}\n" for i in range(60))
+    assert to_csv(read(text.encode("cp1252")).cells).decode() == text
+
+
 def test_the_encoding_may_be_named(read):
     assert read("a,y\nΔήμω,1\n".encode("cp1253"), encoding="cp1253").cells.iloc[0, 0] == "Δήμω"
     assert list(read("a,y\n1,2\n".encode("utf-8-sig"), encoding="utf-8").cells) == ["a", "y"]
@@ -123,6 +131,29 @@ def test_subtotals_are_skipped(read):
 def test_totals_below_several_chunks(tmp_path):
     (tmp_path / "t").write_text("shop,y\n" + "a,2\n" * 100 + "Total,200\n\nSource: us,\n")
     assert sum(len(chunk.values) for chunk in read_chunks(tmp_path / "t", cells=20)) == 100
+
+
+ODD_LINES = ["", ",,", " , ,\t", ",1,é", " a,,", '"b\nc",1,2', 'd"e,1,2', "f,1,2,", "NA,\0,null"]
+
+
+@settings(max_examples=15)
+@given(
+    odd=st.dictionaries(st.integers(0, 299), st.sampled_from(ODD_LINES), max_size=3),
+    end=st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_chunks_hold_the_rows_that_the_csv_module_finds(tmp_path_factory, odd, end):
+    text = end.join(["name,x,y", *(odd.get(i, f"r{i},{i},0.5") for i in range(300)), ""])
+    (path := tmp_path_factory.mktemp("chunks") / "table").write_bytes(text.encode())
+    chunks = read_chunks(path, cells=70, encoding="utf-8")
+    found = pd.concat(chunk.cells for chunk in chunks).T.to_dict("list")
+    rows = list(enumerate(csv.reader(io.StringIO(text, newline="")), start=1))[1:]
+    assert found == {number: row[:3] for number, row in rows if "".join(row).strip()}
+
+
+def test_a_short_row_far_down_is_refused_by_its_number(tmp_path):
+    (tmp_path / "t").write_text("x,y\n" + "1,2\n" * 300 + "3\n" + "1,2\n" * 300)
+    with pytest.raises(TercetError, match="row 302, which starts with '3'"):
+        list(read_chunks(tmp_path / "t", cells=80))
 
 
 def test_merged_cells_are_filled_down_but_not_across(read):

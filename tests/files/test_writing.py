@@ -28,6 +28,12 @@ def test_signed_numbers_are_not_formulas(text):
     assert round_trip(pd.DataFrame({"x": [text]}))[1] == [text]
 
 
+def test_each_cell_of_a_mixed_table_is_escaped_on_its_own():
+    cells = {"a": ["-1", None, "=B1"], "x": [-0.5, None, 2], "b": ["@,", "-2", "c"]}
+    table = pd.DataFrame(cells | {"far": [True, False, False]})
+    assert to_csv(table, header=False) == b"-1,-0.5,\"'@,\",True\n,,-2,False\n'=B1,2,c,False\n"
+
+
 @given(st.text('a0 ,;"\r\n\té'), st.floats(allow_nan=False))
 def test_text_and_numbers_survive(text, number):
     (_, (text_back, number_back)) = round_trip(pd.DataFrame({"text": [text], "x": [number]}))

@@ -78,6 +78,7 @@ def test_decorated_numbers_are_numbers(cells, every_fourth):
         written("<0.5", "{}") + list(map(str, VALUES)),
         written("{}", "about {}"),
         written("pH {}"),
+        written("£{}".encode("cp1252").decode("cp1250")),
         written("{}-60"),
         written("{}", "{}*"),
         written("{}", "10²"),
@@ -176,6 +177,14 @@ def test_the_decimal_mark_of_training_holds_unless_new_cells_prove_another():
     assert read(german, "2.400", "1.5") + read(german, 2.401) == [2.4, 1.5, 2.401]
 
 
+@pytest.mark.parametrize(("form", "other"), [("{} kg", "3 g"), ("${}", "€3"), ("{}%", "%")])
+def test_a_known_unit_is_taken_off_and_no_other(form, other):
+    encoder = fit(written(form))
+    assert read(encoder, form.format(2.5), "7") == [2.5, 7]
+    with pytest.raises(TercetError, match=r"row 1, which is not a number"):
+        read(encoder, form.format(2.5), other)
+
+
 def test_a_percentage_is_never_taken_for_a_fraction():
     percent, bare = fit(written("{}%")), fit(VALUES / 100)
     assert read(percent, "0.5%") + read(percent, 32.2) == [0.5, 32.2]
@@ -200,6 +209,13 @@ def test_a_running_number_is_left_out_unless_it_is_float_alone_or_counts_time():
 def test_one_frequent_level_stays_apart_from_those_seen_once():
     encoder = fit(["none"] * 9 + ["scratched", "dented"])
     assert encoder.transform(pd.DataFrame({"x": ["none", "dented"]})).values.tolist() == [[1], [0]]
+
+
+def test_levels_seen_once_are_not_saved():
+    encoder = fit(["Bath", "York"] * 9 + ["Ann's flat", "Bob's barn"])
+    assert "'s " not in json.dumps(encoder.to_json())
+    once, never = encoder.transform(pd.DataFrame({"x": ["Ann's flat", "Hull"]})).values
+    assert once.tolist() == never.tolist() == [0.5, 0.5]
 
 
 def test_arrow_and_lazy_tables():

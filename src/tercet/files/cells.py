@@ -35,6 +35,9 @@ NO_VALUE = GAPS | {
 
 TRUTH_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _TRUTH_SIGNS = {"t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
+_TRUTHS = TRUTH_WORDS | _TRUTH_SIGNS
+
+_EMPTY = pa.scalar("", pa.large_string())
 
 
 class Percent(float):
@@ -59,7 +62,18 @@ def as_text(column: pd.Series) -> pd.Series:
             f"column {quote(column.name)} has formulas that were never calculated, first in row "
             f"{row}; open the workbook in a spreadsheet and save it again"
         )
-    return without_arrow_types(column).astype("str").fillna("").str.strip()
+    if column.dtype != "str":
+        column = without_arrow_types(column).astype("str")
+    # pandas' own methods take several times as long on a short column.
+    cells = pc.utf8_trim_whitespace(pa.array(column.array, pa.large_string())).fill_null(_EMPTY)
+    return pd.Series(pd.array(cells, "str"), column.index, name=column.name, copy=False)
+
+
+def distinct(text: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place in a list of the different texts, and that list."""
+    cells = pa.array(text.array, pa.large_string())
+    texts = cells.unique()
+    return pc.index_in(cells, texts).to_numpy(), texts.to_pylist()
 
 
 def is_typed_number(column: pd.Series) -> np.ndarray:
@@ -99,15 +113,28 @@ def describe_first(text: pd.Series, chosen: np.ndarray) -> str:
     return f"column {quote(text.name)} has {cell} in row {text.index[first]}{more}"
 
 
+def as_stored(column: pd.Series) -> pd.Series:
+    """Cells as models of format 1 saw them: a workbook's 32% as 0.32, a period as its ordinal."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.astype("int64").where(column.notna())
+    if column.dtype != object:
+        return column
+    stored = [float(f"{cell / 100:.15g}") if isinstance(cell, Percent) else cell for cell in column]
+    return pd.Series(stored, column.index, object, column.name)
+
+
 def read_booleans(column: pd.Series) -> np.ndarray:
     """1 for true, 0 for false and NaN for a gap. Anything else is refused with its row.
 
     >>> read_booleans(pd.Series(["Yes", "0", "", "TRUE"]))
     array([ 1.,  0., nan,  1.])
     """
+    if column.dtype == bool:
+        return column.to_numpy(np.float64)
     text = as_text(column)
-    values = text.str.lower().map(TRUTH_WORDS | _TRUTH_SIGNS).to_numpy(np.float64)
-    refuse_first(
-        text, np.isnan(values) & ~lacks_value(text), "which is not yes/no, true/false or 1/0"
-    )
+    which, spellings = distinct(text)
+    values = np.array([_TRUTHS.get(each.lower(), np.nan) for each in spellings])[which]
+    if np.isnan(values).any():
+        bad = np.isnan(values) & ~lacks_value(text)
+        refuse_first(text, bad, "which is not yes/no, true/false or 1/0")
     return values

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.files.cells import as_text, lacks_value, refuse_first
+from tercet.files.frames import without_arrow_types
 from tercet.files.patterns import extract, matches, starts_with
 from tercet.files.times import HALF_DAY, parse_seconds
 
@@ -72,6 +73,8 @@ _MOMENT = (
     rf"(?:(?:T|,? +(?:at )?)(?P<clock>{_CLOCK}) ?(?P<zone>.*))?"
 )
 
+_DIGITS_ONLY, _DATE_ALONE = r"\d+[-/.]\d+[-/.]\d+", "(?P<date>.*)(?P<clock>)(?P<zone>)"
+
 
 class _Fields(NamedTuple):
     year: str
@@ -127,14 +130,18 @@ def read_dates(
     >>> read_dates(pd.Series(["02/01/1970", "31/01/1970 12:00", "3 Feb 70"]))
     array([ 1. , 30.5, 33. ])
     """
+    column = without_arrow_types(column)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
-        return to_days(pd.to_datetime(column, utc=True))
+        return to_days(column)
 
     text = as_text(column)
     iso = matches(text, _ISO)
-    days = to_days(pd.to_datetime(text.where(iso), format="ISO8601", utc=True, errors="coerce"))
+    days = np.full(len(text), np.nan)
+    if iso.any():
+        moments = pd.to_datetime(text.array[iso], format="ISO8601", utc=True, errors="coerce")
+        days[iso] = to_days(moments)
     if (others := ~iso & ~lacks_value(text)).any():
         written = text[others]
         first_year = first_year or find_first_year(written) or FIRST_YEAR
@@ -145,10 +152,11 @@ def read_dates(
     return days
 
 
-def to_days(moments: pd.Series) -> np.ndarray:
-    """Moments in UTC as days since 1970."""
-    naive = moments.dt.tz_localize(None).to_numpy("datetime64[us]")
-    return (naive - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+def to_days(moments: pd.Series | pd.DatetimeIndex) -> np.ndarray:
+    """Moments as days since 1970. Those without a zone are taken to be in UTC."""
+    stamps = moments.array
+    in_utc = stamps if stamps.tz is None else stamps.tz_convert(None)
+    return (in_utc.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
 def days_east_of_gmt(text: pd.Series) -> np.ndarray:
@@ -166,6 +174,8 @@ def _read_written(text: pd.Series, order: DateOrder | None, first_year: int) -> 
         unclear = np.array([f is not None and f.either_order and f.day != f.month for f in fields])
         refuse_first(text, unclear[which], f"which may be day first or month first; {_ADVICE}")
     days = np.array([_day_number(each, order, first_year) for each in fields])[which]
+    if not (parts["clock"] != "").any():
+        return days
     which, zones = pd.factorize(parts["zone"])
     offsets = np.array([_seconds_east(zone) for zone in zones])[which]
     clock = parse_seconds(parts["clock"].replace("", "0:00"))
@@ -175,7 +185,11 @@ def _read_written(text: pd.Series, order: DateOrder | None, first_year: int) -> 
 
 def _split(text: pd.Series) -> pd.DataFrame:
     which, distinct = pd.factorize(text)
-    return extract(pd.Series(distinct, dtype="str"), _MOMENT).take(which)
+    spellings = pd.Series(distinct, dtype="str")
+    # Compiling the whole pattern takes milliseconds, which a single row would pay each time.
+    is_short = matches(spellings, _DIGITS_ONLY).all()
+    parts = extract(spellings, _DATE_ALONE if is_short else _MOMENT)
+    return parts.take(which)
 
 
 def _fields(date: str) -> _Fields | None:
@@ -185,9 +199,8 @@ def _fields(date: str) -> _Fields | None:
         return None
     found = match.groupdict()
     if "name" in found:
-        month = 1 + [bool(re.fullmatch(names, found["name"], re.I)) for names in _MONTHS].index(
-            True
-        )
+        is_named = [bool(re.fullmatch(names, found["name"], re.I)) for names in _MONTHS]
+        month = 1 + is_named.index(True)
     elif "quarter" in found:
         month = 3 * int(found["quarter"]) - 2
     else:

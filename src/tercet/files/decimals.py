@@ -8,7 +8,7 @@ import pandas as pd
 from tercet.files.cells import as_text, lacks_value
 from tercet.files.numbers import refuse_unclear
 from tercet.files.numerals import find_decimal_marks, is_ambiguous, remove_ambiguity, split_numerals
-from tercet.files.patterns import contains
+from tercet.files.patterns import contains, may_contain
 
 DECIMAL_MARK = "decimal_mark"
 """Where in a DataFrame's `attrs` the reader leaves the mark that the whole file showed."""
@@ -75,7 +75,7 @@ def _only(marks: set[str]) -> str | None:
 
 
 def _has_comma(column: pd.Series) -> bool:
-    return bool(contains(column, ",").any())
+    return may_contain(column, ",") and bool(contains(column, ",").any())
 
 
 def _digits(column: pd.Series) -> pd.Series | None:

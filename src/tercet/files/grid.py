@@ -1,7 +1,7 @@
 """From rows of text to a table: drop what surrounds the data, and refuse rows that do not fit."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from tercet.files.names import quote
 from tercet.files.totals import MOST_FOOTNOTES, count_footnotes, find_totals
 
 _SAMPLE_ROWS = 60
+_ROWS_AHEAD = 3 * MOST_FOOTNOTES  # so that the last chunk has data above any footnotes
 
 Numbered = tuple[int, list[str]]
 
@@ -42,12 +43,14 @@ class Grid(NamedTuple):
     """The numbered rows of a sheet, as text, by which the table in it is found.
 
     A workbook has no separator. Its `typed` gives a column's cells, by position and row numbers.
+    A text file's `take_regular` is that of its `Splitter`.
     """
 
     rows: Iterator[Numbered]
     separator: str | None
     notes: list[str]
     typed: Callable[[int, pd.Index], pd.Series] | None = None
+    take_regular: Callable[[int, int, int], pd.DataFrame | None] | None = None
 
 
 def rows_per_chunk(cells: int, columns: int) -> int:
@@ -60,13 +63,11 @@ def rows_per_chunk(cells: int, columns: int) -> int:
 
 def to_tables(grid: Grid, cells: int, decimal_mark: str | None = None) -> Iterator[Table]:
     """The grid's table in chunks of about `cells` cells."""
-    header, rows, notes = _take_header(grid)
+    grid = grid._replace(rows=(pair for pair in grid.rows if _is_filled(pair[1])))
+    header, first_rows, notes = _take_header(grid)
     used, marks = [], None
-    for index, (batch, is_last) in enumerate(_batches(rows, rows_per_chunk(cells, len(header)))):
-        if is_last and (footnotes := count_footnotes(batch, len(header))):
-            notes.append(f"Skipped the text from row {batch[-footnotes][0]} on, below the table.")
-            batch = batch[:-footnotes]
-        frame = _to_frame(batch, header, grid.separator)
+    frames = _frames(grid, header, first_rows, rows_per_chunk(cells, len(header)), notes)
+    for index, (frame, is_last) in enumerate(frames):
         if index == 0:  # margins, and a separator at the end of each row, make empty columns
             used = [
                 bool(name.strip() or _has_text(frame[i]).any()) for i, name in enumerate(header)
@@ -87,18 +88,17 @@ def to_tables(grid: Grid, cells: int, decimal_mark: str | None = None) -> Iterat
             values = pd.concat(columns, axis=1).set_axis(names, axis=1)
             values = DecimalMarks(values, None, decimal_mark).settle(values)
         unnamed = {names[0]: "it has no name, like the row labels of pandas and R"}
-        yield Table(frame, values, notes, {} if frame.columns[0].strip() else unnamed)
-        notes = []
+        yield Table(frame, values, notes.copy(), {} if frame.columns[0].strip() else unnamed)
+        notes.clear()
 
 
-def _take_header(grid: Grid) -> tuple[list[str], Iterator[Numbered], list[str]]:
-    """The column names, the filled rows below them, and notes."""
-    filled = (pair for pair in grid.rows if any(map(str.strip, pair[1])))
-    sample = list(islice(filled, 1))
+def _take_header(grid: Grid) -> tuple[list[str], list[Numbered], list[str]]:
+    """The column names, the first few rows below them, and notes."""
+    sample = list(islice(grid.rows, 1))
     if not sample:
         raise TercetError("it is empty")
     rows_per_chunk(1, len(sample[0][1]))
-    sample = _with_empty_rows([*sample, *islice(filled, _SAMPLE_ROWS)])
+    sample = _with_empty_rows([*sample, *islice(grid.rows, _SAMPLE_ROWS)])
     start, has_names = find_header([row for _, row in sample])
 
     notes, (number, header) = list(grid.notes), sample[start]
@@ -110,7 +110,7 @@ def _take_header(grid: Grid) -> tuple[list[str], Iterator[Numbered], list[str]]:
         notes.append("The table has no row of names, so its columns are column1, column2, ...")
     elif below and is_units_row(below[0][1], [row for _, row in below[1:]]):
         notes.append(f"Skipped row {below.pop(0)[0]}, which holds units.")
-    return header, chain(below, filled), notes
+    return header, below, notes
 
 
 def _with_empty_rows(rows: list[Numbered]) -> list[Numbered]:
@@ -131,16 +131,28 @@ def _has_text(column: pd.Series) -> np.ndarray:
     return (as_text(column) != "").to_numpy()
 
 
-def _batches(rows: Iterator[Numbered], size: int) -> Iterator[tuple[list[Numbered], bool]]:
-    """Each batch, and whether it is the last, which has room for data above any footnotes."""
-    ahead = 3 * MOST_FOOTNOTES
-    batch = list(islice(rows, size + ahead))
+def _frames(
+    grid: Grid, header: list[str], batch: list[Numbered], size: int, notes: list[str]
+) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """`batch` and the grid's other rows, `size` at a time, and whether each chunk is the last."""
+    while True:
+        if grid.take_regular is not None and len(batch) < size:
+            regular = grid.take_regular(size - len(batch), _ROWS_AHEAD, len(header))
+            if regular is not None:
+                above = [_to_frame(batch, header, grid.separator)] if batch else []
+                yield pd.concat([*above, regular]), False
+                batch = []
+                continue
+        batch += islice(grid.rows, max(0, size + _ROWS_AHEAD - len(batch)))
+        if len(batch) < size + _ROWS_AHEAD:
+            break
+        yield _to_frame(batch[:size], header, grid.separator), False
+        batch = batch[size:]
     if not batch:
         raise TercetError("it has column names but no rows")
-    while len(batch) == size + ahead:
-        yield batch[:size], False
-        batch = [*batch[size:], *islice(rows, size)]
-    yield batch, True
+    if footnotes := count_footnotes(batch, len(header)):
+        notes.append(f"Skipped the text from row {batch[-footnotes][0]} on, below the table.")
+    yield _to_frame(batch[: len(batch) - footnotes], header, grid.separator), True
 
 
 def _to_frame(batch: list[Numbered], header: list[str], separator: str | None) -> pd.DataFrame:

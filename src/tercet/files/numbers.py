@@ -1,5 +1,6 @@
 """Columns of numbers: one unit and one decimal mark for all cells, or a refusal by row."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +82,7 @@ def read_numbers(
         values = column.to_numpy(np.float64, na_value=np.nan)
     elif column.dtype.kind == "m":
         values = column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
-    elif (plain := parse_plain_numbers(column, decimal_mark)) is not None:
+    elif (plain := parse_plain_numbers(_without_unit(column, unit), decimal_mark)) is not None:
         values = plain
     else:
         text, parsed = as_text(column), parse_numbers(column, decimal_mark)
@@ -99,6 +100,17 @@ def read_numbers(
             )
     refuse_first(column, np.isinf(values), f"which is not finite; {_ADVICE}")
     return values
+
+
+def _without_unit(column: pd.Series, unit: str | None) -> pd.Series:
+    """Take off a known unit where it stands in its usual place, which opens the quick way."""
+    if not unit or column.dtype != "str":
+        return column
+    number, written = r"(\d[\d.,]*)", re.escape(unit)
+    in_front = is_currency(unit) and starts_with(column[:1], written).any()
+    return substitute(
+        column, f"^{written} ?{number}$" if in_front else f"^{number} ?{written}$", r"\1"
+    )
 
 
 def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,15 @@ def contains(text: pd.Series, pattern: str) -> np.ndarray:
     return found.to_numpy(zero_copy_only=False)
 
 
+def may_contain(text: pd.Series | pa.Array, characters: str) -> bool:
+    """False only if no cell has any of these ASCII characters. Far quicker than a pattern."""
+    cells = text if isinstance(text, pa.Array) else _cells(text)
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    # The last buffer holds the cells' bytes end to end, with those of any that were sliced off.
+    stored = [bytes(chunk.buffers()[-1] or b"") for chunk in chunks]
+    return any(byte in data for data in stored for byte in characters.encode())
+
+
 def starts_with(text: pd.Series, pattern: str) -> np.ndarray:
     """Which cells start with a match."""
     return contains(text, f"^(?:{pattern})")

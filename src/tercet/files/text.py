@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -13,6 +13,7 @@ import chardet
 from tercet.errors import TercetError
 from tercet.files.grid import Grid
 from tercet.files.names import quote
+from tercet.files.splitting import Splitter, split
 
 # A table has too few letters to choose among all code pages: "°C" would pass for many.
 _ENCODINGS = [
@@ -38,23 +39,17 @@ def read_text(head: bytes, rest: IO[bytes], encoding: str | None) -> Grid:
     separator = _find_separator(sample)
     # Where every separator has a space after it, the space belongs to no cell.
     padded = all(line.count(separator) == line.count(separator + " ") for line in sample)
-    rows = _checked(_split(chain(sample, lines), separator, padded))
-    return Grid(enumerate(rows, start=1), separator, notes)
+    splitter = Splitter(chain(sample, lines), separator, padded)
+    return Grid(splitter.rows(), separator, notes, take_regular=splitter.take_regular)
 
 
 def _detect_encoding(head: bytes) -> str:
-    # Only cells beyond plain ASCII say anything; digits and repeats would drown them.
-    lines = b"\n".join(filter(_is_telling, head.splitlines()))
-    cells = dict.fromkeys(lines.translate(bytes.maketrans(b",;\t", b"\n\n\n")).split(b"\n"))
-    telling = b"\n".join(filter(_is_telling, cells))
-    found = chardet.detect(telling, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)
+    # All code pages agree on lines of plain ASCII, whose digits would drown the few letters.
+    lines = (line for line in dict.fromkeys(head.splitlines()) if not line.isascii() or 0 in line)
+    found = chardet.detect(b"\n".join(lines), include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise TercetError(f"it is not text in a known encoding; {_ADVICE}")
     return found["encoding"]
-
-
-def _is_telling(text: bytes) -> bool:
-    return not text.isascii() or 0 in text
 
 
 def _decode(head: bytes, rest: IO[bytes], encoding: str) -> Iterator[str]:
@@ -104,31 +99,8 @@ def _count_agreeing(lines: list[str], separator: str) -> int:
     """Lines count, not rows, since a quoted cell may run over several lines."""
     widths: Counter[int] = Counter()
     try:
-        for row in _split(lines, separator, padded=True, strict=False):
+        for row in split(lines, separator, padded=True, strict=False):
             widths[len(row)] += 1 + sum(cell.count("\n") for cell in row)
     except csv.Error:
         return 0
     return max((count for width, count in widths.items() if width > 1), default=0)
-
-
-def _split(
-    lines: Iterable[str], separator: str, padded: bool, strict: bool = True
-) -> Iterator[list[str]]:
-    if separator == "  ":
-        return (re.split(r"\s{2,}", line.strip()) for line in lines)
-    if separator == " ":
-        lines, padded = (line.strip().replace("\t", " ") for line in lines), True
-    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
-
-
-def _checked(rows: Iterator[list[str]]) -> Iterator[list[str]]:
-    done = 0
-    try:
-        for row in rows:
-            yield row
-            done += 1
-    except csv.Error as error:
-        raise TercetError(
-            f"row {done + 1} has a quotation mark that is not closed, or a cell of more than "
-            f"{csv.field_size_limit():,} characters"
-        ) from error

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
+from tercet.files.patterns import may_contain
 from tercet.storage.atomic import is_stream, replacing
 
-_FORMULA_START = r"\s*[=+@-]"
+_FORMULA_SIGNS = "=+@-"
+_NEED_QUOTES = '",;\t\r\n'
 _SIGNED_NUMBER = r"\s*[+-]+\s*|\s*[+-][$€£]?[\d.,' \x{a0}\x{202f}]+(?:[eE][+-]?\d+)?[%€]?\s*|-inf"
 
 
@@ -28,10 +30,12 @@ def to_csv(table: pd.DataFrame, header: bool = True, separator: str = ",") -> by
     """
     names = pa.array([str(name) for name in table.columns], pa.string())
     columns = [_to_text(column) for _, column in table.items()]
-    # Escaping all cells at once spares a wide table thousands of small calls.
-    cells, rows = _escape(pa.concat_arrays(columns).fill_null("")), len(table)
-    columns = [cells.slice(i * rows, rows) for i in range(len(columns))]
-    lines = pc.binary_join_element_wise(*columns, separator).to_pylist()
+    # Escaping all text at once spares a wide table thousands of small calls.
+    if texts := [i for i, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"]:
+        cells, rows = _escape(pa.concat_arrays([columns[i] for i in texts])), len(table)
+        for place, i in enumerate(texts):
+            columns[i] = cells.slice(place * rows, rows)
+    lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace").to_pylist()
     top = [separator.join(_escape(names).to_pylist())] if header else []
     return "\n".join([*top, *lines, ""]).encode()
 
@@ -45,19 +49,25 @@ def _to_text(column: pd.Series) -> pa.Array:
         cells = cells.combine_chunks()
     if column.dtype.kind in "iuf" or isinstance(column.dtype, pd.StringDtype):
         return cells.cast(pa.string())
+    if column.dtype == bool:
+        return pc.if_else(cells, "True", "False")
     return pa.array(
         [None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string()
     )
 
 
 def _escape(text: pa.Array) -> pa.Array:
-    formula = pc.and_not(
-        pc.match_substring_regex(text, f"^{_FORMULA_START}"),
-        pc.match_substring_regex(text, f"^(?:{_SIGNED_NUMBER})$"),
-    )
-    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
+    if may_contain(text, _FORMULA_SIGNS):
+        starts = pc.match_substring_regex(text, rf"^\s*[{_FORMULA_SIGNS}]").fill_null(False)
+        signed = text.filter(starts)
+        is_number = pc.match_substring_regex(signed, f"^(?:{_SIGNED_NUMBER})$")
+        if is_number.false_count:
+            safe = pc.if_else(is_number, signed, pc.binary_join_element_wise("'", signed, ""))
+            text = pc.replace_with_mask(text, starts, safe)
+    if may_contain(text, _NEED_QUOTES):
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(pc.match_substring_regex(text, f"[{_NEED_QUOTES}]"), quoted, text)
+    return text
 
 
 def check_output(path: Path | None, *inputs: Path) -> None:

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import GAPS, Percent, as_text, read_booleans, refuse_first
+from tercet.files.cells import GAPS, as_stored, as_text, distinct, read_booleans, refuse_first
 from tercet.files.dates import FIRST_YEAR, DateOrder, days_east_of_gmt, read_dates, to_days
 from tercet.files.names import loosen
 from tercet.files.numbers import read_numbers
@@ -81,7 +81,7 @@ class Number(Measured):
         words: Count as gaps.
         sentinel: A number that counts as a gap.
         above_one_percent: Training held only percentages above 1, so that a bare 0.32 is suspect.
-        format_1: Models of that format saw a workbook's 32% as 0.32, and a period as its ordinal.
+        format_1: The model is of that format, and reads cells `as_stored`.
     """
 
     unit: str = ""
@@ -100,7 +100,7 @@ class Number(Measured):
 
     def read(self, cells: pd.Series) -> np.ndarray:
         if self.format_1 and not self.unit:
-            cells = _as_stored(cells)
+            cells = as_stored(cells)
         if self.words:
             cells = cells.mask(as_text(cells).isin(self.words))
         values = read_numbers(cells, self.unit, self.decimal_mark)
@@ -111,18 +111,9 @@ class Number(Measured):
                 (values > 0) & ~contains(text, "%"),
                 "which may be a fraction, where training had percentages; write it with %",
             )
-        return (
-            values if self.sentinel is None else np.where(values == self.sentinel, np.nan, values)
-        )
-
-
-def _as_stored(cells: pd.Series) -> pd.Series:
-    if isinstance(cells.dtype, pd.PeriodDtype):
-        return cells.astype("int64").where(cells.notna())
-    if cells.dtype != object:
-        return cells
-    stored = [float(f"{cell / 100:.15g}") if isinstance(cell, Percent) else cell for cell in cells]
-    return pd.Series(stored, cells.index, object, cells.name)
+        if self.sentinel is not None:
+            values = np.where(values == self.sentinel, np.nan, values)
+        return values
 
 
 @dataclass(frozen=True)
@@ -223,7 +214,7 @@ class Category:
 
     def encode(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The block and the mask of unknown cells."""
-        which, texts = pd.factorize(as_text(cells))
+        which, texts = distinct(as_text(cells))
         rows = np.array([self._find(text) for text in texts], dtype=np.intp)
         codes = np.zeros((len(rows), len(self.averages)))
         for code, row in zip(codes, rows, strict=True):

@@ -13,7 +13,7 @@ from tercet.files.decimals import find_shared_mark
 from tercet.files.frames import to_pandas, without_arrow_types
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
 from tercet.files.names import find_columns, list_names
-from tercet.tabular.encoding.columns import Column, Number
+from tercet.tabular.encoding.columns import Column, Date, Number
 from tercet.tabular.encoding.kinds import fit_column
 from tercet.tabular.encoding.numbering import leave_out_running_numbers
 from tercet.tabular.encoding.saving import (
@@ -103,6 +103,11 @@ class TableEncoder:
         """The one that training's numbers were written with, if they agree on one."""
         marks = {c.decimal_mark for c in self.columns if isinstance(c, Number) and c.decimal_mark}
         return marks.pop() if len(marks) == 1 else None
+
+    @property
+    def format_1(self) -> bool:
+        """Whether it was fitted by the rules of that model format."""
+        return any(isinstance(c, Number | Date) and c.format_1 for c in self.columns)
 
     def transform(self, X: Any) -> Encoded:
         """Encode new rows. A DataFrame's columns are matched by name, an array's by position."""

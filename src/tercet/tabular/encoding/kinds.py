@@ -23,7 +23,7 @@ from tercet.files.cells import (
 from tercet.files.frames import without_arrow_types
 from tercet.files.names import quote
 from tercet.files.numbers import Parsed, parse_numbers, parse_plain_numbers, read_numbers
-from tercet.files.patterns import starts_with
+from tercet.files.patterns import contains, starts_with
 from tercet.files.times import parse_hours, read_times
 from tercet.tabular.encoding.categories import fit_category
 from tercet.tabular.encoding.columns import Boolean, Column, Date, Measured, Number, Time
@@ -87,7 +87,7 @@ def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | No
     spellings = pd.Series(distinct)
     if spellings[~is_gap(spellings)].str.lower().isin(TRUTH_WORDS).all():
         return _measure(Boolean(name, (), 0.0, None), read_booleans(text))
-    if not present.any():
+    if not contains(spellings, r"\pN").any() or not present.any():
         return _fit_labels(text, notes)
 
     not_dates = present & ~dates.looks_like_date(spellings)[which]

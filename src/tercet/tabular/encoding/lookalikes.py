@@ -14,7 +14,8 @@ REMEDY = "if the cells are labels, pass --category, or in Python give the column
 
 _SAMPLE_ROWS = 2000
 _LONGEST = 40
-_STARTS_WITH_NUMBER = r"^[^\pL\d#]{0,3}\d"
+# Read in a mistaken code page, the sign of £40 is a letter.
+_STARTS_WITH_NUMBER = r"^[^\pL\d#]{0,3}\d|^-?[\x{100}-\x{40f}\x{490}] ?\d[\d.,]*$"
 _HAS_DECIMALS = r"(?:^|[^\pL\d.,])\d+[.,]\d+(?:$|[^\d.,])"
 _HAS_DATE = r"\d\d?\.? \pL+\.?,? \d{4}|\pL{3} +\d\d? \d\d:\d\d"
 _SERIAL = r"[+(]?\d(?:[ ()-]*\d){6,}|\d+(?:\.\d+){3}"  # a phone or an account; a network address

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import as_text
 from tercet.files.names import quote
 from tercet.tabular.encoding.columns import Column, Number
 
@@ -52,7 +51,8 @@ def _counts_rows(column: Column, cells: pd.Series) -> bool:
     words = {word.lower().removesuffix("s") for word in _WORD.findall(column.name)}
     if words & _TIME_STEPS:
         return False
-    if not as_text(cells.iloc[:_FEWEST_NUMBERED]).str.isdigit().all():
+    starts = [str(cell).strip() for cell in cells.array[:_FEWEST_NUMBERED]]
+    if len(set(starts)) < len(starts) or not all(map(str.isdigit, starts)):
         return False
     values = column.read(cells)
     first, last = values[0], values[-1]
