@@ -1,7 +1,12 @@
+from types import SimpleNamespace
+
+import openpyxl
 import pytest
 
-from tercet.cli.inputs import read_training_rows
+from tercet.cli.inputs import read_test_rows, read_training_rows
 from tercet.errors import TercetError
+from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.encoding.columns import Number
 
 TABLE = ",x,code,Price,w,cut\n0,1.5,007,10,1,no\n1,2.5,008,,,\n2,3.5,009,30,2.5,yes\n"
 
@@ -24,6 +29,28 @@ def test_columns_take_their_roles(table, capsys):
 def test_several_targets_and_ignored_columns(table):
     rows = read_training_rows(table, ["Price", "x"], ignore=["w", "cut"])
     assert (list(rows.y.columns), list(rows.X.columns)) == (["Price", "x"], ["code"])
+
+
+def test_limits_and_words_censor_from_either_side(table):
+    table.write_text("x,y,z,side\n1,<0.5,1,\n2,3,>9,Below\n3,4,2,yes\n4,5,3,no\n")
+    rows = read_training_rows(table, ["y"])
+    assert (rows.y.tolist(), rows.censored.tolist()) == ([0.5, 3, 4, 5], [-1, 0, 0, 0])
+    both = read_training_rows(table, ["y", "z"], censored="side")
+    assert both.censored.tolist() == [[-1, 0], [-1, 1], [1, 1], [0, 0]]
+    assert read_training_rows(table, ["x"]).censored is None
+
+
+@pytest.mark.parametrize(("format_1", "share"), [(True, 0.322), (False, 32.2)])
+def test_a_workbooks_percent_target_is_scored_as_the_model_learnt_it(table, format_1, share):
+    book = openpyxl.Workbook()
+    book.active.append(["x", "share"])
+    book.active.append([1.5, 0.322])
+    book.active["B2"].number_format = "0.0%"
+    book.save(table)
+    encoder = TableEncoder([Number("x", (0.0,), 0.0, None, format_1=format_1)], ["x"], True, [])
+    fitted = SimpleNamespace(encoder=encoder, units=None)
+    model = SimpleNamespace(fitted_=fitted, encoder_=encoder, target_names_=["share"], metadata_={})
+    assert read_test_rows(table, model).y.tolist() == [share]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from tercet.cli.demo import demo
 from tercet.cli.effects import effects
 from tercet.cli.evaluate import evaluate
 from tercet.cli.fit import fit
+from tercet.cli.inspect import inspect
 from tercet.cli.predict import predict
 from tercet.cli.report import report
 from tercet.cli.temperature import temperature
@@ -75,7 +76,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, report, temperature, decide, effects):
+for command in (demo, inspect, fit, predict, evaluate, report, temperature, decide, effects):
     app.command(cls=_Command)(command)
 
 

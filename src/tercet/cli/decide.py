@@ -21,6 +21,9 @@ def decide(
     at_least: Annotated[
         float | None, Option(metavar="AMOUNT", help="Never decide on less, such as 0 for a stock.")
     ] = None,
+    category: options.Category = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Choose the amount of least expected cost for each row.
 
@@ -47,4 +50,4 @@ def decide(
             "shortage_probability": np.exp(dist.log_survival(amount)).round(9),
         }
 
-    write_results(model_file, new, output, decisions)
+    write_results(model_file, new, output, decisions, options.Reading(sheet, encoding, category))

@@ -16,6 +16,9 @@ def evaluate(
     test: options.TestFile,
     level: options.Level = 0.9,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    category: options.Category = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Score a model on rows that it was not trained on."""
     from tercet.cli.inputs import read_test_rows
@@ -24,7 +27,7 @@ def evaluate(
 
     require_level("--level", level)
     model = load(model_file)
-    rows = read_test_rows(test, model)
+    rows = read_test_rows(test, model, options.Reading(sheet, encoding, category))
     scores = summarise(
         model.predict_distribution(rows.X),
         rows.y.to_numpy(),

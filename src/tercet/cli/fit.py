@@ -18,6 +18,10 @@ def fit(
         Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ],
     ignore: options.Ignore = None,
+    category: options.Category = None,
+    keep: options.Keep = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     weight: options.Weight = None,
     censored: options.Censored = None,
     target_scale: options.TargetScale = "linear",
@@ -39,7 +43,8 @@ def fit(
     if str(output) == "-" or output.suffix.lower() in {".csv", ".tsv", ".xlsx", ".parquet"}:
         raise TercetError(f"-o names the model's file, as in -o model.tercet; got {output}")
     check_output(output, train)
-    rows = read_training_rows(train, target, ignore, weight, censored)
+    reading = options.Reading(sheet, encoding, category, keep)
+    rows = read_training_rows(train, target, ignore, weight, censored, reading)
 
     from tercet.tabular.regressor import StagedRegressor
 

@@ -2,34 +2,43 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tercet.cli.console import count, say
+from tercet.cli.options import Reading
 from tercet.errors import TercetError
-from tercet.files import read_table
-from tercet.files.cells import as_text, read_booleans, refuse_first
+from tercet.files import Table, read_table
+from tercet.files.cells import as_stored, as_text, describe_first, read_booleans, refuse_first
+from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
-from tercet.files.numbers import compact, read_numbers
+from tercet.files.numbers import compact, read_limits, read_numbers
+from tercet.files.patterns import matches
+from tercet.tabular.encoding.columns import Category
 
 if TYPE_CHECKING:
+    from tercet.tabular.model.fitted import Fitted
     from tercet.tabular.regressor import StagedRegressor
 
 ROLES_KEY = "column_roles"
 """Where in `model.metadata_` the names of the weight and censoring columns are kept."""
+
+_AS_DETECTED = Reading()
+_SIDE_WORDS = {"above": 1, "below": -1}
 
 
 class Rows(NamedTuple):
     """Labelled rows, ready for `fit` or for scoring. The index is the row's number in the file.
 
     Attributes:
-        X: The other columns: text, or floats where every cell is a plain decimal number.
+        X: The other columns. Text has become floats where every cell is a plain decimal number.
         y: A Series for one target, a DataFrame for several; float64, with no gaps.
         weight: Shape (n,), or None.
-        censored: Shape (n,), boolean, or None.
+        censored: The side on which each truth lies, in `y`'s shape: 1 above, -1 below, or 0.
+            None if there is no such column and no target is a limit such as `<0.5`.
         roles: The names of the "weight" and "censored" columns, where given.
     """
 
@@ -46,24 +55,27 @@ def read_training_rows(
     ignore: Sequence[str] | None = None,
     weight: str | None = None,
     censored: str | None = None,
+    reading: Reading = _AS_DETECTED,
+    decimal_mark: str | None = None,
 ) -> Rows:
     """Read rows to learn from. Rows without a target are skipped, with a note."""
-    table = read_table(source)
+    table = read_table(
+        source, sheet=reading.sheet, encoding=reading.encoding, decimal_mark=decimal_mark
+    )
     say(*table.notes)
     roles = {role: name for role, name in [("weight", weight), ("censored", censored)] if name}
-    rows = _split(table.values, targets, roles, ignore or [])
-    first = table.values.columns[0]
-    if not table.cells.columns[0].strip() and first in rows.X:
-        say("The first column is left out: it has no name, like the row labels of pandas and R.")
-        rows = rows._replace(X=rows.X.drop(columns=first))
-    del table
+    taken = find_roles(table.values, [*targets, *roles.values(), *dict.fromkeys(ignore or [])])
+    X, notes = choose_inputs(table, taken, reading)
+    say(*notes)
+    rows = _label(X, table.values.iloc[:, taken], len(targets), list(roles))
+    del table, X
     pa.default_memory_pool().release_unused()  # or training would start with the text's memory
     return rows
 
 
-def read_test_rows(source: Path, model: "StagedRegressor") -> Rows:
+def read_test_rows(source: Path, model: "StagedRegressor", reading: Reading = _AS_DETECTED) -> Rows:
     """Read rows to score `model` on, with its weight and censoring columns if they are there."""
-    table = read_table(source)
+    table = read_table(source, **read_for_model(reading, model.fitted_))
     say(*table.notes)
     present, saved = set(map(loosen, table.values.columns)), model.metadata_.get(ROLES_KEY, {})
     roles = {}
@@ -73,18 +85,78 @@ def read_test_rows(source: Path, model: "StagedRegressor") -> Rows:
             roles[role] = name
         elif name is not None:
             say(f"The table has no {role} column {quote(name)}, so all rows count alike.")
-    return _split(table.values, model.target_names_, roles, [])
+    taken = find_roles(table.values, [*model.target_names_, *roles.values()])
+    X, given = _without(table.values, taken), table.values.iloc[:, taken]
+    if model.encoder_.format_1:
+        given = pd.concat([as_stored(cells) for _, cells in given.items()], axis=1)
+    return _label(X, given, len(model.target_names_), list(roles))
 
 
-def _split(
-    table: pd.DataFrame, targets: Sequence[str], roles: dict[str, str], ignore: Sequence[str]
-) -> Rows:
-    names, wanted = list(table.columns), [*targets, *roles.values(), *dict.fromkeys(ignore)]
+def read_for_model(reading: Reading, fitted: "Fitted") -> dict[str, Any]:
+    """The keywords with which `read_table` reads a model's new rows as training settled."""
+    encoder = fitted.encoder
+    names = [*encoder.input_names, *([fitted.units.column] if fitted.units else [])]
+    labelled = {names[find_columns([n], names, "the model")[0]] for n in reading.category or []}
+    for column in encoder.columns:
+        if column.name in labelled and not isinstance(column, Category):
+            raise TercetError(
+                f"the model reads column {quote(column.name)} as a {column.kind}; "
+                "to change that, fit it again with --category"
+            )
+    return {
+        "sheet": reading.sheet,
+        "encoding": reading.encoding,
+        "decimal_mark": encoder.decimal_mark,
+    }
+
+
+def find_roles(table: pd.DataFrame, wanted: Sequence[str]) -> list[int]:
+    """The position of each column that an option names. None may be named twice."""
+    names = list(table.columns)
     taken = [find_columns([name], names)[0] for name in wanted]
+    _require_one_role(names, taken)
+    return taken
+
+
+def choose_inputs(
+    table: Table, taken: list[int], reading: Reading
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns to learn from, typed as the options ask, and notes on those left out."""
+    values, names = table.values.copy(deep=False), list(table.values.columns)
+    category = find_roles(values, list(dict.fromkeys(reading.category or [])))
+    keep = find_roles(values, list(dict.fromkeys(reading.keep or [])))
+    _require_one_role(names, [*taken, *{*category, *keep}])
+    for position in category:
+        values.isetitem(position, as_text(values.iloc[:, position]).astype("category"))
+    for position in set(keep) - set(category):
+        column = values.iloc[:, position]
+        if matches(as_text(column), r"\d+").all():
+            values.isetitem(position, read_numbers(column))
+
+    named = {*taken, *category, *keep}
+    labels = [i for i, name in enumerate(names) if name in table.row_labels and i not in named]
+    notes = [
+        f"Column {quote(names[i])} is left out: {table.row_labels[names[i]]}. "
+        "To use it, pass --keep."
+        for i in labels
+    ]
+    return _without(values, taken + labels), notes
+
+
+def _without(table: pd.DataFrame, positions: list[int]) -> pd.DataFrame:
+    others = table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), positions)]
+    return compact(others, table.attrs.get(DECIMAL_MARK))
+
+
+def _require_one_role(names: list[str], taken: list[int]) -> None:
     if twice := sorted({names[position] for position in taken if taken.count(position) > 1}):
         raise TercetError(f"column {list_names(twice)} is given more than once; give each one role")
 
-    y = pd.concat([_read_target(table.iloc[:, i]) for i in taken[: len(targets)]], axis=1)
+
+def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str]) -> Rows:
+    """`given` starts with the targets' columns, then has one for each of `roles`."""
+    columns, limits = zip(*(_read_target(given.iloc[:, i]) for i in range(targets)), strict=True)
+    y, sides = pd.concat(columns, axis=1), np.column_stack(limits)
     labelled = y.notna().all(axis=1).to_numpy()
     if not labelled.any():
         raise TercetError(f"no row has a value for the target {list_names(list(y.columns))}")
@@ -92,23 +164,29 @@ def _split(
         first = y.index[labelled.argmin()]
         skipped = count(int((~labelled).sum()), "row")
         say(f"Skipped {skipped} with a missing target (the first is row {first}).")
-        table, y = table[labelled], y[labelled]
+        X, given, y, sides = X[labelled], given[labelled], y[labelled], sides[labelled]
 
-    special = dict(zip(roles, (table.iloc[:, i] for i in taken[len(targets) :]), strict=False))
+    special = {role: given.iloc[:, i] for i, role in enumerate(roles, start=targets)}
+    if "censored" in special:
+        sides = np.where(sides, sides, _read_sides(special["censored"])[:, None])
+    censored = sides[:, 0] if targets == 1 else sides
     return Rows(
-        X=compact(table.iloc[:, np.setdiff1d(np.arange(len(names)), taken)]),
-        y=y.iloc[:, 0] if len(targets) == 1 else y,
+        X=X,
+        y=y.iloc[:, 0] if targets == 1 else y,
         weight=_read_weights(special["weight"]) if "weight" in special else None,
-        censored=_read_flags(special["censored"]) if "censored" in special else None,
+        censored=censored if "censored" in special or sides.any() else None,
         roles={role: str(column.name) for role, column in special.items()},
     )
 
 
-def _read_target(cells: pd.Series) -> pd.Series:
+def _read_target(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     try:
-        return pd.Series(read_numbers(cells), index=cells.index, name=cells.name)
+        values, sides = read_limits(cells)
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
+    if sides.any():
+        say(f"The {describe_first(as_text(cells), sides != 0)}, which counts as censored.")
+    return pd.Series(values, index=cells.index, name=cells.name), sides
 
 
 def _read_weights(cells: pd.Series) -> np.ndarray:
@@ -117,7 +195,12 @@ def _read_weights(cells: pd.Series) -> np.ndarray:
     return weights
 
 
-def _read_flags(cells: pd.Series) -> np.ndarray:
-    flags = read_booleans(cells)
-    refuse_first(as_text(cells), np.isnan(flags), "but each row must say whether it is censored")
-    return flags == 1
+def _read_sides(cells: pd.Series) -> np.ndarray:
+    """Yes means above. Only beside the words above and below does a gap mean no."""
+    text = as_text(cells)
+    named = text.str.lower().map(_SIDE_WORDS).to_numpy(np.float64)
+    is_named = ~np.isnan(named)
+    flags = read_booleans(text.mask(is_named, ""))
+    if not is_named.any():
+        refuse_first(text, np.isnan(flags), "but each row must say whether it is censored")
+    return np.where(is_named, named, flags == 1).astype(np.int8)

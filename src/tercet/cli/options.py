@@ -1,12 +1,22 @@
 """Arguments and options that several commands share. Importing this file must stay quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from typer import Argument, Option
 
 _FORMATS = "CSV, TSV, space-aligned text, xlsx or Parquet; - for standard input."
 _MethodName = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
+
+
+class Reading(NamedTuple):
+    """The options that settle what a table's file cannot."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    category: list[str] | None = None
+    keep: list[str] | None = None
+
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by tercet fit.")]
 TrainFile = Annotated[Path, Argument(metavar="TRAIN", help=f"The rows to learn from: {_FORMATS}")]
@@ -28,6 +38,10 @@ Category = Annotated[
         metavar="COLUMN", help="A column of labels, whatever they look like. Repeat for several."
     ),
 ]
+Keep = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A running number or an index to use. Repeat for several."),
+]
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="The workbook's sheet; by default the fullest.")
 ]
@@ -40,7 +54,10 @@ Weight = Annotated[
 ]
 Censored = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="Yes or 1 where the target is only a lower bound."),
+    Option(
+        metavar="COLUMN",
+        help="Yes, 1 or above where the truth is at least the target; below where it is at most.",
+    ),
 ]
 Effort = Annotated[
     Literal["quick", "standard", "thorough"], Option(help="How long to train and sample.")

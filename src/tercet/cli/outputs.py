@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 
 from tercet.cli.console import count, say
+from tercet.cli.inputs import read_for_model
+from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files import check_output, open_output, read_chunks, to_csv
 from tercet.files.names import quote
@@ -22,7 +24,11 @@ def check_table_output(output: Path | None, *inputs: Path) -> None:
 
 
 def write_results(
-    model_file: Path, source: Path, output: Path | None, results: Callable[[Any], dict[str, Any]]
+    model_file: Path,
+    source: Path,
+    output: Path | None,
+    results: Callable[[Any], dict[str, Any]],
+    reading: Reading,
 ) -> None:
     """Write each row of `source` as it came, then what `results` makes of its predictive."""
     from tercet.tabular.model.file import read_model
@@ -32,7 +38,7 @@ def write_results(
     separator = "\t" if output is not None and output.suffix.lower() == ".tsv" else ","
     rows, unfamiliar, names = 0, 0, None
     with open_output(output) as stream:
-        for chunk in read_chunks(source):
+        for chunk in read_chunks(source, **read_for_model(reading, fitted)):
             say(*chunk.notes)
             added = fitted.tabulate(chunk.values, results, n_jobs=-1).set_axis(chunk.cells.index)
             names = names or _make_room(list(chunk.cells.columns), set(added.columns))

@@ -9,6 +9,9 @@ def predict(
     new: options.NewFile,
     output: options.OutputTable = None,
     level: options.Level = 0.9,
+    category: options.Category = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Add a prediction and its interval to each row of a table.
 
@@ -19,4 +22,5 @@ def predict(
     from tercet.tabular.model.fitted import summary_columns
 
     require_level("--level", level)
-    write_results(model_file, new, output, lambda dist: summary_columns(dist, level))
+    reading = options.Reading(sheet, encoding, category)
+    write_results(model_file, new, output, lambda dist: summary_columns(dist, level), reading)

@@ -20,6 +20,9 @@ def report(
     max_rows: Annotated[
         int, Option(min=1, metavar="N", help="Judge a longer table on this many random rows.")
     ] = 5000,
+    category: options.Category = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Write a page on whether the intervals can be trusted.
 
@@ -37,7 +40,7 @@ def report(
     from tercet.tabular.regressor import load
 
     model = load(model_file)
-    rows = read_test_rows(test, model)
+    rows = read_test_rows(test, model, options.Reading(sheet, encoding, category))
     page = make_report(
         model, rows.X, rows.y, rows.weight, rows.censored, level=level, max_rows=max_rows
     )

@@ -24,6 +24,9 @@ def temperature(
         Path | None,
         Option(metavar="TABLE", help="The rows to score on; by default a fifth of TRAIN."),
     ] = None,
+    test_sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet of the workbook given to --test.")
+    ] = None,
     temperatures: Annotated[
         list[float] | None,
         Option(
@@ -33,6 +36,10 @@ def temperature(
         ),
     ] = None,
     ignore: options.Ignore = None,
+    category: options.Category = None,
+    keep: options.Keep = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     weight: options.Weight = None,
     censored: options.Censored = None,
     target_scale: options.TargetScale = "linear",
@@ -46,16 +53,22 @@ def temperature(
 ) -> None:
     """Find the range of temperatures that predict a table equally well."""
     from tercet.cli.inputs import read_training_rows
+    from tercet.files.decimals import find_shared_mark
 
     require_level("--level", level)
+    if test_sheet is not None and test is None:
+        raise TercetError("--test-sheet needs --test")
     for each in temperatures or []:
         require_positive("--temperature", each)
-    rows = read_training_rows(train, target, ignore, weight, censored)
+    reading = options.Reading(sheet, encoding, category, keep)
+    rows = read_training_rows(train, target, ignore, weight, censored, reading)
     if test is None:
         rows, held_out = _set_aside(rows, seed)
         say(f"Fitting on {count(len(rows.y), 'row')}, with {len(held_out.y):,} set aside to score.")
     else:
-        held_out = read_training_rows(test, target, None, weight, censored)
+        reading = reading._replace(sheet=test_sheet)
+        mark = find_shared_mark(rows.X)
+        held_out = read_training_rows(test, target, None, weight, censored, reading, mark)
 
     from tercet.checks import temperature_sweep
     from tercet.tabular.regressor import StagedRegressor
