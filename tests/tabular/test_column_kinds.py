@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 from tercet.errors import TercetError
 from tercet.files import read_table
 from tercet.files.cells import Percent
+from tercet.tabular.arguments import as_table, read_labelled
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.format_1 import migrate_encoder
+from tercet.tabular.fitting.table import TrainingTable
 
 VALUES = np.random.default_rng(0).uniform(1.1, 50, 40).round(1)
 
@@ -222,7 +224,15 @@ def test_arrow_and_lazy_tables():
     towns = pa.array(["a", "b", "a"], pa.string_view())
     table = pa.table({"town": towns, "none": pa.nulls(3), "x": [1.5, 2, 4]})
     for X in (table, table.to_pandas(types_mapper=pd.ArrowDtype), pl.from_arrow(table).lazy()):
-        assert TableEncoder.fit(X).transform(X).values.tolist() == [[0, 1.5], [1, 2], [0, 4]]
+        values = TableEncoder.fit(X).transform(as_table(X)).values
+        assert values.tolist() == [[0, 1.5], [1, 2], [0, 4]]
+
+
+def test_batches_are_found_though_some_have_one_row():
+    batch = np.r_[np.arange(12).repeat(4), 12, 13]
+    X = pd.DataFrame({"batch": [f"b{i}" for i in batch], "purity": VALUES[batch]})
+    table = TrainingTable.of(read_labelled(X, np.arange(50.0), None, None))
+    assert (table.units.column, len(table.units.labels)) == ("batch", 14)
 
 
 def format_1(**column):

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from tercet.errors import TercetError
+from tercet.files.frames import to_pandas
 from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import quote
 from tercet.files.numbers import read_limits
@@ -35,10 +36,10 @@ class Labelled:
 
 def as_table(X: Any) -> Any:
     """A pandas DataFrame, or else a 2-D array of numbers or text."""
-    if hasattr(X, "columns") and not len(X):
-        raise TercetError("the table has no rows")
-    if hasattr(X, "columns"):
-        return X if isinstance(X, pd.DataFrame) else X.to_pandas()
+    if isinstance(X := to_pandas(X), pd.DataFrame):
+        if not len(X):
+            raise TercetError("the table has no rows")
+        return X
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype == object and not all(map(pd.api.types.is_scalar, array.flat)):
         return array.astype(float)  # fails, naming the cell's type

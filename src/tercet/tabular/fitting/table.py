@@ -139,7 +139,8 @@ def _found_units(encoder: TableEncoder, values: np.ndarray) -> int | None:
         label, distinct = pd.factorize(row_hashes(block, block[:, :0]))
         if not _FEWEST_FOUND_UNITS <= len(distinct) <= min(len(values) / 2, MAX_UNITS):
             continue
-        first, is_coded = np.unique(label, return_index=True)[1], block.any(axis=1)
+        first = np.unique(label, return_index=True)[1]
+        is_coded = (block == 1).any(axis=1)  # labels that were seen once share the average
         for level in measured:
             is_constant = (level == level[first][label])[is_coded].all()
             if is_constant and len(np.unique(level[is_coded])) > len(distinct) / 2:
