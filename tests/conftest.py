@@ -10,6 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import jax
 import matplotlib
+import pytest
 from hypothesis import settings
 
 # Tracing makes many small objects, and frequent searches for garbage among them are slow.
@@ -19,3 +20,12 @@ matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def fits():
+    """Within the test, the estimator fits a line in no time. This lists each fit's `TargetPlan`."""
+    from linear_fits import linear_fits
+
+    with linear_fits() as plans:
+        yield plans

@@ -63,11 +63,20 @@ class KnownModel(BaseEstimator):
         self.diagnostics_ = SimpleNamespace(
             sentences=["The truth is known.", *self.problems],
             problems=list(self.problems),
-            basis="held-out",
             members=pd.DataFrame([{**member, "nll": 1.4, "status": "kept"}]),
+        )
+        ensemble = SimpleNamespace(assumption=SimpleNamespace(sentence="It assumes the truth."))
+        self.fitted_ = SimpleNamespace(
+            flat=len(self.target_names_) == 1,
+            ensembles=[ensemble] * len(self.target_names_),
+            units=None,
+            conformal_scores=None,
         )
         self.metadata_ = {}
         return self
+
+    def training_share(self, X, y):
+        return 0.0
 
     def _mean(self, X):
         mean, targets = self.encoder_.transform(X).values[:, 0], len(self.target_names_)

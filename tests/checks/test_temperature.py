@@ -11,7 +11,7 @@ from small_runs import compilations
 
 from tercet import MeanStage, StagedRegressor
 from tercet.checks import compare_temperatures, temperature_sweep
-from tercet.errors import TercetError
+from tercet.errors import RuledOutWarning, TercetError
 from tercet.predictive import Gaussian, PosteriorPredictive
 from tercet.predictive.scores import summarise
 
@@ -119,13 +119,21 @@ def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
     assert sweep.inside.equivalent_range[0] > 0.05
 
 
-def test_a_log_target_has_the_distances_of_its_logarithm(single):
+def test_a_log_target_has_the_distances_of_its_logarithm(fits):
     (X, y), (X_test, y_test) = TRAIN, TEST
+    single = temperature_sweep(StagedRegressor(target_scale="linear"), *TRAIN, *TEST, [1])
     model = StagedRegressor(effort="quick", target_scale="log")
     # Far outside the data, a log scale caps the noise.
     found = temperature_sweep(model, X, np.exp(y), X_test, np.exp(y_test), [1]).inside.table
     assert_allclose(found["tv_to_plug_in"], single.inside.table["tv_to_plug_in"], rtol=1e-3)
     assert_allclose(found["nll"], single.inside.table["nll"] + y_test[~single.extrapolating].mean())
+
+
+def test_a_row_outside_the_bounds_is_named_and_not_scored(fits):
+    X, y = TEST[0], np.where(np.arange(60) == 4, -9, TEST[1])
+    with pytest.warns(RuledOutWarning, match="rules out -9 in row 4. Such rows are not scored"):
+        sweep = temperature_sweep(StagedRegressor(bounds=(-5, None)), *TRAIN, X, y, [1, 2])
+    assert len(sweep.weights) == 59 and np.isfinite(sweep.table["nll"]).all()
 
 
 @pytest.mark.parametrize(

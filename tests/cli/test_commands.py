@@ -171,6 +171,32 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"jax", "numpy", "pandas", "sklearn", "matplotlib"}
 
 
+WITHOUT_JAX = """
+import sys
+from tercet.cli import app
+
+model, table, page = sys.argv[1:]
+for line in [
+    ["predict", model, table],
+    ["predict", model, table, "--total"],
+    ["decide", model, table, "--under-cost", "3", "--over-cost", "1"],
+    ["evaluate", model, table],
+    ["report", model, table, "-o", page],
+]:
+    assert not app(line, standalone_mode=False)
+    heavy = {"jax", "sklearn", "matplotlib", "scipy.stats"} & set(sys.modules)
+    print("imported:", line[0], *sorted(heavy))
+"""
+
+
+def test_using_a_model_imports_no_jax_and_predicting_nothing_heavy(folder, model, tmp_path):
+    command = [sys.executable, "-c", WITHOUT_JAX, model, folder / "test.csv", tmp_path / "r.html"]
+    lines = subprocess.check_output(command, text=True, errors="replace").splitlines()
+    imported = [line.split()[1:] for line in lines if line.startswith("imported:")]
+    assert imported[:3] == [["predict"], ["predict"], ["decide"]]
+    assert imported[-1][0] == "report" and "jax" not in imported[-1]
+
+
 def test_version():
     assert run("--version").stdout.startswith("tercet 0.")
 
@@ -222,7 +248,7 @@ def test_a_closed_pipe_ends_quietly_on_windows(monkeypatch):
         monkeypatch.setattr(sys, "platform", "win32")
         raise OSError(errno.EINVAL, "Invalid argument")
 
-    monkeypatch.setattr("tercet.cli.outputs.write_results", write)
+    monkeypatch.setattr("tercet.cli.outputs.open_model", write)
     result = run("predict", "m.tercet", "new.csv")
     monkeypatch.undo()
     assert (result.exit_code, result.stderr) == (141, "")

@@ -54,6 +54,33 @@ def test_a_workbooks_percent_target_is_scored_as_the_model_learnt_it(table, form
 
 
 @pytest.mark.parametrize(
+    ("y", "cut", "role", "sides"),
+    [
+        (["<0.5", "2", ">= 100"], "0,0,0", "censored", [-1, 0, 1]),
+        (["0.5", "2", "100"], "Below,,above", "censored", [-1, 0, 1]),
+        (["0.5", "2", "100"], "<,=,>", "censored", [-1, 0, 1]),
+        (["0.5", "2", ">100"], "yes,no,no", "censored_below", [-1, 0, 1]),
+        (["<0.5", "2", "100"], ",,", "censored", [-1, 0, 0]),
+    ],
+)
+def test_censoring_from_either_side(table, y, cut, role, sides):
+    table.write_text("x,y,cut\n" + "".join(map("1,{},{}\n".format, y, cut.split(","))))
+    rows = read_training_rows(table, ["y"], **{role: "cut"})
+    assert (rows.y.tolist(), rows.censored.tolist()) == ([0.5, 2, 100], sides)
+
+
+def test_a_yes_that_could_mean_either_side_is_refused(table):
+    table.write_text("y,cut,low\n<1,yes,no\n3,no,no\n")
+    assert read_training_rows(table, ["y"], censored="cut").censored.tolist() == [-1, 0]
+    table.write_text("y,cut,low\n<1,yes,no\n3,no,no\n1,yes,no\n")
+    with pytest.raises(TercetError, match="row 2, but that row is censored the other way"):
+        read_training_rows(table, ["y"], censored="cut")
+    table.write_text("y,cut,low\n3,no,no\n1,yes,yes\n")
+    with pytest.raises(TercetError, match="row 3, but that row is censored the other way"):
+        read_training_rows(table, ["y"], censored="cut", censored_below="low")
+
+
+@pytest.mark.parametrize(
     ("roles", "message"),
     [
         ({"targets": ["prise"]}, r"did you mean 'Price'\?"),

@@ -81,3 +81,10 @@ def test_a_row_keeps_the_spelling_that_only_its_whole_column_settles():
     first = inputs_of(model, new)[:1]
     assert values_of(model, first, "day").item() == pd.Timestamp("2024-02-01")
     assert values_of(model, first, "size").item() == 1250
+
+
+@pytest.mark.parametrize(("step", "unit"), [("D", "day_of_week"), ("h", "hour")])
+def test_a_long_sweep_of_dates_shows_no_cycle_as_a_trend(step, unit):
+    table = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=562, freq=step)})
+    x, _ = sweep(KnownModel().fit(table, np.zeros(562)), table, "when")
+    assert len(x) > 20 and getattr(pd.DatetimeIndex(x), unit).nunique() == 1

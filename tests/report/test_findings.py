@@ -27,7 +27,8 @@ def outcomes(dist, seed=0):
 
 def findings(dist, y, weights=1.0):
     none = np.zeros(ROWS, np.int8)
-    return judge(MODEL, HeldOut("y", X, y, dist, dist, none + weights, none, none > 0), [], 0.9)
+    rows = HeldOut("y", X, y, dist, dist, none + weights, none, none > 0, none > 0, np.arange(ROWS))
+    return judge(MODEL, rows, [], 0.9)
 
 
 def spending(shift=0.0, noise=0.5, zeros=0.9):

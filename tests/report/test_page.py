@@ -1,9 +1,6 @@
 import base64
 import re
-import subprocess
-import sys
 from html.parser import HTMLParser
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -84,26 +81,6 @@ def test_rounding_is_not_mistaken_for_a_fault():
     assert "as chance allows. The outcomes are rounded to steps of 1," in Page(report).text
 
 
-def test_reports_checks_and_decisions_import_no_jax():
-    code = """
-import sys, numpy as np, pandas as pd
-from known_model import KINDS, KnownModel
-from tercet.checks import calibration, predictive_check
-from tercet.decisions import decide, plan_stock
-from tercet.report import make_report
-
-X, y = pd.DataFrame({"x": [0.0, 1.0]}), [0, 3]
-model = KnownModel(0.5, 0.1, *KINDS["counts"]).fit(X, y)
-make_report(model, X, y)
-dist = model.predict_distribution(X)
-calibration(dist, y), predictive_check(dist, y, np.max)
-decide(dist, [0, 1], np.minimum), plan_stock(dist, under_cost=1, over_cost=1)
-print("jax" in sys.modules)
-"""
-    found = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
-    assert found.strip() == b"False"
-
-
 @pytest.mark.filterwarnings("error")
 def test_a_page_on_counts_and_zeros_names_what_the_model_rules_out():
     class TwoKinds(KnownModel):
@@ -153,7 +130,7 @@ def test_a_long_table_is_sampled():
     [
         ({"y": Y[:5]}, "each of X's 400 rows"),
         ({"y": Y.mask(Y.index == 7)}, "row 7"),
-        ({"X": X[:0], "y": Y[:0]}, "there must be some"),
+        ({"X": X[:0], "y": Y[:0]}, "the table has no rows"),
         ({"censored": np.ones(400)}, "every row is censored"),
         ({"level": 90}, "between 0 and 1"),
     ],

@@ -1,11 +1,14 @@
+from .cross_validation import CrossValidation, cross_validate
 from .distance import total_variation
+from .evaluation import evaluate
 from .importance import log_importance_ratios
 from .own_networks import sbc_regressor
 from .parameter_intervals import CoverageMatch, coarsened_temperature, match_coverage
 from .pit import Calibration, calibration
 from .replication import PredictiveCheck, predictive_check
 from .simulation import SBC, sbc
-from .temperature import TemperatureSweep, compare_temperatures, temperature_sweep
+from .sweeping import temperature_sweep
+from .temperature import TemperatureSweep, compare_temperatures
 from .variational import PSIS, VSBC, psis, vsbc
 
 __all__ = [
@@ -14,11 +17,14 @@ __all__ = [
     "VSBC",
     "Calibration",
     "CoverageMatch",
+    "CrossValidation",
     "PredictiveCheck",
     "TemperatureSweep",
     "calibration",
     "coarsened_temperature",
     "compare_temperatures",
+    "cross_validate",
+    "evaluate",
     "log_importance_ratios",
     "match_coverage",
     "predictive_check",

@@ -1,4 +1,4 @@
-"""What the checks' plots share. Matplotlib is imported only when something is drawn."""
+"""What the checks' plots and tables share. Matplotlib is imported only when something is drawn."""
 
 from typing import TYPE_CHECKING
 
@@ -6,6 +6,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BAND = "#dde3ea"
+
+
+def figure(value: float) -> str:
+    """A score to four digits, and in full if it is in the thousands."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:#.4g}"
 
 
 def axis(ax: "Axes | None") -> "Axes":

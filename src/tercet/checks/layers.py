@@ -1,5 +1,7 @@
 """What a predictive is made of, for the checks that must look inside one."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tercet.predictive import Predictive, Recorded, Recording
@@ -24,3 +26,15 @@ def simple_parts(dist: Predictive) -> Predictive:
 def kinds(dist: Predictive) -> np.ndarray:
     """A label for each element. Those of one label, taken together, have one step and bounds."""
     return dist.which if isinstance(dist, Joined) else np.zeros(dist.shape, int)
+
+
+def by_kind(dist: Predictive) -> Iterator[tuple[np.ndarray, Predictive]]:
+    """A mask for each of `kinds`, and the elements under it, along one axis."""
+    labels = kinds(dist)
+    for label in np.unique(labels):
+        is_whole = len(dist.shape) == 1 and not isinstance(dist, Joined)
+        yield labels == label, dist if is_whole else dist[labels == label]
+
+
+def one_target(dist: Predictive, index: int) -> Predictive:
+    return dist if len(dist.shape) == 1 else dist[:, index]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.checks.layers import kinds, simple_parts, unrecorded
+from tercet.checks.layers import by_kind, simple_parts, unrecorded
 from tercet.errors import TercetError
 from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.joined import Joined
@@ -31,9 +31,9 @@ def proper(name: str, dist: Any) -> Predictive:
 def _usable(dist: Predictive) -> np.ndarray:
     """Judged before recording, which may well put all of a draw's mass on one value."""
     if isinstance(dist, Joined):
-        usable, labels = np.empty(dist.shape, bool), kinds(dist)
-        for label in np.unique(labels):
-            usable[labels == label] = _usable(dist[labels == label])
+        usable = np.empty(dist.shape, bool)
+        for own, part in by_kind(dist):
+            usable[own] = _usable(part)
         return usable
     parts, latent = simple_parts(dist), unrecorded(dist)[0]
     with np.errstate(all="ignore"):
@@ -42,14 +42,19 @@ def _usable(dist: Predictive) -> np.ndarray:
     return each.all(axis=tuple(range(each.ndim - len(dist.shape)))) & has_weights
 
 
-def require_posterior(model: Any) -> None:
-    """Refuse anything but an estimator, with valid settings, that runs the posterior stage."""
+def require_estimator(model: Any) -> None:
+    """Refuse anything but an estimator with valid settings."""
     from tercet.tabular.regressor import StagedRegressor
     from tercet.tabular.settings import check_parameters
 
     if not isinstance(model, StagedRegressor):
         raise TercetError(f"model must be a StagedRegressor; got {type(model).__name__}")
     check_parameters(model)
+
+
+def require_posterior(model: Any) -> None:
+    """The same, and it must run the posterior stage."""
+    require_estimator(model)
     if model.method == "none":
         raise TercetError("method='none' stops before the posterior stage, which this check tests")
 

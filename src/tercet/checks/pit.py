@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from tercet.checks import observations
+from tercet.checks.clusters import design_effect, read_clusters
 from tercet.checks.display import BAND, axis, plain_legend
 from tercet.checks.uniformity import Uniformity, plot_uniformity
 from tercet.errors import TercetError, require_level, require_positive
@@ -32,13 +33,15 @@ class Calibration:
         table: for each `level`, the `coverage`, and the range (`chance_low`, `chance_high`) in
             which a calibrated model's coverage would fall. Several targets add a `target` column.
         tests: each target's test of uniformity, by name.
-        rows: how many equally weighted rows the evidence is worth.
+        rows: how many independent, equally weighted rows the evidence is worth.
+        design_effect: the factor by which rows that err together have lowered `rows`.
     """
 
     pit: np.ndarray
     table: pd.DataFrame
     tests: dict[str, Uniformity]
     rows: int
+    design_effect: float
 
     @property
     def passed(self) -> bool:
@@ -82,6 +85,7 @@ def calibration(
     censored: Any = None,
     resolution: float | None = None,
     sample_weight: Any = None,
+    groups: Any = None,
     levels: Sequence[float] = LEVELS,
     alpha: float = 0.05,
     key: Key = 0,
@@ -97,6 +101,8 @@ def calibration(
         resolution: a step to which `y` was rounded, and of which `dist` does not know.
         sample_weight: each row's share. Uneven weights widen the band, approximately, to that of
             (sum w)^2 / sum w^2 rows: one heavy row is still one observation.
+        groups: a label for each row. Rows of one label, such as a new unit's, may err together,
+            and the band widens as far as they do.
         levels: the central intervals whose coverage is tabulated.
         alpha: how often a calibrated model may fail.
         key: a JAX key or a seed, for the rows whose u is drawn.
@@ -110,7 +116,7 @@ def calibration(
     dist = observations.proper("dist", dist)
     values = observations.targets(dist, y)
     weights = observations.row_weights(sample_weight, len(values))
-    rows = round(1 / (weights @ weights))
+    clusters = read_clusters(groups, len(values))
     sides = observations.censoring(censored, values.shape)
     if resolution is None:
         low, high = pit_range(dist, values, sides)
@@ -124,18 +130,22 @@ def calibration(
 
     names = _target_names(y, values)
     low, high, columns = (array.reshape(len(values), -1).T for array in (low, high, pit))
+    # Rows may err together in their centre or in their spread.
+    effect = max(design_effect(v, weights, clusters) for v in [*columns, *abs(columns - 0.5)])
     tests, tables = {}, {}
     for name, u, *bounds in zip(names, columns, low, high, strict=True):
-        tests[name] = pit_uniformity(u, weights, alpha / len(names))
+        tests[name] = pit_uniformity(u, weights, alpha / len(names), effect)
+        rows = tests[name].count
         tables[name] = _coverage_table(bounds, weights, rows, levels, alpha)
     table = pd.concat(tables, names=["target"]).reset_index("target", drop=len(names) == 1)
-    return Calibration(pit, table.reset_index(drop=True), tests, rows)
+    return Calibration(pit, table.reset_index(drop=True), tests, rows, effect)
 
 
-def pit_uniformity(pit: np.ndarray, weights: np.ndarray, alpha: float) -> Uniformity:
-    """The test of values that should be uniform from 0 to 1, under weights that sum to one."""
+def pit_uniformity(pit: np.ndarray, weights: np.ndarray, alpha: float, effect: float) -> Uniformity:
+    """Test that values are uniform on (0, 1). `weights` sum to one; `effect` is the design's."""
     ranks = np.minimum(pit * _BINS, _BINS - 1).astype(int)
-    return Uniformity(np.bincount(ranks, weights, _BINS), round(1 / (weights @ weights)), alpha)
+    count = round(1 / (weights @ weights) / effect)
+    return Uniformity(np.bincount(ranks, weights, _BINS), count, alpha)
 
 
 def _coverage_table(

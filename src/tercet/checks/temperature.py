@@ -1,7 +1,6 @@
 """How much do the predictions depend on the likelihood's power? (McLatchie et al., 2024)"""
 
-import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,20 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from tercet.checks import observations
+from tercet.checks import impossible, observations
+from tercet.checks.clusters import read_clusters
 from tercet.checks.display import BAND, axis, plain_legend
 from tercet.checks.distance import total_variation
-from tercet.checks.plug_in import plug_in_predictive
-from tercet.errors import RuledOutWarning, TercetError, require_level, require_positive
+from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.predictive.scores import row_scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tercet.tabular.regressor import StagedRegressor
-
-TEMPERATURES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _STANDARD_ERRORS = 2
 
 
@@ -35,12 +31,16 @@ class TemperatureSweep:
         scores: by name, each shaped `(temperatures, rows, targets)`; NaN where it has no value.
         weights: each test row's weight.
         extrapolating: whether each test row lies outside the training data.
+        clusters: a number for each test row, shared by those that err together.
+        description: which rows were set aside to be the test rows, if the sweep chose them.
     """
 
     temperatures: np.ndarray
     scores: dict[str, np.ndarray]
     weights: np.ndarray
     extrapolating: np.ndarray
+    clusters: np.ndarray
+    description: str = ""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -130,8 +130,13 @@ class TemperatureSweep:
         if not rows.any():
             return None
         scores = {name: values[:, rows] for name, values in self.scores.items()}
-        weights, flags = self.weights[rows], self.extrapolating[rows]
-        return replace(self, scores=scores, weights=weights, extrapolating=flags)
+        return replace(
+            self,
+            scores=scores,
+            weights=self.weights[rows],
+            extrapolating=self.extrapolating[rows],
+            clusters=self.clusters[rows],
+        )
 
     def _average(self, values: np.ndarray) -> np.ndarray:
         weights = self.weights[:, None] * ~np.isnan(values)
@@ -142,73 +147,15 @@ class TemperatureSweep:
         """Each NLL less the best, its paired standard error, and the excess that chance allows."""
         nll, shares = self.scores["nll"].mean(axis=2), self.weights / self.weights.sum()
         differences = nll - nll[np.argmin(nll @ shares)]
-        excess, rows = differences @ shares, 1 / (shares @ shares)
-        if rows < 1.5:
+        excess, totals = differences @ shares, np.bincount(self.clusters, shares)
+        count = 1 / (totals @ totals)  # of equally weighted clusters
+        if count < 1.5:
             return excess, np.full_like(excess, np.inf), np.full_like(excess, np.inf)
-        error = np.sqrt((differences - excess[:, None]) ** 2 @ shares**2 * rows / (rows - 1))
+        deviations = (differences - excess[:, None]) * shares
+        summed = np.array([np.bincount(self.clusters, each) for each in deviations])
+        error = np.sqrt((summed**2).sum(axis=1) * count / (count - 1))
         # Student's t, or a handful of rows outside the data would seem to pick a winner.
-        return excess, error, error * stats.t.ppf(special.ndtr(_STANDARD_ERRORS), rows - 1)
-
-
-def temperature_sweep(
-    model: "StagedRegressor",
-    X: Any,
-    y: Any,
-    X_test: Any,
-    y_test: Any,
-    temperatures: Iterable[float] | None = None,
-    *,
-    sample_weight: Any = None,
-    censored: Any = None,
-    test_weight: Any = None,
-    test_censored: Any = None,
-    level: float = 0.9,
-) -> TemperatureSweep:
-    """Fit copies of `model` at several temperatures, and score each on the test rows.
-
-    The mean and variance stages run once. Each temperature then reruns the posterior stage, with
-    the same random numbers and the same compiled code. `model` itself is left as it is.
-
-    The fit whose temperature is nearest the model's own is the reference. It says which rows are
-    extrapolating, and its centre is the point fit of the plug-in predictive. The warm start is not
-    used for that, since it is only briefly trained.
-
-    Args:
-        temperatures: by default 1/8, 1/4, 1/2, 1, 2 and 4.
-        sample_weight, censored: of the training rows, as in `fit`.
-        test_weight, test_censored: the same, of the test rows.
-        level: of the intervals whose coverage is reported.
-    """
-    from tercet.tabular.arguments import as_table, read_labelled
-    from tercet.tabular.encoding import TableEncoder
-
-    observations.require_posterior(model)
-    require_level("level", level)
-    grid = _grid(TEMPERATURES if temperatures is None else temperatures)
-    positive, encoder = model.target_scale == "log", TableEncoder.fit(as_table(X))
-    names = read_labelled(X, y, sample_weight, censored, positive).names
-    try:  # before the fits, which take long
-        test = read_labelled(X_test, y_test, test_weight, test_censored, positive)
-        encoder.transform(test.X)
-        if len(test.names) != len(names):
-            raise TercetError(f"y has {len(test.names)} targets, not {len(names)} as in training")
-    except TercetError as error:
-        raise TercetError(f"in the test rows: {error}") from error
-    order = [test.names.index(name) for name in names] if {*names} == {*test.names} else slice(None)
-
-    fits = model.fit_temperatures(X, y, grid, sample_weight, censored)
-    predictives = [fit.predict_distribution(test.X) for fit in fits]
-    reference = np.argmin(abs(np.log(grid) - np.log(model.temperature)))
-    shape = predictives[reference].shape
-    return compare_temperatures(
-        dict(zip(grid, predictives, strict=True)),
-        test.y[:, order].reshape(shape),
-        plug_in_predictive(predictives[reference]),
-        extrapolating=fits[reference].extrapolating(test.X),
-        sample_weight=test.weight,
-        censored=test.censored[:, order].reshape(shape),
-        level=level,
-    )
+        return excess, error, error * stats.t.ppf(special.ndtr(_STANDARD_ERRORS), count - 1)
 
 
 def compare_temperatures(
@@ -219,6 +166,7 @@ def compare_temperatures(
     extrapolating: Any = None,
     sample_weight: Any = None,
     censored: Any = None,
+    groups: Any = None,
     level: float = 0.9,
 ) -> TemperatureSweep:
     """Score predictives that you fitted yourself, one for each temperature, on held-out `y`.
@@ -226,7 +174,7 @@ def compare_temperatures(
     Args:
         plug_in: the predictive of a point fit, such as the variance stage's.
         extrapolating: a flag for each row that lies outside the training data.
-        sample_weight, censored: as in `calibration`. Censored rows are left out of the CRPS.
+        sample_weight, censored, groups: as in `calibration`. Censored rows have no CRPS.
 
     >>> from tercet.predictive import Gaussian
     >>> y = np.random.default_rng(0).normal(size=500)
@@ -237,11 +185,12 @@ def compare_temperatures(
     require_level("level", level)
     if not isinstance(predictives, Mapping):
         raise TercetError(f"predictives must map temperatures to predictives; got {predictives!r}")
-    grid, plug_in = _grid(predictives), observations.proper("plug_in", plug_in)
+    grid, plug_in = read_grid(predictives), observations.proper("plug_in", plug_in)
     y = observations.targets(plug_in, y)
     sides = observations.censoring(censored, y.shape)
     weights = observations.row_weights(sample_weight, len(y))
     outside = observations.flags("extrapolating", extrapolating, y.shape[:1])
+    clusters = read_clusters(groups, len(y))
 
     def score(temperature: float) -> dict[str, np.ndarray]:
         dist = observations.proper(f"temperature {temperature:g}", predictives[temperature])
@@ -256,10 +205,12 @@ def compare_temperatures(
         name: np.reshape([each[name] for each in results], (len(grid), len(y), -1))[:, counted]
         for name in results[0]
     }
-    return TemperatureSweep(np.array(grid, float), scores, weights[counted], outside[counted])
+    return TemperatureSweep(
+        np.array(grid, float), scores, weights[counted], outside[counted], clusters[counted]
+    )
 
 
-def _grid(temperatures: Any) -> list[float]:
+def read_grid(temperatures: Any) -> list[float]:
     listed = list(temperatures) if np.iterable(temperatures) else []
     if not listed:
         raise TercetError(f"temperatures must list some, as in [0.5, 1, 2]; got {temperatures!r}")
@@ -272,10 +223,10 @@ def _possible_scores(
     dist: Predictive, y: np.ndarray, sides: np.ndarray, level: float, counted: np.ndarray
 ) -> dict[str, np.ndarray]:
     """`row_scores`, once no row that counts is impossible."""
-    with warnings.catch_warnings(action="ignore", category=RuledOutWarning):
+    with impossible.unwarned():
         scores = row_scores(dist, y, sides, level)
-    if len(impossible := np.argwhere((~np.isfinite(scores["nll"]).T & counted).T)):
-        first = tuple(impossible[0])
+    if len(places := np.argwhere((~np.isfinite(scores["nll"]).T & counted).T)):
+        first = tuple(places[0])
         raise TercetError(
             f"the predictive rules out y = {y[first]:g} in row {first[0]}, so its NLL is infinite; "
             "if such values can occur, fit with bounds or a target scale that allow them"

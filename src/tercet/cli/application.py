@@ -6,13 +6,17 @@ import gc
 import io
 import os
 import sys
+import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from tercet.cli.cache import keep_compiled_code
+from tercet.cli.conformalize import conformalize
 from tercet.cli.console import say
 from tercet.cli.decide import decide
 from tercet.cli.demo import demo
@@ -23,7 +27,8 @@ from tercet.cli.inspect import inspect
 from tercet.cli.predict import predict
 from tercet.cli.report import report
 from tercet.cli.temperature import temperature
-from tercet.errors import TercetError
+from tercet.cli.validate import validate
+from tercet.errors import RuledOutWarning, TercetError
 
 BAD_INPUT = 2
 INTERRUPTED = 130  # as a shell reports SIGINT
@@ -33,7 +38,8 @@ PIPE_CLOSED = 141  # and SIGPIPE
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> None:
         try:
-            super().invoke(ctx)
+            with _warnings_as_notes():
+                super().invoke(ctx)
             sys.stdout.flush()
         except KeyboardInterrupt:
             say("Interrupted.")
@@ -50,6 +56,22 @@ class _Commands(TyperGroup):
                 else f"Error: {error}"
             )
             raise typer.Exit(BAD_INPUT) from None
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    """A warning about the user's rows needs no line of our source beside it."""
+    show = warnings.showwarning
+
+    def note_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, RuledOutWarning):
+            say(f"Note: {message}")
+        else:
+            show(message, *details, **more)
+
+    with warnings.catch_warnings(action="always", category=RuledOutWarning):
+        warnings.showwarning = note_or_show
+        yield
 
 
 def _is_closed_pipe(error: OSError) -> bool:
@@ -76,7 +98,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, inspect, fit, predict, evaluate, report, temperature, decide, effects):
+for command in (
+    demo,
+    inspect,
+    fit,
+    predict,
+    evaluate,
+    report,
+    validate,
+    conformalize,
+    temperature,
+    decide,
+    effects,
+):
     app.command(cls=_Command)(command)
 
 

@@ -19,7 +19,7 @@ def decide(
     over_cost: Annotated[float, Option(metavar="O", help="The cost of each unit too many.")],
     output: options.OutputTable = None,
     at_least: Annotated[
-        float | None, Option(metavar="AMOUNT", help="Never decide on less, such as 0 for a stock.")
+        float | None, Option(metavar="AMOUNT", help="Never decide on less than this.")
     ] = None,
     category: options.Category = None,
     sheet: options.Sheet = None,
@@ -28,12 +28,11 @@ def decide(
     """Choose the amount of least expected cost for each row.
 
     Writes CSV: the table's own columns, then decision, expected_cost, shortage_probability (the
-    chance that the outcome is greater) and extrapolating.
+    chance that the outcome is greater) and extrapolating. The decision is a value that the target
+    can take, such as a whole number from 0 for a count.
     """
-    import numpy as np
-
-    from tercet.cli.outputs import write_results
-    from tercet.decisions import newsvendor, newsvendor_cost
+    from tercet.cli.outputs import open_model, write_results
+    from tercet.decisions import plan_stock
 
     require_positive("--under-cost", under_cost)
     require_positive("--over-cost", over_cost)
@@ -41,13 +40,8 @@ def decide(
         raise TercetError(f"--at-least must be a finite number; got {at_least}")
 
     def decisions(dist: "Predictive") -> dict[str, Any]:
-        costs = {"under_cost": under_cost, "over_cost": over_cost}
-        amount = newsvendor(dist, **costs)
-        amount = amount if at_least is None else np.maximum(amount, at_least)
-        return {
-            "decision": amount,
-            "expected_cost": newsvendor_cost(dist, amount, **costs),
-            "shortage_probability": np.exp(dist.log_survival(amount)).round(9),
-        }
+        plan = plan_stock(dist, under_cost=under_cost, over_cost=over_cost, at_least=at_least)
+        return plan._asdict() | {"shortage_probability": plan.shortage_probability.round(9)}
 
-    write_results(model_file, new, output, decisions, options.Reading(sheet, encoding, category))
+    fitted = open_model(model_file, new, output)
+    write_results(fitted, new, output, decisions, options.Reading(sheet, encoding, category))

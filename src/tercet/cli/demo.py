@@ -39,8 +39,8 @@ def _score_diabetes(folder: Path, effort: str) -> None:
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 
+    from tercet.checks import evaluate
     from tercet.files import open_output, to_csv
-    from tercet.predictive.scores import summarise
     from tercet.tabular.regressor import StagedRegressor
 
     table = load_diabetes(as_frame=True, scaled=False).frame
@@ -53,7 +53,7 @@ def _score_diabetes(folder: Path, effort: str) -> None:
     say(f"1. Diabetes: the disease's progression after a year, learnt from {len(train)} patients.")
     model = StagedRegressor(effort=effort).fit(train.drop(columns="progression"), train.progression)
     model.save(folder / "diabetes.tercet")
-    scores = summarise(model.predict_distribution(test), test.progression.to_numpy(), level=_LEVEL)
+    scores = evaluate(model, test, test.progression, level=_LEVEL)
     print("Scores on held-out patients:", describe_scores(scores, _LEVEL), sep="\n", flush=True)
 
 

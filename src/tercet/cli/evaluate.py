@@ -1,13 +1,10 @@
 """`tercet evaluate`: score a model on rows whose targets are known."""
 
-import json
-import math
 from collections.abc import Mapping
-from typing import Annotated
 
-from typer import Option
-
+from tercet.checks.display import figure
 from tercet.cli import options
+from tercet.cli.console import say
 from tercet.errors import require_level
 
 
@@ -15,28 +12,25 @@ def evaluate(
     model_file: options.ModelFile,
     test: options.TestFile,
     level: options.Level = 0.9,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.AsJson = False,
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Score a model on rows that it was not trained on."""
+    from tercet.checks import evaluation
     from tercet.cli.inputs import read_test_rows
-    from tercet.predictive.scores import summarise
+    from tercet.cli.outputs import print_json
     from tercet.tabular.regressor import load
 
     require_level("--level", level)
     model = load(model_file)
     rows = read_test_rows(test, model, options.Reading(sheet, encoding, category))
-    scores = summarise(
-        model.predict_distribution(rows.X),
-        rows.y.to_numpy(),
-        level=level,
-        sample_weight=rows.weight,
-        censored=rows.censored,
-    )
-    if as_json:  # JSON has no NaN or infinity
-        print(json.dumps({key: v if math.isfinite(v) else None for key, v in scores.items()}))
+    scores = evaluation.evaluate(model, rows.X, rows.y, rows.weight, rows.censored, level=level)
+    if "training_share" in scores:
+        say(evaluation.advise_on_training_rows(scores["training_share"]))
+    if as_json:
+        print_json(scores)
     else:
         print(describe_scores(scores, level))
 
@@ -51,9 +45,6 @@ def describe_scores(scores: Mapping[str, float], level: float) -> str:
         "coverage": f"share of outcomes inside their {interval}",
         "mean_width": f"average width of the {interval}s",
     }
-    lines = [f"{key:<10} {_round(scores[key]):>10}  {text}" for key, text in meanings.items()]
-    return "\n".join([f"{'rows':<10} {scores['rows']:>10,}", *lines])
-
-
-def _round(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:#.4g}"
+    lines = [f"{key:<10} {figure(scores[key]):>10}  {text}" for key, text in meanings.items()]
+    seen = "  with training rows, which flatter the model" if "training_share" in scores else ""
+    return "\n".join([f"{'rows':<10} {scores['rows']:>10,}{seen}", *lines])

@@ -12,7 +12,7 @@ from tercet.cli.console import count, say
 from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files import Table, read_table
-from tercet.files.cells import as_stored, as_text, describe_first, read_booleans, refuse_first
+from tercet.files.cells import as_stored, as_text, refuse_first
 from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
 from tercet.files.numbers import compact, read_limits, read_numbers
@@ -27,7 +27,7 @@ ROLES_KEY = "column_roles"
 """Where in `model.metadata_` the names of the weight and censoring columns are kept."""
 
 _AS_DETECTED = Reading()
-_SIDE_WORDS = {"above": 1, "below": -1}
+_ROLES = ("weight", "censored", "censored_below")
 
 
 class Rows(NamedTuple):
@@ -37,9 +37,8 @@ class Rows(NamedTuple):
         X: The other columns. Text has become floats where every cell is a plain decimal number.
         y: A Series for one target, a DataFrame for several; float64, with no gaps.
         weight: Shape (n,), or None.
-        censored: The side on which each truth lies, in `y`'s shape: 1 above, -1 below, or 0.
-            None if there is no such column and no target is a limit such as `<0.5`.
-        roles: The names of the "weight" and "censored" columns, where given.
+        censored: Shaped like `y`, as in `predictive.observation`; None if no row is censored.
+        roles: The names of the columns that were given for `_ROLES`.
     """
 
     X: pd.DataFrame
@@ -57,14 +56,22 @@ def read_training_rows(
     censored: str | None = None,
     reading: Reading = _AS_DETECTED,
     decimal_mark: str | None = None,
+    censored_below: str | None = None,
+    group: str | None = None,
 ) -> Rows:
     """Read rows to learn from. Rows without a target are skipped, with a note."""
     table = read_table(
         source, sheet=reading.sheet, encoding=reading.encoding, decimal_mark=decimal_mark
     )
     say(*table.notes)
-    roles = {role: name for role, name in [("weight", weight), ("censored", censored)] if name}
+    roles = {
+        role: name
+        for role, name in zip(_ROLES, [weight, censored, censored_below], strict=True)
+        if name
+    }
     taken = find_roles(table.values, [*targets, *roles.values(), *dict.fromkeys(ignore or [])])
+    if group is not None:  # it stays among the inputs, even as an index
+        reading = reading._replace(category=[*(reading.category or []), group])
     X, notes = choose_inputs(table, taken, reading)
     say(*notes)
     rows = _label(X, table.values.iloc[:, taken], len(targets), list(roles))
@@ -77,19 +84,28 @@ def read_test_rows(source: Path, model: "StagedRegressor", reading: Reading = _A
     """Read rows to score `model` on, with its weight and censoring columns if they are there."""
     table = read_table(source, **read_for_model(reading, model.fitted_))
     say(*table.notes)
+    note_missing_units(model.fitted_, table.values)
     present, saved = set(map(loosen, table.values.columns)), model.metadata_.get(ROLES_KEY, {})
     roles = {}
-    for role in ("weight", "censored"):
+    for role in _ROLES:
         name = saved.get(role) if isinstance(saved, dict) else None
         if isinstance(name, str) and loosen(name) in present:
             roles[role] = name
         elif name is not None:
-            say(f"The table has no {role} column {quote(name)}, so all rows count alike.")
+            effect = "all rows count alike" if role == "weight" else "it marks no row as censored"
+            say(f"The table has no {role.split('_')[0]} column {quote(name)}, so {effect}.")
     taken = find_roles(table.values, [*model.target_names_, *roles.values()])
     X, given = _without(table.values, taken), table.values.iloc[:, taken]
     if model.encoder_.format_1:
         given = pd.concat([as_stored(cells) for _, cells in given.items()], axis=1)
     return _label(X, given, len(model.target_names_), list(roles))
+
+
+def note_missing_units(fitted: "Fitted", table: pd.DataFrame) -> None:
+    """A misspelt heading would otherwise lose, in silence, all that the units have shown."""
+    units = fitted.units
+    if units is not None and loosen(units.column) not in set(map(loosen, table.columns)):
+        say(f"The table has no column {quote(units.column)}, so each row is from a new unit.")
 
 
 def read_for_model(reading: Reading, fitted: "Fitted") -> dict[str, Any]:
@@ -123,7 +139,7 @@ def choose_inputs(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The columns to learn from, typed as the options ask, and notes on those left out."""
     values, names = table.values.copy(deep=False), list(table.values.columns)
-    category = find_roles(values, list(dict.fromkeys(reading.category or [])))
+    category = list({find_columns([name], names)[0] for name in reading.category or []})
     keep = find_roles(values, list(dict.fromkeys(reading.keep or [])))
     _require_one_role(names, [*taken, *{*category, *keep}])
     for position in category:
@@ -155,8 +171,10 @@ def _require_one_role(names: list[str], taken: list[int]) -> None:
 
 def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str]) -> Rows:
     """`given` starts with the targets' columns, then has one for each of `roles`."""
-    columns, limits = zip(*(_read_target(given.iloc[:, i]) for i in range(targets)), strict=True)
-    y, sides = pd.concat(columns, axis=1), np.column_stack(limits)
+    from tercet.cli.censoring import read_censoring  # it needs SciPy, which `inspect` does without
+
+    values, limits = zip(*(_read_target(given.iloc[:, i]) for i in range(targets)), strict=True)
+    y, sides = pd.concat(values, axis=1), np.column_stack(limits)
     labelled = y.notna().all(axis=1).to_numpy()
     if not labelled.any():
         raise TercetError(f"no row has a value for the target {list_names(list(y.columns))}")
@@ -167,25 +185,28 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
         X, given, y, sides = X[labelled], given[labelled], y[labelled], sides[labelled]
 
     special = {role: given.iloc[:, i] for i, role in enumerate(roles, start=targets)}
-    if "censored" in special:
-        sides = np.where(sides, sides, _read_sides(special["censored"])[:, None])
-    censored = sides[:, 0] if targets == 1 else sides
+    sides = read_censoring(sides, special)
     return Rows(
         X=X,
         y=y.iloc[:, 0] if targets == 1 else y,
         weight=_read_weights(special["weight"]) if "weight" in special else None,
-        censored=censored if "censored" in special or sides.any() else None,
+        censored=(sides[:, 0] if targets == 1 else sides) if sides.any() else None,
         roles={role: str(column.name) for role, column in special.items()},
     )
 
 
 def _read_target(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """The numbers, and the censoring that cells such as `<0.5` show."""
     try:
         values, sides = read_limits(cells)
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
-    if sides.any():
-        say(f"The {describe_first(as_text(cells), sides != 0)}, which counts as censored.")
+    if limited := np.flatnonzero(sides).tolist():
+        first = limited[0]
+        say(
+            f"Read {count(len(limited), 'cell')} of {quote(cells.name)} as censored, "
+            f"such as {quote(cells.iloc[first])} in row {cells.index[first]}."
+        )
     return pd.Series(values, index=cells.index, name=cells.name), sides
 
 
@@ -193,14 +214,3 @@ def _read_weights(cells: pd.Series) -> np.ndarray:
     weights = read_numbers(cells)
     refuse_first(as_text(cells), ~(weights >= 0), "but a weight must be a number, 0 or more")
     return weights
-
-
-def _read_sides(cells: pd.Series) -> np.ndarray:
-    """Yes means above. Only beside the words above and below does a gap mean no."""
-    text = as_text(cells)
-    named = text.str.lower().map(_SIDE_WORDS).to_numpy(np.float64)
-    is_named = ~np.isnan(named)
-    flags = read_booleans(text.mask(is_named, ""))
-    if not is_named.any():
-        refuse_first(text, np.isnan(flags), "but each row must say whether it is censored")
-    return np.where(is_named, named, flags == 1).astype(np.int8)

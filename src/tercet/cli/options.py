@@ -1,12 +1,11 @@
 """Arguments and options that several commands share. Importing this file must stay quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple
 
 from typer import Argument, Option
 
 _FORMATS = "CSV, TSV, space-aligned text, xlsx or Parquet; - for standard input."
-_MethodName = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
 
 
 class Reading(NamedTuple):
@@ -28,6 +27,10 @@ OutputTable = Annotated[
     Path | None,
     Option("--output", "-o", metavar="OUT", help="Write CSV here, not to standard output."),
 ]
+OutputModel = Annotated[
+    Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Level = Annotated[float, Option(help="The probability that an interval holds the outcome.")]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat for several.")
@@ -49,16 +52,6 @@ Encoding = Annotated[
     str | None,
     Option(metavar="NAME", help="The text's encoding, such as cp1250; by default it is detected."),
 ]
-Weight = Annotated[
-    str | None, Option(metavar="COLUMN", help="How many times each row counts (0 or more).")
-]
-Censored = Annotated[
-    str | None,
-    Option(
-        metavar="COLUMN",
-        help="Yes, 1 or above where the truth is at least the target; below where it is at most.",
-    ),
-]
 Effort = Annotated[
     Literal["quick", "standard", "thorough"], Option(help="How long to train and sample.")
 ]
@@ -66,20 +59,10 @@ Seed = Annotated[
     int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same result.")
 ]
 Jobs = Annotated[int, Option(metavar="N", help="Jobs to run at once; -1 for one on each core.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
-]
 Targets = Annotated[
     list[str],
     Option("--target", "-t", metavar="COLUMN", help="What to predict. Repeat for several."),
 ]
-TargetScale = Annotated[
-    Literal["linear", "log"], Option(help="log suits positive, skewed targets such as prices.")
-]
-Method = Annotated[
-    _MethodName, Option(metavar="NAME", help=f"One of {', '.join(get_args(_MethodName))}.")
-]
-Noise = Annotated[
-    Literal["averaged", "fixed"],
-    Option(help="Average over the noise network too, or hold it as trained."),
+Temperature = Annotated[
+    float, Option(help="The power of the likelihood; below 1 the posterior widens.")
 ]

@@ -1,5 +1,10 @@
 """`tercet predict`: add predictions and intervals to each row of a table."""
 
+from functools import partial
+from typing import Annotated
+
+from typer import Option
+
 from tercet.cli import options
 from tercet.errors import require_level
 
@@ -9,6 +14,12 @@ def predict(
     new: options.NewFile,
     output: options.OutputTable = None,
     level: options.Level = 0.9,
+    total: Annotated[
+        bool, Option("--total", help="Predict the sum of all the rows' targets instead.")
+    ] = False,
+    total_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="The same, with a sum for each of its values.")
+    ] = None,
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -16,11 +27,17 @@ def predict(
     """Add a prediction and its interval to each row of a table.
 
     Writes CSV: the table's own columns, then mean, sd, aleatoric_sd (noise), epistemic_sd (the
-    model's doubt), lower, upper and extrapolating.
+    model's doubt), lower, upper and extrapolating. A total has mean, sd, lower, upper, and the
+    counts of its rows and of those that are extrapolating.
     """
-    from tercet.cli.outputs import write_results
+    from tercet.cli.outputs import open_model, write_results, write_totals
     from tercet.tabular.model.fitted import summary_columns
 
     require_level("--level", level)
     reading = options.Reading(sheet, encoding, category)
-    write_results(model_file, new, output, lambda dist: summary_columns(dist, level), reading)
+    fitted = open_model(model_file, new, output)
+    if total or total_by is not None:
+        write_totals(fitted, new, output, total_by, level, reading)
+    else:
+        columns = partial(summary_columns, level=level, conformal_scores=fitted.conformal_scores)
+        write_results(fitted, new, output, columns, reading)

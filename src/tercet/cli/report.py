@@ -7,7 +7,7 @@ from typer import Option
 
 from tercet.cli import options
 from tercet.cli.console import say
-from tercet.errors import TercetError, require_level
+from tercet.errors import require_level
 
 
 def report(
@@ -29,12 +29,10 @@ def report(
     The page is one HTML file that needs no network. Its verdict is also printed.
     """
     from tercet.cli.inputs import read_test_rows
-    from tercet.files import check_output
+    from tercet.cli.outputs import check_page_output
 
     require_level("--level", level)
-    check_output(output, model_file, test)
-    if output.suffix.lower() not in {"", ".html", ".htm"}:
-        raise TercetError(f"the report is an HTML page; name it {output.with_suffix('.html')}")
+    check_page_output(output, model_file, test)
 
     from tercet.report import make_report
     from tercet.tabular.regressor import load

@@ -1,11 +1,13 @@
 """The input columns as the model reads them: their values, groups and sweeps."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from tercet.checks.predicted import unit_labels_of
 from tercet.files.cells import as_text
 from tercet.files.names import find_columns
 from tercet.report.wording import number
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 MISSING = "(missing)"
 _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
+_CYCLES, _FEWEST_CYCLES = [pd.Timedelta(weeks=1), pd.Timedelta(days=1)], 20
 
 
 def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
@@ -23,8 +26,8 @@ def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
 
     Numbers and dates are read here, since a few rows alone may not settle 1,234 or 01/02/2024.
     """
-    encoder = model.encoder_
-    table = encoder.locate(X)
+    encoder, units = model.encoder_, model.fitted_.units
+    table = encoder.locate(X if units is None else units.split(X, len(encoder.input_names))[0])
     for position, column in enumerate(encoder.columns):
         cells = table.iloc[:, position]
         if isinstance(column, Date | Number) and cells.dtype.kind == "O":
@@ -57,9 +60,10 @@ def _read(column: Measured, cells: pd.Series) -> pd.Series:
     return values.map({0.0: "no", 1.0: "yes"}) if isinstance(column, Boolean) else values
 
 
-def sweep(model: "StagedRegressor", table: pd.DataFrame, name: str) -> tuple[Any, pd.DataFrame]:
+def sweep(model: "StagedRegressor", X: Any, name: str) -> tuple[Any, pd.DataFrame]:
     """Values across one column's range, and copies of the most typical row that take them."""
-    values = values_of(model, table, name)
+    table = inputs_of(model, X)
+    values, typical = values_of(model, table, name), _typical_row(model, table)
     seen = values.dropna()
     if seen.empty:
         x = np.array([MISSING])
@@ -71,13 +75,24 @@ def sweep(model: "StagedRegressor", table: pd.DataFrame, name: str) -> tuple[Any
         # One far outlier must not squeeze all the other rows into a corner.
         low, high = seen.quantile([0.005, 0.995], interpolation="nearest")
         low, high = (seen.min(), seen.max()) if low == high else (low, high)
-        x = pd.Series(
-            [low + (high - low) * share for share in np.linspace(0, 1, _SWEEP)]
-        ).to_numpy()
-    rows = table.iloc[np.full(len(x), _typical_row(model, table))].reset_index(drop=True)
+        x = _grid(low, high, values.fillna(low).iloc[typical])
+    rows = table.iloc[np.full(len(x), typical)].reset_index(drop=True)
     if not seen.empty:
         rows[values.name] = x
+    units, labels = model.fitted_.units, unit_labels_of(model, X)
+    if units is not None and labels is not None:
+        # It goes first, since an array's other columns are renumbered and one may have its name.
+        rows.insert(0, units.column, labels.iloc[typical], allow_duplicates=True)
     return x, rows
+
+
+def _grid(low: Any, high: Any, typical: Any) -> np.ndarray:
+    """Dates keep the weekday and hour of `typical`: steps of 7.1 days show a cycle as a trend."""
+    for cycle in _CYCLES if isinstance(low, pd.Timestamp) else []:
+        if high - low >= _FEWEST_CYCLES * cycle:
+            step = cycle * math.ceil((high - low) / cycle / _SWEEP)
+            return pd.date_range(low + (typical - low) % cycle, high, freq=step).to_numpy()
+    return pd.Series([low + (high - low) * share for share in np.linspace(0, 1, _SWEEP)]).to_numpy()
 
 
 def _typical_row(model: "StagedRegressor", table: pd.DataFrame) -> int:
@@ -88,15 +103,15 @@ def _typical_row(model: "StagedRegressor", table: pd.DataFrame) -> int:
 
 
 def coverage_by_group(
-    values: pd.Series, hits: np.ndarray, weights: np.ndarray, level: float
+    values: pd.Series, hits: np.ndarray, weights: np.ndarray, level: float, design_effect: float = 1
 ) -> pd.DataFrame:
     """For each part of a feature's range: `rows`, `coverage`, `chance_low` and `chance_high`.
 
-    `rows` is the number of equally weighted rows that the group is worth.
+    `rows` is the number of independent, equally weighted rows that the group is worth.
     """
     parts = pd.DataFrame({"weight": weights, "square": weights**2, "hits": weights * hits})
     sums = parts.groupby(_groups(values), observed=True).sum().query("weight > 0")
-    rows = (sums["weight"] ** 2 / sums["square"]).round().astype(int)
+    rows = (sums["weight"] ** 2 / sums["square"] / design_effect).round().clip(lower=1).astype(int)
     fewest, most = stats.binom.interval(0.95, rows, level)
     table = {"rows": rows, "coverage": sums["hits"] / sums["weight"]}
     table |= {"chance_low": fewest / rows, "chance_high": most / rows}

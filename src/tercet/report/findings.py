@@ -1,5 +1,6 @@
 """Every check that goes into the answer on trust, for one target."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,29 +34,47 @@ class Findings(NamedTuple):
     simulations: list[PredictiveCheck]
 
 
-def judge(model: "StagedRegressor", rows: HeldOut, columns: list[str], level: float) -> Findings:
-    """Check the intervals overall and across `columns`, the PIT, the support and the total."""
+def judge(
+    model: "StagedRegressor",
+    rows: HeldOut,
+    columns: list[str],
+    level: float,
+    caveats: Sequence[str] = (),
+) -> Findings:
+    """Check the intervals overall and across `columns`, the PIT, the support and the total.
+
+    `caveats` are what these rows cannot show.
+    """
     dist, y, shares, sides = rows.dist, rows.y, rows.shares, rows.sides
     step = _rounding_step(y[sides == EXACT], dist)
     named = pd.Series(y, name="this model")
-    check = calibration(dist, named, censored=sides, resolution=step, sample_weight=shares)
+    check = calibration(
+        dist, named, censored=sides, resolution=step, sample_weight=shares, groups=rows.clusters
+    )
 
     hits = covered(*pit_range(dist, y, sides), level)
     counted_whole = float(shares @ np.where(sides == EXACT, hits > 0, hits))
     values = [features.values_of(model, rows.table, name) for name in columns]
-    flag = pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating")
-    groups = [features.coverage_by_group(each, hits, shares, level) for each in [*values, flag]]
+    flags = [
+        pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating"),
+        pd.Series(np.where(rows.known_unit, "known", "new"), name="unit"),
+    ]
+    groups = [
+        features.coverage_by_group(each, hits, shares, level, check.design_effect)
+        for each in [*values, *flags]
+    ]
 
     simulations = simulated.simulate(rows)
     total = simulated.compare_totals(rows, simulations["total"])
     problems = [
         *support.impossible_outcomes(rows),
-        *support.faults_off_the_bounds(rows, check.pit),
+        *support.faults_off_the_bounds(rows, check),
         *([total.sentence] if total.is_wrong else []),
         *model.diagnostics_.problems,
+        *caveats,
     ]
     trust = verdict.trust(float(shares @ hits), level, check, groups, problems, counted_whole)
-    return Findings(trust, check, step, groups[:-1], total, list(simulations.values()))
+    return Findings(trust, check, step, groups[: len(values)], total, list(simulations.values()))
 
 
 def _rounding_step(y: np.ndarray, dist: Predictive) -> float | None:

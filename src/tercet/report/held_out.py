@@ -15,6 +15,7 @@ class HeldOut:
     Attributes:
         weights: as the user gave them.
         sides: where each truth lies beside `y`, as in `predictive.observation`.
+        known_unit, clusters: as in `Predicted`.
     """
 
     name: str
@@ -25,6 +26,8 @@ class HeldOut:
     weights: np.ndarray
     sides: np.ndarray
     extrapolating: np.ndarray
+    known_unit: np.ndarray
+    clusters: np.ndarray
 
     @property
     def shares(self) -> np.ndarray:

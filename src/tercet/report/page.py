@@ -2,25 +2,30 @@
 
 import html
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from tercet.checks import observations
-from tercet.errors import TercetError, require_count, require_level
+from tercet.checks.evaluation import interval_scores, training_share
+from tercet.checks.labelled import LabelledRows, some_of
+from tercet.checks.layers import one_target
+from tercet.checks.predicted import Predicted, new_unit_clusters
+from tercet.errors import require_count, require_level
 from tercet.files import check_output, open_output
-from tercet.predictive import Predictive
 from tercet.predictive.observation import ABOVE, BELOW
-from tercet.report import features, sections, wording
+from tercet.report import features, sections, verdict, wording
+from tercet.report.findings import judge
 from tercet.report.held_out import HeldOut
 from tercet.report.verdict import Answer
+from tercet.tabular.model.fitted import interval_of
 
 if TYPE_CHECKING:
+    from tercet.checks.cross_validation import CrossValidation
     from tercet.tabular.regressor import StagedRegressor
 
 _MOST_FEATURES, _FEWEST_FEATURES = 24, 3
@@ -65,7 +70,7 @@ def make_report(
     level: float = 0.9,
     max_rows: int = 5000,
 ) -> Report:
-    """Check a fitted model on rows that it was not trained on.
+    """Check a fitted model on rows that it was not trained on. It says so if it was.
 
     Args:
         X, y, sample_weight, censored: the held-out rows, as for `fit`.
@@ -75,34 +80,75 @@ def make_report(
     require_level("level", level)
     require_count("max_rows", max_rows)
     check_is_fitted(model)
-    table, names = features.inputs_of(model, X), model.target_names_
-    y = _targets(y, names, len(table))
-    weights = observations.checked_weights(sample_weight, len(table))
-    used = np.flatnonzero(weights)
-    if sampled := len(used) > max_rows:
-        used = np.sort(np.random.default_rng(0).choice(used, max_rows, replace=False))
-    sides = observations.censoring(censored, y.shape)[used]
-    total, table, y, weights = len(table), table.iloc[used], y[used], weights[used]
+    given = LabelledRows.to_score(model, X, y, sample_weight, censored)
+    rows = given.take(some_of(len(given), max_rows))
+    predicted = Predicted.of(model, rows, new_unit_clusters(model, rows.X))
+    source = _Source(len(X), len(rows) < len(given), trained=training_share(model, rows))
+    return _render(model, predicted, level, source)
 
-    dist, baseline = model.predict_distribution(table), model.baseline_distribution(table)
-    outside = np.asarray(model.extrapolating(table), bool)
-    columns = features.main_columns(model)
-    shown = columns[: max(_MOST_FEATURES // len(names), _FEWEST_FEATURES)]
-    targets = []
-    for i, name in enumerate(names):
-        own, linear = _one_target(dist, i), _one_target(baseline, i)
-        rows = HeldOut(name, table, y[:, i], own, linear, weights, sides[:, i], outside)
-        targets.append(sections.describe(model, rows, shown, level))
+
+def report_on_folds(result: "CrossValidation", max_rows: int) -> Report:
+    """What needs a single model, such as the band along a feature, is from the last fold's."""
+    require_count("max_rows", max_rows)
+    total = len(result.rows)
+    source = _Source(total, total > max_rows, folds=result.description, caveats=result.caveats)
+    predicted = result.predicted.take(some_of(total, max_rows))
+    return _render(result.model, predicted, result.level, source)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where the page's rows came from.
+
+    Attributes:
+        total: How many there were, of which the page may have `sampled` some.
+        trained: The share that the model learnt from.
+        folds, caveats: As a `CrossValidation` describes itself.
+    """
+
+    total: int
+    sampled: bool
+    trained: float = 0.0
+    folds: str = ""
+    caveats: Sequence[str] = ()
+
+
+def _render(
+    model: "StagedRegressor", predicted: Predicted, level: float, source: _Source
+) -> Report:
+    rows, columns = predicted.rows, features.main_columns(model)
+    table = features.inputs_of(model, rows.X).set_axis(rows.labels)
+    shown = columns[: max(_MOST_FEATURES // len(rows.names), _FEWEST_FEATURES)]
+    targets: list[dict[str, Any]] = []
+    for index, ensemble in enumerate(model.fitted_.ensembles):
+        own = HeldOut(
+            name=rows.names[index],
+            table=table,
+            y=rows.y[:, index],
+            dist=one_target(predicted.dist, index),
+            baseline=one_target(predicted.baseline, index),
+            weights=rows.weights,
+            sides=rows.sides[:, index],
+            extrapolating=predicted.extrapolating,
+            known_unit=predicted.known_unit,
+            clusters=predicted.clusters,
+        )
+        found = judge(model, own, shown, level, source.caveats)
+        if (scores := model.fitted_.conformal_scores) is not None:
+            found = found._replace(trust=_with_conformal(found.trust, own, scores[:, index], level))
+        if source.trained:
+            found = found._replace(trust=verdict.on_training_rows(found.trust, source.trained))
+        described = sections.describe(model, rows.X, own, found, shown, level)
+        targets.append(described | {"assumption": ensemble.assumption.sentence})
 
     page = _template().render(
         targets=targets,
         level=f"{100 * level:g}%",
-        rows=len(used),
-        total=total,
-        sampled=sampled,
-        weighted=np.ptp(weights) > 0,
-        censored=int(sides.any(axis=1).sum()),
-        limits=[name for side, name in _LIMITS.items() if side in sides],
+        rows=len(rows),
+        source=source,
+        weighted=np.ptp(rows.weights) > 0,
+        censored=int(rows.sides.any(axis=1).sum()),
+        limits=[name for side, name in _LIMITS.items() if side in rows.sides],
         columns=len(columns),
         diagnostics=model.diagnostics_,
     )
@@ -110,24 +156,14 @@ def make_report(
     return Report(page, *answers)
 
 
-def _targets(y: Any, names: list[str], rows: int) -> np.ndarray:
-    """Finite targets, `(rows, k)`, in the model's order."""
-    if isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):
-        y = y.rename(columns=str)[names]
-    values = observations.numbers("y", y)
-    values = values[:, None] if values.ndim == 1 else values
-    if values.shape != (rows, len(names)) or not rows:
-        raise TercetError(
-            f"y needs {len(names)} target(s) for each of X's {rows} rows, and there must be some; "
-            f"got shape {np.shape(y)}"
-        )
-    if len(missing := np.flatnonzero(~np.isfinite(values).all(axis=1))):
-        raise TercetError(f"y must be finite; row {missing[0]} is not")
-    return values
-
-
-def _one_target(dist: Predictive, index: int) -> Predictive:
-    return dist if len(dist.shape) == 1 else dist[:, index]
+def _with_conformal(answer: Answer, rows: HeldOut, scores: np.ndarray, level: float) -> Answer:
+    intervals = interval_of(rows.dist, level, scores)
+    hits = interval_scores(intervals, rows.dist, rows.y, rows.sides)["coverage"]
+    reason = (
+        "That is the model's distribution, which totals and decisions use. Its conformal "
+        f"intervals, which predict gives, hold {wording.percent(rows.shares @ hits)}."
+    )
+    return replace(answer, reasons=[*answer.reasons, reason])
 
 
 def _template() -> jinja2.Template:

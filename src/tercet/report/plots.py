@@ -69,8 +69,9 @@ def _draw_curves(
     if np.isfinite(curves[5]).any():
         ax.fill_between(x, curves[5], curves[6], color="white", lw=0)
     if x.dtype.kind == "M":
-        from matplotlib.dates import ConciseDateFormatter
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
@@ -104,11 +105,11 @@ def plot_effect(
         target: which of several targets to draw; by default the first.
     """
     from tercet.files.names import find_columns
-    from tercet.report.features import inputs_of, sweep
+    from tercet.report.features import sweep
 
     names = model.target_names_
     [index] = [0] if target is None else find_columns([target], names, "the model's target")
-    x, rows = sweep(model, inputs_of(model, X), column)
+    x, rows = sweep(model, X, column)
     dist = model.predict_distribution(rows)
     ax = plot_band(x, dist if len(dist.shape) == 1 else dist[:, index], level, ax)
     ax.set_xlabel(_shorten(column), parse_math=False)

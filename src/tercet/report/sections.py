@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from tercet.checks import impossible
+from tercet.checks.clusters import design_effect
 from tercet.checks.replication import PredictiveCheck
-from tercet.errors import RuledOutWarning
 from tercet.predictive.observation import ABOVE, BELOW, EXACT
 from tercet.predictive.scores import log_scores, summarise
 from tercet.report import plots, spread, verdict
-from tercet.report.findings import judge
+from tercet.report.findings import Findings
 from tercet.report.held_out import HeldOut
 from tercet.report.wording import number, percent
 
@@ -37,21 +38,26 @@ _STYLE = {
 
 
 def describe(
-    model: "StagedRegressor", rows: HeldOut, columns: list[str], level: float
+    model: "StagedRegressor",
+    X: Any,
+    rows: HeldOut,
+    found: Findings,
+    columns: list[str],
+    level: float,
 ) -> dict[str, Any]:
     """The template's values for one target. `columns` are the features to show, main ones first."""
     dist, y, sides = rows.dist, rows.y, rows.sides
-    found, widths = judge(model, rows, columns, level), spread.widths(dist, level)
-    check, step = found.check, found.step or dist.step
+    check, step, widths = found.check, found.step or dist.step, spread.widths(dist, level)
+    new_units = 0.0 if model.fitted_.units is None else float(rows.shares @ ~rows.known_unit)
 
     def effect(name: str, ax: Any) -> None:
-        plots.plot_effect(model, rows.table, name, level, ax, target=rows.name)
+        plots.plot_effect(model, X, name, level, ax, target=rows.name)
         ax.get_legend().remove()  # it would hide a small plot, and the page names the colours
 
     return {
         "name": rows.name,
         "trust": found.trust,
-        "more_data": verdict.more_data(widths, rows.shares, rows.extrapolating),
+        "more_data": verdict.more_data(widths, rows.shares, rows.extrapolating, new_units),
         "scores": _scores(rows, level),
         "comparison": _comparison(rows),
         "total": found.total,
@@ -73,7 +79,7 @@ def describe(
 
 def _scores(rows: HeldOut, level: float) -> dict[str, list[str]]:
     # The verdict names an outcome that is ruled out, under the table's own label for its row.
-    with warnings.catch_warnings(action="ignore", category=RuledOutWarning):
+    with impossible.unwarned():
         both = [
             summarise(dist, rows.y, level, rows.weights, rows.sides)
             for dist in (rows.dist, rows.baseline)
@@ -89,14 +95,15 @@ def _scores(rows: HeldOut, level: float) -> dict[str, list[str]]:
 
 def _comparison(rows: HeldOut) -> str:
     """Compare the log scores row by row, which cancels what makes a row hard for both."""
-    with warnings.catch_warnings(action="ignore", category=RuledOutWarning):
+    with impossible.unwarned():
         both = np.array([log_scores(d, rows.y, rows.sides) for d in (rows.dist, rows.baseline)])
     used = ~np.isneginf(both).all(axis=0)
     if used.sum() < 10 or not np.isfinite(both[:, used]).all():
         return "These rows cannot rank the model against a linear one."
     gains, shares = np.subtract(*both[:, used]), rows.weights[used] / rows.weights[used].sum()
     gain, where = shares @ gains, "these rows" if used.all() else "the rows that are not ruled out"
-    if abs(gain) <= 2 * np.linalg.norm(shares * (gains - gain)):
+    effect = design_effect(gains, shares, rows.clusters[used])
+    if abs(gain) <= 2 * np.linalg.norm(shares * (gains - gain)) * effect**0.5:
         return f"On {where}, the model and a linear one differ by no more than chance."
     return f"On {where}, the model is {'better' if gain > 0 else 'worse'} than a linear one."
 

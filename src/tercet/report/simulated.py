@@ -54,9 +54,9 @@ def compare_totals(rows: HeldOut, check: PredictiveCheck) -> Total:
     filled = ", with the censored rows filled in," if rows.sides.any() else ""
     sentence = f"The predicted {kind} of these rows is {shown[0]}, and the real one{filled} is "
     sentence += shown[1]
-    if not beyond_chance:
+    if check.passed and not beyond_chance:
         return Total(f"{sentence}: a gap that chance can explain.", False)
     if observed > 0 and (rows.y >= 0).all() and 0 < predicted < 10 * observed:
         direction = "high" if predicted > observed else "low"
         sentence += f": {percent(abs(predicted / observed - 1))} too {direction}"
-    return Total(f"{sentence}.", bool(matters))
+    return Total(f"{sentence}.", bool(matters and beyond_chance))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tercet.checks.layers import unrecorded
+from tercet.checks.layers import by_kind, unrecorded
 from tercet.predictive import Predictive, Recording
 
 _LEAST_TAIL = 1e-9
@@ -51,6 +51,13 @@ def interval_ends(dist: Predictive, levels: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def widths(dist: Predictive, level: float = 0.9) -> Widths:
+    total, doubt, draws = np.empty(dist.shape), np.empty(dist.shape), 1
+    for own, part in by_kind(dist):
+        total[own], doubt[own], draws = _widths_of_one_kind(part, level)
+    return Widths(total, doubt, draws)
+
+
+def _widths_of_one_kind(dist: Predictive, level: float) -> Widths:
     # Where nearly every outcome is on a bound, the interval must still reach the others.
     on_floor, on_ceiling = mass_on_bounds(dist)
     tails = np.maximum((1 - level) / 2 * (1 - np.array([on_ceiling, on_floor])), _LEAST_TAIL)
@@ -67,11 +74,12 @@ def widths(dist: Predictive, level: float = 0.9) -> Widths:
 
 def mass_on_bounds(dist: Predictive) -> tuple[np.ndarray, np.ndarray]:
     """Each row's chance of the least value that its bounds allow, and of the greatest."""
-    (low, high), none = dist.bounds, np.zeros(dist.shape)
-    return (
-        dist.cdf(low) if np.isfinite(low) else none,
-        1 - dist.cdf_below(high) if np.isfinite(high) else none,
-    )
+    on_floor, on_ceiling = np.zeros((2, *dist.shape))
+    for own, part in by_kind(dist):
+        low, high = part.bounds
+        on_floor[own] = part.cdf(low) if np.isfinite(low) else 0
+        on_ceiling[own] = 1 - part.cdf_below(high) if np.isfinite(high) else 0
+    return on_floor, on_ceiling
 
 
 def valley(dist: Predictive, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from tercet.checks.evaluation import advise_on_training_rows
 from tercet.checks.pit import Calibration
 from tercet.checks.uniformity import Uniformity
 from tercet.files.names import quote
@@ -17,6 +18,8 @@ from tercet.report.wording import percent, rows
 _FEWEST_ROWS = 30
 _TOLERATED = 1.4  # times the stated miss rate: 86% coverage for a 90% interval
 _TOLERATED_GAP = 0.05  # in the probability of any one-sided bound
+_NOTABLE_DESIGN_EFFECT = 1.2
+_MANY_TRAINING_ROWS = 0.1  # a smaller share moves the coverage by about a point at most
 _SHAPES = {
     "too narrow": "too narrow",
     "too wide": "too wide",
@@ -55,9 +58,12 @@ def trust(
     """
     count, limit = check.rows, 1 - _TOLERATED * (1 - level)
     exact = stats.binomtest(round(coverage * count), count).proportion_ci()
+    evidence = rows(count)
+    if check.design_effect > _NOTABLE_DESIGN_EFFECT:
+        evidence = f"{rows(len(check.pit))} that err together, and so are worth {count:,}"
     seen = (
         f"The {100 * level:g}% intervals hold {percent(coverage)} of the outcomes; on "
-        f"{rows(count)}, the true share could be {percent(exact.low)} to {percent(exact.high)}."
+        f"{evidence}, the true share could be {percent(exact.low)} to {percent(exact.high)}."
     )
     if counted_whole > coverage + 0.01:
         seen += (
@@ -69,7 +75,7 @@ def trust(
     if exact.high < level and coverage < limit:
         return Answer("No", [seen, *shape, *weak, *problems], "bad")
     if count < _FEWEST_ROWS or coverage < limit:
-        advice = f"About {round(10 / (1 - level)):,} held-out rows give a useful check."
+        advice = f"About {round(10 / (1 - level)):,} independent rows give a useful check."
         advice = advice if count < 10 / (1 - level) - 0.5 else "More held-out rows would settle it."
         return Answer("Too few rows to tell", [seen, advice, *shape, *problems], "neutral")
     wide = exact.low > level and 1 - coverage < (1 - level) / _TOLERATED
@@ -83,6 +89,17 @@ def trust(
     if 1 - exact.low > 2 * (1 - level):
         return Answer("Probably", [seen, "No fault shows, but so few rows could hide one."], "good")
     return Answer("Yes", [seen], "good")
+
+
+def on_training_rows(answer: Answer, share: float) -> Answer:
+    """Rows that the model learnt from can show a fault, and never that there is none."""
+    reason = advise_on_training_rows(share)
+    if answer.tone == "bad":
+        return Answer(answer.short, [*answer.reasons, reason], "bad")
+    if share >= _MANY_TRAINING_ROWS:
+        return Answer("Training rows cannot tell", [reason], "care")
+    short = answer.short if answer.tone == "neutral" else "With care"
+    return Answer(short, [*answer.reasons, reason], "care")
 
 
 def shape_faults(test: Uniformity, where: str) -> list[str]:
@@ -114,8 +131,13 @@ def _weak_spots(groups: Sequence[pd.DataFrame], level: float, limit: float) -> l
     return [f"Where {quote(name)} is {label}, they hold only {percent(coverage)}."]
 
 
-def more_data(widths: Widths, weights: np.ndarray, extrapolating: np.ndarray) -> Answer:
-    """Judge by how far the intervals would narrow if the model's doubt were gone."""
+def more_data(
+    widths: Widths, weights: np.ndarray, extrapolating: np.ndarray, new_units: float = 0.0
+) -> Answer:
+    """Judge by how far the intervals would narrow if the model's doubt were gone.
+
+    `new_units` is the share of the rows that are from units which the model has not met.
+    """
     outside = float(weights @ extrapolating)
     reasons = [f"Unlike any in training: {percent(outside)} of these rows."] if outside else []
     if widths.draws == 1:
@@ -126,8 +148,13 @@ def more_data(widths: Widths, weights: np.ndarray, extrapolating: np.ndarray) ->
         "By the model's own estimate, more rows could narrow a typical interval by about "
         f"{percent(gain)}. The rest it takes for noise, which calls for better features."
     )
+    if new_units:
+        reasons.append(
+            f"From new units: {percent(new_units)} of these rows. Part of their doubt is about the "
+            "unit itself, and only its own rows can remove that."
+        )
     if gain >= 0.15:
-        short = "Yes"
+        short = "Yes, from the same units" if new_units > 0.5 else "Yes"
     elif outside >= 0.1:
         short = "Yes, where it is extrapolating"
     else:

@@ -1,0 +1,38 @@
+"""`tercet conformalize`: save a copy of a model whose intervals carry a guarantee."""
+
+from tercet.cli import options
+from tercet.cli.console import count, say
+from tercet.errors import TercetError
+
+
+def conformalize(
+    model_file: options.ModelFile,
+    test: options.TestFile,
+    output: options.OutputModel,
+    category: options.Category = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Save a copy of a model whose intervals carry a guarantee.
+
+    For a new row that is exchangeable with these held-out ones, the interval of predict then holds
+    the outcome with at least the stated probability, even if the model is wrong.
+    """
+    from tercet.checks.evaluation import describe_training_share, training_share
+    from tercet.checks.labelled import LabelledRows
+    from tercet.cli.inputs import read_test_rows
+    from tercet.cli.outputs import check_model_output
+    from tercet.tabular.regressor import load
+
+    check_model_output(output, model_file, test)
+    model = load(model_file)
+    read = read_test_rows(test, model, options.Reading(sheet, encoding, category))
+    rows = LabelledRows.to_score(model, read.X, read.y, read.weight, read.censored)
+    if rows.sides.any():
+        row = rows.labels[rows.sides.any(axis=1).argmax()]
+        raise TercetError(f"the guarantee needs the targets themselves, but row {row} is censored")
+    if share := training_share(model, rows):
+        seen = describe_training_share(share)
+        raise TercetError(f"the guarantee needs rows that the model has not seen. {seen}")
+    model.conformalize(rows.X, rows.y).save(output)
+    say(f"Saved {output}, conformalized on {count(len(rows), 'row')}.")

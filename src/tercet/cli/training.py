@@ -1,0 +1,134 @@
+"""The options of every command that fits the estimator: which rows, and which settings."""
+
+import dataclasses
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+
+from typer import Option
+
+from tercet.cli import options
+from tercet.errors import TercetError, require_positive
+
+if TYPE_CHECKING:
+    from tercet.cli.inputs import Rows
+    from tercet.tabular.regressor import StagedRegressor
+
+_Method = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
+
+
+def _column(meaning: str) -> Any:
+    return Option(metavar="COLUMN", help=meaning)
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """Each field is an option."""
+
+    target: options.Targets
+    ignore: options.Ignore = None
+    category: options.Category = None
+    keep: options.Keep = None
+    sheet: options.Sheet = None
+    encoding: options.Encoding = None
+    group: Annotated[str | None, _column("Which unit, such as a patient, each row is from.")] = None
+    weight: Annotated[str | None, _column("How much each row matters (0 or more).")] = None
+    censored: Annotated[
+        str | None, _column("Yes or 1 where the truth is at least the target; or above and below.")
+    ] = None
+    censored_below: Annotated[
+        str | None, _column("Yes or 1 where the truth is at most the target.")
+    ] = None
+    target_scale: Annotated[
+        Literal["auto", "linear", "log"], Option(help="The scale on which the target is modelled.")
+    ] = "auto"
+    at_least: Annotated[
+        float | None, Option(metavar="A", help="The least that the target can be.")
+    ] = None
+    at_most: Annotated[
+        float | None, Option(metavar="B", help="The most that the target can be.")
+    ] = None
+    no_bounds: Annotated[
+        bool, Option("--no-bounds", help="Assume no bounds, whatever the rows suggest.")
+    ] = False
+    resolution: Annotated[
+        float | None,
+        Option(metavar="STEP", help="The target's step: 1 for counts, 0 for none. Else detected."),
+    ] = None
+    effort: options.Effort = "standard"
+    method: Annotated[
+        _Method, Option(metavar="NAME", help=f"One of {', '.join(get_args(_Method))}.")
+    ] = "auto"
+    noise: Annotated[
+        Literal["averaged", "fixed"],
+        Option(help="Average over the noise network too, or hold it as trained."),
+    ] = "averaged"
+    seed: options.Seed = 0
+    jobs: options.Jobs = -1
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        low, high = self.at_least, self.at_most
+        for name, value in [("--at-least", low), ("--at-most", high)]:
+            if value is not None and not math.isfinite(value):
+                raise TercetError(f"{name} must be a finite number; got {value}")
+            if value is not None and self.no_bounds:
+                raise TercetError(f"{name} is a bound, and --no-bounds says that there is none")
+        if low is not None and high is not None and low >= high:
+            raise TercetError(f"--at-least must be less than --at-most; got {low:g} and {high:g}")
+        if self.resolution:
+            require_positive("--resolution", self.resolution)
+
+    def read(self, source: Path, decimal_mark: str | None = None) -> "Rows":
+        from tercet.cli.inputs import read_training_rows
+
+        return read_training_rows(
+            source,
+            self.target,
+            ignore=self.ignore,
+            weight=self.weight,
+            censored=self.censored,
+            censored_below=self.censored_below,
+            group=self.group,
+            reading=options.Reading(self.sheet, self.encoding, self.category, self.keep),
+            decimal_mark=decimal_mark,
+        )
+
+    def estimator(self, temperature: float = 1.0) -> "StagedRegressor":
+        from tercet.tabular.regressor import StagedRegressor
+
+        bounds: Any = (self.at_least, self.at_most)
+        if bounds == (None, None):
+            bounds = None if self.no_bounds else "auto"
+        return StagedRegressor(
+            effort=self.effort,
+            method=self.method,
+            noise=self.noise,
+            temperature=temperature,
+            target_scale=self.target_scale,
+            bounds=bounds,
+            resolution="auto" if self.resolution is None else self.resolution,
+            random_state=self.seed,
+            n_jobs=self.jobs,
+        )
+
+
+def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Training` in place of the command's parameter `training`."""
+    shared, own = inspect.signature(Training).parameters, inspect.signature(command).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(training=Training(**{name: given.pop(name) for name in shared}), **given)
+
+    first, *others = (each for name, each in own.items() if name != "training")
+    target, *rest = shared.values()
+    listed = [each.replace(kind=each.KEYWORD_ONLY) for each in [first, target, *others, *rest]]
+    run.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in listed}
+    return run

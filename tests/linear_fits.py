@@ -1,0 +1,96 @@
+"""The real estimator around an exact linear posterior, for tests that need fits but no networks.
+
+Reading, bounds, units, extrapolation, totals and fingerprints are the product's own.
+"""
+
+import pickle
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from unittest import mock
+
+import numpy as np
+from scipy import stats
+
+from tercet.likelihoods import Outputs
+from tercet.tabular.model.diagnostics import Assessment, Basis, Finding, MemberRecord
+from tercet.tabular.model.member import Draws
+from tercet.tabular.model.rows import NEW_UNIT
+
+DRAWS = 32
+
+
+@dataclass(frozen=True)
+class LinearMember:
+    """`slopes` start with the intercept. `effects` end with a zero, which a new unit picks."""
+
+    slopes: np.ndarray
+    effects: np.ndarray
+    unit_sd: float
+    noise: float
+    view = 0
+
+    @property
+    def num_draws(self):
+        return len(self.slopes)
+
+    def select(self, draws):
+        return replace(self, slopes=self.slopes[draws], effects=self.effects[draws])
+
+    def draws(self, inputs, unit):
+        mean = self.slopes[:, :1] + self.slopes[:, 1:] @ inputs.T + self.effects[:, unit]
+        loadings = np.broadcast_to(self.unit_sd * (unit == NEW_UNIT), (1, *mean.shape))
+        outputs = Outputs(mean, np.full_like(mean, self.noise))
+        return Draws(outputs, loadings if self.unit_sd else None)
+
+
+def linear_member(inputs, z, weight, unit, temperature):
+    """Least squares, then each unit's mean residual. Censoring is ignored."""
+    design = np.column_stack([np.ones(len(z)), inputs])
+    inverse = np.linalg.inv(design.T * weight @ design + 1e-3 * np.eye(design.shape[1]))
+    centre = inverse @ design.T @ (weight * z)
+    residuals, effects, unit_sd = z - design @ centre, np.zeros(1), 0.0
+    if (unit != NEW_UNIT).any():
+        effects = np.r_[np.bincount(unit, residuals) / np.bincount(unit), 0]
+        residuals, unit_sd = residuals - effects[unit], effects[:-1].std(ddof=1)
+    noise = residuals @ residuals / max(len(z) - len(centre) - len(effects) + 1, 1) + 1e-9
+    quantiles = stats.norm.ppf((np.arange(DRAWS) + 0.5) / DRAWS)
+    normal = np.random.default_rng(0).permuted(np.tile(quantiles, (len(centre), 1)), axis=1)
+    slopes = centre + (np.linalg.cholesky(inverse * noise / temperature) @ normal).T
+    return LinearMember(slopes, np.tile(effects, (DRAWS, 1)), unit_sd, noise)
+
+
+@contextmanager
+def linear_fits():
+    """Yields a list of each fit's `TargetPlan`. Model files hold pickles meanwhile."""
+    plans = []
+
+    def fit_target(plan, name, temperatures):
+        plans.append(plan)
+        sample, assumption = plan.sample, plan.assumption(plan.warps()[0])
+        rows = plan.views[0](sample.values), assumption.likelihood.to_networks_scale(sample.y)
+        members = [linear_member(*rows, sample.weight, sample.unit, t) for t in temperatures]
+        assessment = Assessment(
+            target=name,
+            basis=Basis.HELD_OUT,
+            rows=len(sample.y),
+            nll=0.0,
+            coverage=0.9,
+            rhat=None,
+            ess=None,
+            members=[MemberRecord(kind="linear", weight=1.0, nll=0.0)],
+            remarks=[Finding(assumption.sentence)],
+        )
+        return [(plan.ensemble([each], assumption, sample), assessment) for each in members]
+
+    def write(path, content):
+        path.write_bytes(pickle.dumps(content))
+
+    def read(path):
+        return pickle.loads(path.read_bytes())
+
+    with (
+        mock.patch("tercet.tabular.fitting.target.fit_target", fit_target),
+        mock.patch.multiple("tercet.tabular.regressor", write_model=write, read_model=read),
+        mock.patch("tercet.tabular.model.file.read_model", read),
+    ):
+        yield plans
