@@ -13,6 +13,7 @@ from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.baseline import LinearBaseline
 from tercet.tabular.model.ensemble import Ensemble, Limits, noise_variances, pool
 from tercet.tabular.model.member import Member, thinned
+from tercet.tabular.model.process import ProcessMember
 from tercet.tabular.model.rows import Rows
 
 _PROFILE_DRAWS, _USUAL_ROWS = 16, 512
@@ -49,6 +50,11 @@ def build_ensemble(
     everywhere = usual
     if len(some.y) > _USUAL_ROWS:
         everywhere = pool(few, views, assumption, rows_of(some, encoder)).outputs
+    for member in members:
+        if isinstance(member, ProcessMember):  # it can pass through its rows with no doubt at all
+            doubt = np.maximum(
+                doubt, member.unseen_doubt * (member.num_draws / counts.sum()) ** 0.5
+            )
     noisiest = np.median(noise_variances(assumption, everywhere), axis=0).max()
     profiles = profile(means_of, some.values, views[0].columns)
     usual_noise = float(np.sqrt(np.mean(noise**2)))

@@ -1,11 +1,14 @@
 """One target's rows and recipe, from which each member's run is made."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tercet.likelihoods import Log, Straightened, Warp
 from tercet.tabular.encoding.views import fit_views
 from tercet.tabular.fitting import recipe
 from tercet.tabular.fitting.combining import build_ensemble
+from tercet.tabular.fitting.process import suits_process
 from tercet.tabular.fitting.recipe import MemberPlan
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.sample import Sample
@@ -77,6 +80,11 @@ class TargetPlan:
         if plan.view not in self._batches:
             self._batches[plan.view] = self._split(plan, self.training, self.held_out)
         return self._run(plan, assumption, self._batches[plan.view], self.seeds[index], index)
+
+    def process_runs(self, assumption: Assumption) -> list[Run]:
+        """The Gaussian process, if it suits the table. It reads the first network's rows."""
+        run, plan = self.run(0, assumption), self.recipe.process
+        return [replace(run, plan=plan)] if plan and suits_process(run) else []
 
     def run_on(self, rows: np.ndarray, plan: MemberPlan, assumption: Assumption, index: int) -> Run:
         """A further member, which sees only these rows."""

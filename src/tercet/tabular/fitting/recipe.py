@@ -24,6 +24,10 @@ EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
 SMALL_ROWS = 3000
 """Up to here a table is small: every step sees all of it, and no row is set aside."""
 
+PROCESS = "Gaussian process"
+"""The kind of the one member that is no network."""
+
+_PROCESS_ROWS, _PROCESS_COLUMNS = 400, 64  # past these it costs more than it adds
 _TINY_ROWS = 256  # too few for a third layer, or for periodic features
 _LONG_ROWS = 20_000  # enough to fill three wide layers
 _SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
@@ -99,9 +103,13 @@ class MemberPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """`held_out` rows are set aside to weigh the members, which end with `draws` between them."""
+    """`held_out` rows are set aside to weigh the members, which end with `draws` between them.
+
+    `plans` are the networks', and `process` is the Gaussian process's, if the table gets one.
+    """
 
     plans: list[MemberPlan]
+    process: MemberPlan | None
     held_out: int
     draws: int
 
@@ -136,7 +144,12 @@ def choose(rows: int, width: int, views: int, settings: Settings, units: int = 0
     else:
         held_out = int(np.clip(rows // _LARGE_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT))
     draws = effort.draws if small else effort.draws // _LARGE_DRAWS_DIVISOR
-    return Recipe(plans=plans, held_out=held_out, draws=1 if method == "none" else draws)
+    process = None
+    is_free = settings.method == "auto" and not held_out and not units
+    if is_free and rows <= _PROCESS_ROWS and width <= _PROCESS_COLUMNS:
+        process = replace(plans[0], kind=PROCESS, warm_epochs=0, epochs=0, draws=draws)
+    draws = 1 if method == "none" else draws
+    return Recipe(plans=plans, process=process, held_out=held_out, draws=draws)
 
 
 def _steps(rows: int, method: str) -> tuple[float, float]:

@@ -45,7 +45,7 @@ class _TargetFit:
     def __init__(self, plan: TargetPlan, name: str, workers: Workers) -> None:
         self.plan, self.name, self.workers = plan, name, workers
         self.assumption, pilots = self._race()
-        others = range(len(pilots), len(plan.recipe.plans))
+        others = range(_PILOTS, len(plan.recipe.plans))
         self.runs = [*pilots, *(plan.run(index, self.assumption) for index in others)]
         self._auditors: list[tuple[Fold, list[Run]]] | None = None
 
@@ -58,7 +58,10 @@ class _TargetFit:
         """Pilots with Gaussian noise try each scale. The winners show the noise and the bounds."""
         plan, temperature = self.plan, self.plan.settings.temperature
         candidates = list(map(plan.assumption, plan.warps()))
-        teams = [[plan.run(index, each) for index in range(_PILOTS)] for each in candidates]
+        teams = [
+            [*(plan.run(index, each) for index in range(_PILOTS)), *plan.process_runs(each)]
+            for each in candidates
+        ]
         self.workers.outcomes([run for team in teams for run in team], temperature)
         results = [self._weigh(team, temperature) for team in teams]
         best = int(np.argmin([each.nll(each.log_scores) for each in results]))
@@ -138,8 +141,8 @@ class _TargetFit:
         At random, one fold serves them all, so that their mixture stands in for the ensemble's.
         Units and dates vary far more than members do, so there each member has its own fold.
         """
-        plan, plans = self.plan, self.plan.recipe.plans
-        count = 2 * round(len(plans) / _MEMBERS_PER_AUDITOR / 2 + 0.01) or 2
+        plan, plans = self.plan, weighed.plans
+        count = 2 * round(len(plan.recipe.plans) / _MEMBERS_PER_AUDITOR / 2 + 0.01) or 2
         chosen = np.repeat(np.arange(len(plans)), apportion(weighed.shares, count))
         is_random = split.basis is Basis.HELD_OUT
         folds = split.folds(1 if is_random else count, _AUDITED_SHARES[split.basis], plan.generator)

@@ -11,7 +11,7 @@ from tercet.inference.convergence import effective_sample_size, rhat
 from tercet.predictive.numerics import log_sum_exp
 from tercet.tabular.fitting.judging import Outcome
 from tercet.tabular.fitting.leave_one_out import pareto_k
-from tercet.tabular.fitting.recipe import MemberPlan
+from tercet.tabular.fitting.recipe import PROCESS, MemberPlan
 from tercet.tabular.fitting.stacking import apportion, stack
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
 from tercet.tabular.model.member import Member, thinned
@@ -19,6 +19,8 @@ from tercet.tabular.model.member import Member, thinned
 _HIGH_K, _MOST_HIGH_K_SHARE = 0.7, 0.1
 _NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does not need
 _FEWEST_TESTED, _MOST_TESTED = 20, 5000
+# A process keeps the rows' inputs in the model, and slows prediction. With less it is not worth it.
+_LEAST_PROCESS_SHARE = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +45,9 @@ class Weighed:
         sound = {index: each for index, each in finished.items() if not each.fault} or finished
         shares = np.zeros(len(outcomes))
         shares[list(sound)] = stack(np.stack([o.scores.log_score for o in sound.values()]), weight)
-        return cls(plans=plans, outcomes=outcomes, counts=apportion(shares, draws), weight=weight)
+        shares[[plan.kind == PROCESS for plan in plans] & (shares < _LEAST_PROCESS_SHARE)] = 0
+        counts = apportion(shares / shares.sum(), draws)
+        return cls(plans=plans, outcomes=outcomes, counts=counts, weight=weight)
 
     @property
     def shares(self) -> np.ndarray:

@@ -7,8 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
 
 from tercet.tabular.fitting.judging import Outcome, conclude
+from tercet.tabular.fitting.process import conclude_process
+from tercet.tabular.fitting.recipe import PROCESS
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.settings import Settings
 from tercet.training.events import TrainingEvent, progress_display
@@ -55,7 +58,7 @@ class Workers:
             sum(r.plan.epochs for r in new) + sum(r.plan.warm_epochs for r in cold)
         )
         results = self._parallel(
-            delayed(conclude)(
+            delayed(conclude_process if run.plan.kind == PROCESS else conclude)(
                 replace(run, sinks=(self._watcher,)), self._warm_starts.get(run), temperature
             )
             for run in new
@@ -72,7 +75,8 @@ def working(settings: Settings, epochs: int) -> Iterator[Workers]:
     watcher = Watcher(display, epochs)
     display.start()
     try:
-        yield Workers(settings.n_jobs, watcher)
+        with threadpool_limits(1, "blas"):  # the members already fill the cores
+            yield Workers(settings.n_jobs, watcher)
         watcher.finish()
     finally:
         watcher.cancelled = True

@@ -1,5 +1,6 @@
 """Format 2, field by field: each kind of member."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tercet.networks.activations import ACTIVATIONS
@@ -8,6 +9,7 @@ from tercet.tabular.encoding.views import View
 from tercet.tabular.model.fields import Fields, within
 from tercet.tabular.model.member import Member
 from tercet.tabular.model.networks import LinearisedMember, NetworkMember
+from tercet.tabular.model.schema_process import read_process, write_process
 
 MAX_DRAWS = 4096
 _MAX_LAYERS, _MAX_UNITS_IN_A_LAYER, _MAX_PERIODIC_FEATURES, _MAX_HEADS = 8, 1024, 8192, 32
@@ -95,5 +97,13 @@ def _read_weights(fields: Fields, draws: int | None, inputs: int, least_heads: i
     )
 
 
-_WRITERS = {"network": _write_network, "linearised network": _write_linearised}
-_READERS = {"network": _read_network, "linearised network": _read_linearised}
+_WRITERS = {
+    "network": _write_network,
+    "linearised network": _write_linearised,
+    "process": write_process,
+}
+_READERS: dict[str, Callable[..., Member]] = {
+    "network": _read_network,
+    "linearised network": _read_linearised,
+    "process": read_process,
+}
