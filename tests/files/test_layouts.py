@@ -84,7 +84,7 @@ def test_the_encoding_may_be_named(read):
             read("a,y\né,1\n", encoding=name)
 
 
-@pytest.mark.parametrize("units", ["deg C,mm", "[m],", ",1/s", "(%),-"])
+@pytest.mark.parametrize("units", ["deg C,mm", "[m],", ",1/s", "(%),-", "-,-"])
 def test_a_row_of_units_is_skipped(read, units):
     table = read(f"air,rain\n{units}\n1.5,2\n3,4\n")
     assert (list(table.values.index), table.notes) == (
@@ -93,7 +93,7 @@ def test_a_row_of_units_is_skipped(read, units):
     )
 
 
-@pytest.mark.parametrize("first", ["large,Hull", "<0.5,Hull", "unknown,", "large,Bath"])
+@pytest.mark.parametrize("first", ["large,Hull", "<0.5,Hull", "unknown,", "large,Bath", "-,"])
 def test_a_first_row_with_a_slip_is_not_units(read, first):
     assert len(read(f"area,town\n{first}\n1.5,Bath\n3,York\n").values) == 3
 
@@ -205,6 +205,23 @@ def test_workbook_cells_keep_their_types(read):
 def test_numbers_that_a_workbook_holds_as_text_share_a_decimal_mark(read):
     values = read(book(["a", "b", "c"], ["25.258", "1,5", 1.234])).values
     assert [read_numbers(column)[0] for _, column in values.items()] == [25258, 1.5, 1.234]
+
+
+@pytest.mark.parametrize("trained", [None, ".", ","])
+def test_text_among_typed_numbers_takes_the_sheets_decimal_mark(read, trained):
+    sheet = book(["a", "b"], ["1.025", "1.200,5"], [950, 2.5], [1.025, 7])
+    values = read(sheet, decimal_mark=trained).values
+    assert read_numbers(values["a"], decimal_mark=trained).tolist() == [1025, 950, 1.025]
+
+
+@pytest.mark.parametrize("separator", [";", "\t", None])
+def test_a_file_with_both_decimal_marks_settles_no_third_column(read, separator):
+    rows = [["count", "area", "share"], ["1.025", "593,8", "36.3%"], ["950", "7", "5%"]]
+    content = "\n".join(map(separator.join, rows)) if separator else book(*rows)
+    for trained in (None, "."):
+        with pytest.raises(TercetError, match=r"'count' has '1\.025' in row 2"):
+            read(content, decimal_mark=trained)
+    assert read_numbers(read(content, decimal_mark=",").values["count"]).tolist() == [1025, 950]
 
 
 def test_parquet_keeps_what_pandas_knew(read):

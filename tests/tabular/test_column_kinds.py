@@ -213,6 +213,12 @@ def test_one_frequent_level_stays_apart_from_those_seen_once():
     assert encoder.transform(pd.DataFrame({"x": ["none", "dented"]})).values.tolist() == [[1], [0]]
 
 
+def test_a_word_processors_marks_make_no_new_level():
+    encoder = fit(["St John's", "Stoke-on-Trent"] * 2)
+    typed = ["St John\N{RIGHT SINGLE QUOTATION MARK}s", "Stoke\N{EN DASH}on\N{EN DASH}Trent"]
+    assert encoder.transform(pd.DataFrame({"x": typed})).values.tolist() == [[0], [1]]
+
+
 def test_levels_seen_once_are_not_saved():
     encoder = fit(["Bath", "York"] * 9 + ["Ann's flat", "Bob's barn"])
     assert "'s " not in json.dumps(encoder.to_json())

@@ -14,6 +14,7 @@ DECIMAL_MARK = "decimal_mark"
 """Where in a DataFrame's `attrs` the reader leaves the mark that the whole file showed."""
 
 _ROWS_TO_TELL_NUMBERS = 200
+_IN_DOUBT = "?"
 
 
 class DecimalMarks:
@@ -23,7 +24,7 @@ class DecimalMarks:
     """
 
     def __init__(self, table: pd.DataFrame, separator: str | None, assumed: str | None) -> None:
-        columns = {i: c for i, (_, c) in enumerate(table.items()) if c.dtype == "str"}
+        columns = _text_columns(table)
         self.assumed = assumed
         self.by_position: dict[int, str] = {}
         if separator != ";" and assumed != "," and not any(map(_has_comma, columns.values())):
@@ -35,14 +36,12 @@ class DecimalMarks:
         own = {position: find_decimal_marks(digits) for position, digits in numeric.items()}
         shared = set().union(*own.values())
         self.of_table = _only(shared)
-        # Semicolons hint at decimal commas. Between commas, a quoted "1,2" may be just a list.
-        in_doubt = shared == {","} if separator == "," else separator == ";" and len(shared) != 1
+        others = _mark_of_others(shared, separator, assumed)
         for position, marks in own.items():
-            if in_doubt and not marks and not assumed:
+            if not marks and others == _IN_DOUBT:
                 unclear = is_ambiguous(numeric[position], ".")
                 refuse_unclear(as_text(columns[position]), unclear, ".")
-            others = assumed if in_doubt and assumed else self.of_table or assumed
-            if mark := _only(marks) if marks else others:
+            elif mark := _only(marks) if marks else others:
                 self.by_position[position] = mark
 
     def settle(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -50,9 +49,13 @@ class DecimalMarks:
         table = table.copy(deep=False)
         for position, mark in self.by_position.items():
             column = table.iloc[:, position]
+            text = _text_cells(column)
             # Unless commas are about, every reader takes a point for the decimal mark.
-            if "," in (mark, self.of_table, self.assumed) or _has_comma(column):
-                table.isetitem(position, remove_ambiguity(column, mark))
+            if "," in (mark, self.of_table, self.assumed) or _has_comma(text):
+                clear = remove_ambiguity(text, mark)
+                table.isetitem(
+                    position, clear if text is column else column.mask(text != "", clear)
+                )
         table.attrs = {DECIMAL_MARK: self.of_table} if self.of_table else {}
         return table
 
@@ -68,6 +71,28 @@ def find_shared_mark(table: pd.DataFrame) -> str | None:
     )
     numeric = (digits for digits in map(_digits, texts) if digits is not None)
     return _only(set().union(*map(find_decimal_marks, numeric)))
+
+
+def _mark_of_others(shared: set[str], separator: str | None, assumed: str | None) -> str | None:
+    """The mark for a column that proves none, where the other columns prove those in `shared`."""
+    if separator == "," and "," in shared:  # a quoted "1,2" may be just a list
+        return assumed or (None if "." in shared else _IN_DOUBT)
+    if len(shared) == 2:  # a point may stray among decimal commas, but hardly the reverse
+        return "," if assumed == "," else _IN_DOUBT
+    # Semicolons hint at decimal commas.
+    return _only(shared) or assumed or (_IN_DOUBT if separator == ";" else None)
+
+
+def _text_columns(table: pd.DataFrame) -> dict[int, pd.Series]:
+    columns = enumerate(column for _, column in table.items())
+    return {i: _text_cells(c) for i, c in columns if c.dtype in ("str", object)}
+
+
+def _text_cells(column: pd.Series) -> pd.Series:
+    """A workbook's column may hold typed cells among its text. They prove no mark."""
+    if column.dtype != object:
+        return column
+    return column.where([isinstance(cell, str) for cell in column], "").astype("str")
 
 
 def _only(marks: set[str]) -> str | None:

@@ -61,6 +61,8 @@ def is_units_row(row: list[str], below: list[list[str]]) -> bool:
     >>> is_units_row(["deg C", "mm"], [["21.5", "3"]]), is_units_row(["Bath", "x"], [["York", "3"]])
     (True, False)
     """
+    if re.fullmatch(r"(?:\s*-){2,}\s*", "".join(row)) and len(row) > 1:
+        return True  # a dash is the unit of a pure number, and the row has nothing else to lose
     cells = {i: cell.strip() for i, cell in enumerate(row) if cell.strip() not in NO_VALUE}
     below = [[cell.strip() for cell in each] for each in below]
     recurs = set(cells.items()) & {pair for each in below for pair in enumerate(each)}

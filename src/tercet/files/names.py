@@ -9,6 +9,8 @@ from tercet.errors import TercetError
 
 _MOST_LISTED = 30
 _LONGEST_QUOTED = 60
+# The quotation marks and dashes that a word processor puts in as one types.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def quote(text: object) -> str:
@@ -24,12 +26,13 @@ def list_names(names: Sequence[str], most: int = _MOST_LISTED) -> str:
 
 
 def loosen(name: str) -> str:
-    """What is left of a name without letter case, stray spaces and the way accents are stored.
+    """A name without letter case, stray spaces, curly marks and the way accents are stored.
 
     >>> loosen("  Floor   AREA ")
     'floor area'
     """
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    plain = unicodedata.normalize("NFKC", name).translate(_STRAIGHT)
+    return " ".join(plain.casefold().split())
 
 
 def find_columns(
