@@ -60,6 +60,20 @@ def test_row_labels_can_be_kept(name):
     assert columns("-t", "y", "--keep", name, table=table)[name]["max"] == 24
 
 
+def test_codes_with_leading_zeros_can_be_kept_as_numbers():
+    table = "bearing,y\n045,1\n270,2\n,3\n005,4\n"
+    assert "leading zeros in column 'bearing'" in run(table=table).stdout
+    assert columns("--keep", "bearing", table=table)["bearing"]["min"] == 5
+
+
+def test_an_option_given_twice_counts_twice_or_is_refused():
+    found = columns("-t", "y", "--category", "zip", "--category", "fee")
+    assert (found["zip"]["kind"], "min" in found["fee"]) == ("category", False)
+    result = run("--encoding", "utf-8", "--encoding=cp1250")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "--encoding is given 2 times" in result.stderr
+
+
 def test_every_column_at_fault_is_named():
     result = run(table=TABLE.replace("$3.5", "ask"))
     assert (result.exit_code, result.stdout) == (2, "")

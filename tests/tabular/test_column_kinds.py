@@ -60,6 +60,7 @@ def days(*moments):
         (written("${}", "${}M"), 1e6 * VALUES[::4]),
         (written("{}", "-200"), np.nan),
         (written("{}", "9999"), np.nan),
+        (written("{}", "-999.9"), np.nan),
     ],
 )
 def test_decorated_numbers_are_numbers(cells, every_fourth):
@@ -88,6 +89,11 @@ def test_decorated_numbers_are_numbers(cells, every_fourth):
         [f"{i} marca 2024" for i in range(1, 30)],
         [f"2024-W{i:02}" for i in range(1, 50)],
         [f"Mar-{i}" for i in range(10, 30)],
+        *(
+            list(pd.date_range("2024-01-01", periods=40, freq="9D").strftime(form))
+            for form in ("%d-%b", "%b %d", "%d %m %Y", "%d/%b/%Y:%H:%M:%S")
+        ),
+        ["".join(chr(0x660 + int(digit)) for digit in str(i)) for i in range(10, 50)],
         [f"{i}:30" for i in range(40, 60)] + ["1:02:10"],
         [f"2024-03-{i} 10:00 CST" for i in range(10, 30)],
     ],
@@ -118,8 +124,20 @@ def test_labels_with_digits_stay_categories(labels):
     assert fit(labels * 2).columns[0].kind == "category"
 
 
+@pytest.mark.parametrize("code", [99, -999])
+def test_nines_far_from_a_few_grades_are_gaps(code):
+    np.testing.assert_array_equal(read(fit([1, 2, 5, code] * 9), 5, code), [5, np.nan])
+
+
 @pytest.mark.parametrize(
-    "values", [[0] * 9 + [*(VALUES + 1000)], [365] * 9 + [1, 3, 7, 28] * 9, [-200, *VALUES]]
+    "values",
+    [
+        [0] * 9 + [*(VALUES + 1000)],
+        [365] * 9 + [1, 3, 7, 28] * 9,
+        [-200, *VALUES],
+        [9, 19, 99] * 9,
+        [0, 0, 99] * 9,
+    ],
 )
 def test_zero_a_setting_and_a_lone_outlier_are_no_sentinels(values):
     assert read(fit(values), *values) == values
@@ -159,10 +177,19 @@ def test_midnight_is_near_the_minute_before():
         ("2024-03-01 10:00 UTC-5", "2024-03-01 15:00"),
         ("1. März 2024", "2024-03-01"),
         ("2024年3月1日", "2024-03-01"),
+        ("20240301T103000", "2024-03-01 10:30"),
     ],
 )
 def test_dates(cell, moment):
     assert read(fit([cell, "1960-01-01"]), cell) == pytest.approx(days(moment), abs=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "float64", "str"])
+def test_numbers_that_all_spell_dates_are_dates(dtype):
+    cells = pd.Series([20231231, 20240101, 20240229, None], dtype="Int64").astype(dtype)
+    found = fit(cells).columns[0].read(cells)
+    np.testing.assert_array_equal(found, [*days("2023-12-31", "2024-01-01", "2024-02-29"), np.nan])
+    assert fit([20231231, 20240101, 20240229, 20245000]).columns[0].kind == "number"
 
 
 @pytest.mark.parametrize(
@@ -196,7 +223,7 @@ def test_a_percentage_is_never_taken_for_a_fraction():
         read(bare, "32.2%")
 
 
-def test_a_running_number_is_left_out_unless_it_is_float_alone_or_counts_time():
+def test_a_running_number_is_left_out_unless_it_is_float_alone_or_a_quantity():
     def used(**columns):
         return [column.name for column in TableEncoder.fit(pd.DataFrame(columns)).columns]
 
@@ -205,7 +232,11 @@ def test_a_running_number_is_left_out_unless_it_is_float_alone_or_counts_time():
         assert used(no=numbers, load=VALUES) == ["load"]
     for numbers in (rows.astype(float), rows + 1961, rows + 60, rows * 5, rows // 2):
         assert used(no=numbers, load=VALUES) == ["no", "load"]
-    assert used(no=rows) + used(week=rows, load=VALUES) == ["no", "week", "load"]
+    assert used(no=rows) == ["no"]
+    for name in ("week", "x", "Dose", "Tiefe (cm)", "NaCl %", "layer_mm"):
+        assert used(**{name: rows}, load=VALUES) == [name, "load"]
+    for name in ("X", "LoadID", "sample", "Nr"):
+        assert used(**{name: rows}, load=VALUES) == ["load"]
 
 
 def test_one_frequent_level_stays_apart_from_those_seen_once():
@@ -232,6 +263,12 @@ def test_arrow_and_lazy_tables():
     for X in (table, table.to_pandas(types_mapper=pd.ArrowDtype), pl.from_arrow(table).lazy()):
         values = TableEncoder.fit(X).transform(as_table(X)).values
         assert values.tolist() == [[0, 1.5], [1, 2], [0, 4]]
+
+
+def test_the_fits_notes_say_how_the_columns_were_read():
+    X = pd.DataFrame({"wet": written("{}%"), "day": ["13/01/2024", "14/01/2024"] * 20})
+    notes = TrainingTable.of(read_labelled(X, VALUES, None, None)).notes
+    assert "Columns read: as number, 'wet' (in '%'); as date, 'day' (day first)." in notes
 
 
 def test_batches_are_found_though_some_have_one_row():

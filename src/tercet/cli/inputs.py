@@ -146,7 +146,7 @@ def choose_inputs(
         values.isetitem(position, as_text(values.iloc[:, position]).astype("category"))
     for position in set(keep) - set(category):
         column = values.iloc[:, position]
-        if matches(as_text(column), r"\d+").all():
+        if matches(as_text(column), r"\d*").all():
             values.isetitem(position, read_numbers(column))
 
     named = {*taken, *category, *keep}

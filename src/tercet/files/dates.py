@@ -58,7 +58,10 @@ _SHAPES = (
 _WEEKDAY = r"(?:[a-z]+\.?, |(?:mon|tue|wed|thu|fri|sat|sun)[a-z]* )?"
 _CLOCK = rf"\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?(?:\pZ?{HALF_DAY})?"
 _ZONE = r"(?i)(?:z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: \(.*\))?"
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?"
+# A column of numbers with gaps holds floats, so 20240131 may come as 20240131.0.
+_COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0|T\d{4}(?:\d\d)?Z?)?"
+_ISO = rf"\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|{_COMPACT}"
+_FEWEST_COMPACT = 3  # by chance, one such number in 27 is a date
 _EPOCH = datetime.date(1970, 1, 1)
 _MICROSECONDS_A_DAY = 86_400e6
 _ADVICE = "write dates as in 2024-01-31"
@@ -85,7 +88,22 @@ class _Fields(NamedTuple):
 
 def looks_like_date(text: pd.Series) -> np.ndarray:
     """Which cells have the shape of a date, with or without a time."""
-    return matches(text, _MOMENT)
+    return matches(text, f"{_COMPACT}|{_MOMENT}")
+
+
+def are_compact_dates(numbers: np.ndarray) -> bool:
+    """Whether all but the gaps are dates such as 20240131, whose steps are no measure of time."""
+    if not 1900_00_00 < np.nanmin(numbers) < np.nanmax(numbers) < 2100_00_00:
+        return False
+    text = as_text(pd.Series(numbers).dropna().drop_duplicates())
+    return len(text) >= _FEWEST_COMPACT and bool(matches(text, _COMPACT).all())
+
+
+def starts_with_day(text: pd.Series) -> np.ndarray:
+    """Which cells start with a day and a month's name, whether or not a year follows."""
+    return starts_with(
+        text, "(?i)" + _any_of(rf"{_DAY}[-./ ]*{_MONTH}", rf"{_MONTH}[- ]{_DAY}") + r"\b"
+    )
 
 
 def find_date_order(text: pd.Series) -> DateOrder | None:
@@ -140,7 +158,8 @@ def read_dates(
     iso = matches(text, _ISO)
     days = np.full(len(text), np.nan)
     if iso.any():
-        moments = pd.to_datetime(text.array[iso], format="ISO8601", utc=True, errors="coerce")
+        cells = text[iso].str.removesuffix(".0").array
+        moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         days[iso] = to_days(moments)
     if (others := ~iso & ~lacks_value(text)).any():
         written = text[others]

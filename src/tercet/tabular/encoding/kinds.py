@@ -59,7 +59,7 @@ def fit_column(
     if dtype.kind == "b":
         return _measure(Boolean(name, (), 0.0, None), read_numbers(cells))
     if dtype.kind in "iuf":
-        return _fit_number(number, read_numbers(cells), notes)
+        return _fit_plain(cells, number, notes)
     if dtype.kind == "m":
         return _fit_time(name, read_times(cells), may_be_clock=False)
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
@@ -74,8 +74,15 @@ def fit_column(
         return _fit_labels(as_text(cells), notes)
     plain = parse_plain_numbers(cells, decimal_mark)
     if plain is not None and np.isfinite(plain).any() and not starts_with(cells, r"0\d").any():
-        return _fit_number(number, read_numbers(cells), notes)
+        return _fit_plain(cells, number, notes)
     return _fit_text(cells, number, notes)
+
+
+def _fit_plain(cells: pd.Series, number: Number, notes: list[str]) -> Number | Date:
+    values = read_numbers(cells)
+    if dates.are_compact_dates(values):
+        return _fit_written_date(as_text(cells), notes)
+    return _fit_number(number, values, notes)
 
 
 def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | None:
@@ -102,7 +109,12 @@ def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | No
     number = replace(number, unit=parsed.find_unit(), decimal_mark=parsed.decimal_mark)
     odd = present & np.isnan(parsed.in_unit(number.unit))
     if _are_codes(text[present & ~odd]):
-        return _fit_labels(text, notes)
+        labels = _fit_labels(text, notes)
+        notes.append(
+            f"The leading zeros in column {quote(name)} mark it as codes. To use it as numbers, "
+            "pass --keep, or in Python make it float."
+        )
+        return labels
     # A rare `1_yes` among `0_no` is another label, and not a stray among numbers in `_no`.
     relabelled = (
         number.unit and (odd & ~np.isnan(parsed.values)).any() and are_grades(text[present])

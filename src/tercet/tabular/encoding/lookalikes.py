@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.files.cells import refuse_first
+from tercet.files.dates import starts_with_day
 from tercet.files.names import quote
 from tercet.files.patterns import contains, matches, substitute
 
@@ -15,9 +16,9 @@ REMEDY = "if the cells are labels, pass --category, or in Python give the column
 _SAMPLE_ROWS = 2000
 _LONGEST = 40
 # Read in a mistaken code page, the sign of £40 is a letter.
-_STARTS_WITH_NUMBER = r"^[^\pL\d#]{0,3}\d|^-?[\x{100}-\x{40f}\x{490}] ?\d[\d.,]*$"
+_STARTS_WITH_NUMBER = r"^[^\pL\d#]{0,3}\p{Nd}|^-?[\x{100}-\x{40f}\x{490}] ?\d[\d.,]*$"
 _HAS_DECIMALS = r"(?:^|[^\pL\d.,])\d+[.,]\d+(?:$|[^\d.,])"
-_HAS_DATE = r"\d\d?\.? \pL+\.?,? \d{4}|\pL{3} +\d\d? \d\d:\d\d"
+_HAS_DATE = r"\d\d?\.? \pL+\.?,? \d{4}|\pL{3} +\d\d? \d\d:\d\d|^\d\d? \d\d? (?:19|20)\d\d$"
 _SERIAL = r"[+(]?\d(?:[ ()-]*\d){6,}|\d+(?:\.\d+){3}"  # a phone or an account; a network address
 _RANGE = r"[1-9]\d{0,5} ?- ?[1-9]\d{0,5}"
 _FEW_WORDINGS = 3  # `kg` and `g`, but not the streets of addresses or the letters of seats
@@ -30,12 +31,12 @@ def looks_measured(text: pd.Series) -> bool:
     """Whether most of these filled cells hold a number or a date, with little else beside it."""
     text = text.iloc[:: len(text) // _SAMPLE_ROWS + 1]
     short = text[text.str.len() <= _LONGEST]
+    if 2 * (contains(short, _HAS_DATE) | starts_with_day(short)).sum() > len(text):
+        return True
     serial = matches(short, _SERIAL)
     if short.str.len().nunique() > 1:  # ranges vary in length, and codes do not
         serial = serial & ~matches(short, _RANGE)
     short = short[~serial]
-    if 2 * contains(short, _HAS_DATE).sum() > len(text):
-        return True
     has_decimals = contains(short, _HAS_DECIMALS)
     numeric = short[has_decimals | contains(short, _STARTS_WITH_NUMBER)]
     wordings = substitute(numeric, r"[^\pL]+", "").value_counts()
@@ -52,7 +53,8 @@ def are_grades(text: pd.Series) -> bool:
 def refuse_unreadable(text: pd.Series, is_number: np.ndarray) -> None:
     """Name the first cell that is no number, or else the first that is unlike most others."""
     if not is_number.all():
-        odd, complaint = ~is_number, "which is not a number or a date; write it as one"
+        odd = ~is_number
+        complaint = "which cannot be read as a number or a date; write it like 12.5 or 2024-01-31"
     else:
         forms = substitute(text, r"[\d.,+-]+ *", "0")
         usual = (forms == forms.mode()[0]).to_numpy()
