@@ -21,6 +21,7 @@ from .predictive import (
 )
 from .stages.base import StageResult
 from .stages.mean import MeanStage
+from .stages.network import StagedNetwork
 from .stages.options import (
     HeldOutValidation,
     PosteriorStageOptions,
@@ -105,6 +106,7 @@ __all__ = [
     "SampleContinuousRankedProbabilityScore",
     "StageResult",
     "StageState",
+    "StagedNetwork",
     "StagedRegressor",
     "SupervisedStageOptions",
     "TercetError",

@@ -25,7 +25,7 @@ import tercet
 
 METHODS = {
     "bbb": lambda: tercet.BayesByBackprop(optimizer=optax.adam(3e-3)),
-    "psgld": lambda: tercet.PreconditionedSGLD(1e-3, burn_in=16, thinning=2),
+    "psgld": lambda: tercet.PreconditionedSGLD(9e-4, burn_in=16, thinning=2),
     "dropout": lambda: tercet.MCDropout(optimizer=optax.adam(1e-3)),
     "laplace": tercet.Laplace,
     "mclmc": lambda: tercet.MCLMC(40),

@@ -37,7 +37,10 @@ def after(count, store):
 
 
 def contents(state, stage):
-    fields = {name: copy.copy(value) for name, value in vars(state).items()}
+    fields = {
+        name: copy.copy(value) if isinstance(value, dict) else value
+        for name, value in vars(state).items()
+    }
     return fields, stage.model and weights(stage.model)
 
 

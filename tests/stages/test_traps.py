@@ -65,8 +65,9 @@ def test_a_prior_that_drags_the_posterior_away_is_named(method):
     y = 100 * Y + 500
     loader = tercet.ArrayLoader(X, y, 32)
     state = through(variance_stage(loader=loader), state=fitted_mean(X, y))
+    unit = {"prior": tercet.IsotropicGaussianPrior()}
     with pytest.raises(ValueError, match=r"IsotropicGaussianPrior.*scale"):
-        run(posterior_stage(method, loader, epochs=1000), state)
+        run(posterior_stage(method, loader, epochs=1000, settings=unit), state)
     assert state.lifecycle_state is tercet.StageState.VARIANCE_READY
     wide = {"prior": tercet.IsotropicGaussianPrior(1e-6)}
     run(posterior_stage(LAPLACE, loader, epochs=1, settings=wide), state)
@@ -227,7 +228,7 @@ def test_shared_layers_are_left_alone_and_inferred_once():
     run(stage, state)
     assert_equal(weights(mean), trained)
     posterior = state.model_components["posterior"]
-    assert posterior.positions.shape == (80, 17 + 10)
+    assert posterior.positions.shape == (32, 17 + 10)
     assert np.asarray(stage.predict(X).aleatoric_variance).std(axis=0).min() > 0
 
 

@@ -1,14 +1,16 @@
 """The functions that a posterior ranges over, indexed by one flat vector."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError
-from tercet.inference.priors import Prior
+from tercet.inference.priors import DefaultPrior, Prior, adaptive_log_prior, adaptive_precision
 from tercet.likelihoods import Likelihood, Normal, Outputs
 from tercet.networks.functional import (
     ModelPair,
@@ -20,8 +22,12 @@ from tercet.networks.functional import (
     shape_differences,
     weights_of,
 )
+from tercet.networks.rescaling import Rescaling, to_own_units, to_unit_scale
 from tercet.networks.static import Static
-from tercet.predictive.numerics import Array, Key
+from tercet.predictive.numerics import Array, Key, namespaces
+
+# The prior sd of the logarithm of an inferred factor on the noise variance.
+_LEVEL_SD = 2.0
 
 
 @jax.tree_util.register_dataclass
@@ -33,43 +39,88 @@ class ModelFamily:
         network: A `ModelPair`; its `parameters` are the inferred ones, at the warm start.
         frozen: With fixed noise, the trained pair that gives the variance. Otherwise None.
         likelihood: What the outputs say about a target. Compiled code reads only its `noise`.
+        rescaling: From a position's unit scale to the parameters' own.
+        widths: The parameters' scales under the adaptive prior, if the default prior is that.
+        noise_factor: Multiplies each output's aleatoric variance.
+        infers_level: Whether a position ends in the logarithm of a further such factor.
     """
 
     network: Network
     frozen: Network | None
     likelihood: Static[Likelihood]
+    rescaling: Rescaling = field(default_factory=dict)
+    widths: Tree = None
+    noise_factor: Array | None = None
+    infers_level: bool = field(default=False, metadata={"static": True})
 
     @property
     def start(self) -> np.ndarray:
         """The position of the warm start."""
-        leaves = jax.tree.leaves(self.network.parameters)
+        leaves = [*jax.tree.leaves(self.warm_start), np.zeros(self.level_size)]
         real = jax.dtypes.canonicalize_dtype(float)
         return np.concatenate([np.ravel(np.asarray(leaf, real)) for leaf in leaves])
+
+    @property
+    def warm_start(self) -> Tree:
+        """The inferred parameters as trained, on a position's scale."""
+        return to_unit_scale(self.rescaling, self.network.parameters)
+
+    @property
+    def level_size(self) -> int:
+        return math.prod(self.level_shape) if self.infers_level else 0
+
+    @property
+    def level_shape(self) -> tuple[int, ...]:
+        return () if self.noise_factor is None else self.noise_factor.shape
 
     @property
     def dropout_rates(self) -> list[float]:
         return [float(layer.rate) for layer in _dropout_layers(self.network.build().mean_model)]
 
     def unravel(self, position: Array) -> Tree:
-        leaves, layout = jax.tree.flatten(self.network.parameters)
-        parts = jax.lax.split(position, [leaf.size for leaf in leaves])
-        shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
-        return jax.tree.unflatten(layout, shaped)
+        """The inferred parameters, as the networks hold them."""
+        return to_own_units(self.rescaling, self._split(position)[0])
 
     def parameters(self, position: Array) -> Tree:
         """The inferred parameters as a prior sees them."""
-        tree = self.unravel(position)
+        tree = self._split(position)[0]
         tree.pop("shape_model", None)
         return tree if self.frozen is None else tree["mean_model"]
 
     def log_prior(self, prior: Prior, position: Array) -> Array:
-        """That of `prior`, and the standard normal prior of a likelihood's shape."""
-        shape = jax.tree.leaves(self.unravel(position).get("shape_model"))
-        return prior.log_prob(self.parameters(position)) - sum((a**2).sum() for a in shape) / 2
+        """That of `prior`, and the normal priors of a likelihood's shape and the noise's level."""
+        tree, level = self._split(position)
+        others = jax.tree.leaves((tree.pop("shape_model", None), level / _LEVEL_SD))
+        if self.adapts(prior):
+            own = adaptive_log_prior(tree, {name: self.widths[name] for name in tree})
+        else:
+            own = prior.log_prob(self.parameters(position))
+        return own - sum((each**2).sum() for each in others if each.size) / 2
+
+    def adapts(self, prior: Prior) -> bool:
+        return self.widths is not None and isinstance(prior, DefaultPrior)
+
+    def adaptive_precision(self, position: Array) -> Array:
+        """The adaptive prior's precision of each element of a position."""
+        tree, level = self._split(position)
+        precisions = adaptive_precision(tree, self.widths)
+        if "shape_model" in tree:
+            precisions["shape_model"] = jax.tree.map(jnp.ones_like, tree["shape_model"])
+        leaves = jax.tree.leaves((precisions, jnp.full_like(level, _LEVEL_SD**-2)))
+        return jnp.concatenate([leaf.ravel() for leaf in leaves])
 
     def fixed_variance(self, inputs: Array) -> Array | None:
         """The aleatoric variance if it is held fixed, otherwise None."""
-        return None if self.frozen is None else outputs_of(self.frozen, inputs)[1]
+        if self.frozen is None:
+            return None
+        return _times(outputs_of(self.frozen, inputs)[1], self.noise_factor)
+
+    def at_level(self, position: Array, variance: Array) -> Array:
+        """The fixed variance, times the position's own factor if it has one."""
+        if not self.infers_level:
+            return variance
+        level = self._split(position)[1].reshape(self.level_shape)
+        return _times(variance, jnp.exp(level))
 
     def outputs(self, position: Array, inputs: Array, dropout_key: Key | None = None) -> Outputs:
         """The variance is None unless it is inferred. Dropout is off unless given a key."""
@@ -77,7 +128,28 @@ class ModelFamily:
         if dropout_key is not None:
             for layer in _dropout_layers(pair.mean_model):
                 layer.deterministic = False
-        return pair.outputs(inputs)
+        # A GPU's default products keep three digits: noise that a sampler takes for its own error.
+        with jax.default_matmul_precision("highest"):
+            found: Outputs = pair.outputs(inputs)
+        if found.variance is None:
+            return found
+        return found._replace(variance=_times(found.variance, self.noise_factor))
+
+    def with_noise_times(self, factor: Array) -> "ModelFamily":
+        before = 1 if self.noise_factor is None else self.noise_factor
+        return replace(self, noise_factor=np.asarray(before * factor, np.float32))
+
+    def _split(self, position: Array) -> tuple[Tree, Array]:
+        leaves, layout = jax.tree.flatten(self.network.parameters)
+        *parts, level = jax.lax.split(position, [*(leaf.size for leaf in leaves), self.level_size])
+        shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
+        return jax.tree.unflatten(layout, shaped), level
+
+
+def _times(variance: Array, factor: Array | None) -> Array:
+    if factor is None:
+        return variance
+    return variance * namespaces(variance)[0].broadcast_to(factor, variance.shape)
 
 
 def warm_started_family(

@@ -54,6 +54,7 @@ class MCLMC:
     thinning: int | None = None
     energy_error: float = 5e-4
 
+    samples: ClassVar[bool] = True
     advice: ClassVar[str] = "Lower energy_error, and standardise the inputs and the targets"
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from tercet.inference.family import ModelFamily
 from tercet.likelihoods import Likelihood, Normal, Outputs
 from tercet.likelihoods.base import linearised
 from tercet.networks.compiling import compiled, in_chunks, is_tracing
+from tercet.networks.inputs import take_rows
 from tercet.predictive import PosteriorPredictive, Predictive
 from tercet.predictive.numerics import Array, Key, namespaces, numpy_generator
 from tercet.training.keys import as_key
@@ -108,9 +109,21 @@ class FinitePosterior(Posterior):
         seeds = None if self.dropout_seeds is None else self.dropout_seeds[indices]
         return replace(self, positions=self.positions[indices], dropout_seeds=seeds)
 
+    def thinned(self, count: int) -> "FinitePosterior":
+        """At most `count` draws, evenly spaced."""
+        count = min(count, self.num_draws)
+        return self.select(np.linspace(0, self.num_draws - 1, count).astype(int))
+
     def moments(self, inputs: Any) -> tuple[Array, Array]:
         """Each draw's mean, and the aleatoric variance: per draw too if it was inferred."""
         return self.outputs(inputs)[:2]
+
+    def by_row(self, inputs: Any) -> Outputs:
+        """`outputs` with the draws, and before them any shape, on the last axes."""
+        means, variance, shape = self.outputs(inputs)
+        means, variance = (np.moveaxis(a, 0, -1) for a in np.broadcast_arrays(means, variance))
+        shape = None if shape is None else np.moveaxis(shape, (0, 1), (-2, -1))
+        return Outputs(means, variance, shape)
 
     def outputs(self, inputs: Any) -> Outputs:
         """The moments and any shape, `(shape_size, S, ...)`, on the networks' scale."""
@@ -150,6 +163,28 @@ class GaussianPosterior(Posterior):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class LowRankPosterior(Posterior):
+    """A Gaussian whose precision is a diagonal plus a matrix of low rank.
+
+        position = loc + scale (z - axes (shrinkage axes' z)),  for standard normal z
+
+    Attributes:
+        axes: Shape (d, rank), orthonormal: the directions that the data have narrowed.
+    """
+
+    loc: Array
+    scale: Array
+    axes: Array
+    shrinkage: Array
+    anchor: Array | None = None
+
+    def _draw(self, generator: np.random.Generator, count: int) -> FinitePosterior:
+        noise = generator.standard_normal((count, len(self.loc))).astype(self.loc.dtype)
+        noise -= (noise @ self.axes * self.shrinkage) @ self.axes.T
+        return FinitePosterior(self.family, self.loc + self.scale * noise, self.anchor)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class DropoutPosterior(Posterior):
     """One position, under a fresh dropout mask for each draw."""
 
@@ -159,6 +194,17 @@ class DropoutPosterior(Posterior):
         seeds = generator.integers(2**32, size=(count, 2), dtype=np.uint32)
         positions = np.broadcast_to(self.position, (count, len(self.position)))
         return FinitePosterior(self.family, positions, dropout_seeds=seeds)
+
+
+def warm_start(family: ModelFamily) -> FinitePosterior:
+    """The trained networks, as a single draw."""
+    return FinitePosterior(family, family.start[None])
+
+
+def by_draw(rows: Outputs) -> Outputs:
+    """Undo the order of `FinitePosterior.by_row`."""
+    shape = None if rows.shape is None else np.moveaxis(rows.shape, (-2, -1), (0, 1))
+    return Outputs(np.moveaxis(rows.mean, -1, 0), np.moveaxis(rows.variance, -1, 0), shape)
 
 
 def pooled_predictive(likelihood: Likelihood, draws: Outputs) -> Predictive:
@@ -185,7 +231,9 @@ def _outputs(
         position, seed = draw
         if seed is not None:
             # Row by row under one key, so that every row meets the same mask.
-            rows = jax.vmap(lambda row: outputs(position, row[None], as_key(seed)))(inputs)
+            rows = jax.vmap(lambda row: outputs(position, take_rows(row, None), as_key(seed)))(
+                inputs
+            )
             return jax.tree.map(lambda output: output[:, 0], rows)
         if anchor is None:
             return outputs(position, inputs)

@@ -6,9 +6,14 @@ from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tercet.errors import require_positive
 from tercet.predictive.numerics import Array
+
+# Degrees of freedom: so few that a row of weights may be ten times smaller or larger than usual.
+_NU = 2.0
+_LEAST_GAIN = 0.3
 
 
 class Prior(Protocol):
@@ -34,3 +39,55 @@ class IsotropicGaussianPrior:
         leaves = jax.tree.leaves(parameters)
         constant = sum(leaf.size for leaf in leaves) * math.log(self.precision / (2 * math.pi))
         return (constant - self.precision * sum(jnp.sum(leaf**2) for leaf in leaves)) / 2
+
+
+@dataclass(frozen=True)
+class DefaultPrior(IsotropicGaussianPrior):
+    """Stands for a prior that nobody chose, which a stage or a method may fit to the network."""
+
+
+def adaptive_widths(parameters: Any) -> Any:
+    """The scale of each array under `adaptive_log_prior`: the size of its trained values.
+
+    A vector, such as a bias, has a scale of at least 1. A matrix has a floor too, so that one
+    that started from zeros can still move.
+    """
+
+    def width(leaf: Array) -> np.ndarray:
+        leaf = np.asarray(leaf, np.float32)
+        least = 1 if leaf.ndim < 2 else _LEAST_GAIN / math.sqrt(len(leaf))
+        return np.maximum(np.sqrt(np.mean(leaf**2)), np.float32(least))
+
+    return jax.tree.map(width, parameters)
+
+
+def adaptive_log_prior(parameters: Any, widths: Any) -> Array:
+    """Automatic relevance determination (Neal, 1996), with the scales integrated out.
+
+    A row w of a matrix holds the m weights that leave one input or hidden unit. They share a
+    variance with an inverse-gamma prior, which makes the row a multivariate Student's t:
+
+        log p(w) = -(nu + m) / 2 log(1 + |w|^2 / (nu width^2))
+
+    The data can so switch off a whole row, or let it grow. A vector is N(0, width^2).
+    """
+
+    def log_prob(leaf: Array, width: Array) -> Array:
+        if leaf.ndim < 2:
+            return -((leaf / width) ** 2).sum() / 2
+        rows = leaf.reshape(len(leaf), -1) / width
+        return -(_NU + rows.shape[1]) / 2 * jnp.log1p((rows**2).sum(axis=1) / _NU).sum()
+
+    return sum(jax.tree.leaves(jax.tree.map(log_prob, parameters, widths)))
+
+
+def adaptive_precision(parameters: Any, widths: Any) -> Any:
+    """Each weight's expected precision, given its row: (nu + m) / (nu width^2 + |w|^2)."""
+
+    def precision(leaf: Array, width: Array) -> Array:
+        if leaf.ndim < 2:
+            return jnp.full_like(leaf, width**-2)
+        squares = (leaf**2).sum(axis=tuple(range(1, leaf.ndim)), keepdims=True)
+        return jnp.broadcast_to((_NU + leaf[0].size) / (_NU * width**2 + squares), leaf.shape)
+
+    return jax.tree.map(precision, parameters, widths)

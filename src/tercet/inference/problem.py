@@ -1,6 +1,6 @@
 """What is to be inferred, and the interface of the methods that infer it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import jax
@@ -42,6 +42,7 @@ class PosteriorProblem:
         num_draws: How many draws the user asked for.
         sample: Up to 1,024 training rows.
         sample_scale: How many such samples make the data set.
+        safeguard: The stage's option of that name.
     """
 
     family: ModelFamily
@@ -53,6 +54,7 @@ class PosteriorProblem:
     num_draws: int
     sample: Batch
     sample_scale: float
+    safeguard: bool = field(default=True, metadata={"static": True})
 
     @property
     def start(self) -> Array:
@@ -64,6 +66,8 @@ class PosteriorProblem:
 
     def with_variance(self, batch: Batch) -> Any:
         """The batch with its fixed aleatoric variance attached, so that it is computed once."""
+        if isinstance(batch, tuple):
+            return tuple(map(self.with_variance, batch))
         if isinstance(batch, BatchWithVariance):
             return batch
         return BatchWithVariance(**vars(batch), variance=self.family.fixed_variance(batch.inputs))
@@ -72,7 +76,8 @@ class PosteriorProblem:
         """Each target's mean, aleatoric variance and, if the likelihood has one, shape."""
         outputs = self.family.outputs(position, batch.inputs, dropout_key)
         if outputs.variance is None:
-            return outputs._replace(variance=self.with_variance(batch).variance)
+            fixed = self.with_variance(batch).variance
+            return outputs._replace(variance=self.family.at_level(position, fixed))
         return outputs
 
     def moments(
@@ -90,8 +95,11 @@ class PosteriorProblem:
     ) -> Array:
         """The batch's estimate of the tempered log likelihood of the whole data set.
 
-        Every batch is scaled alike, so a row of a short batch weighs the same as any other.
+        Every batch is scaled alike, so a row of a short batch weighs the same as any other. A
+        full batch of rows that differ in shape is a tuple, with one batch for each shape.
         """
+        if isinstance(batch, tuple):
+            return sum(self.log_likelihood(position, part, dropout_key) for part in batch)
         noise = self.family.likelihood.value.noise
         dist = noise.distribution(*self.outputs(position, batch, dropout_key))
         each = batch.sample_weight * batch.observation.log_score(dist)
@@ -107,6 +115,8 @@ class PosteriorProblem:
 
     def prior_curvature(self, position: Array) -> Array:
         """The prior's precision of each parameter; exact if it treats them independently."""
+        if self.family.adapts(self.prior.value):
+            return self.family.adaptive_precision(position)
         _, rows = jax.jvp(jax.grad(self.log_prior), (position,), (jnp.ones_like(position),))
         return jnp.maximum(-rows, 1e-6)
 
@@ -137,10 +147,11 @@ class InferenceMethod(Protocol):
     """Turns a posterior problem into a posterior. Make it a frozen dataclass of settings.
 
     A state is any pytree of arrays. `step` is compiled and must be pure; the other two are plain
-    Python. Three optional attributes change how the stage runs a method:
+    Python. Four optional attributes change how the stage runs a method:
 
     - `early_stopping = True` allows an early stopper;
     - `full_batch_steps = n` makes an epoch n steps, each on all the rows;
+    - `samples = True` says that the posterior is a chain's draws, so the noise's level can be too;
     - `advice` is the sentence shown if the run diverges.
     """
 

@@ -32,15 +32,20 @@ class PreconditionedSGLD:
 
     As is usual, the paper's small correction for G's dependence on the position is left out. That
     widens the posterior when the chain takes about 1 / (1 - decay) steps or more to cross it.
-    `burn_in` and `thinning` count batches.
+
+    Args:
+        burn_in: Batches to drop; by default the first half.
+        thinning: Batches between draws; by default 1 if `burn_in` is given, and otherwise as many
+            as leave `num_draws`.
     """
 
     step_size: float
-    burn_in: int = 0
-    thinning: int = 1
+    burn_in: int | None = None
+    thinning: int | None = None
     decay: float = 0.99
     stability: float = 1e-5
 
+    samples: ClassVar[bool] = True
     advice: ClassVar[str] = "Lower step_size"
 
     def __post_init__(self) -> None:
@@ -49,6 +54,8 @@ class PreconditionedSGLD:
         require_schedule(self.burn_in, self.thinning)
         if not 0 <= self.decay < 1:
             raise TercetError(f"decay must be at least 0 and below 1; got {self.decay!r}")
+        if self.thinning is None and self.burn_in is not None:
+            object.__setattr__(self, "thinning", 1)
 
     def init(self, problem: PosteriorProblem, key: Key) -> State:
         start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)

@@ -65,6 +65,7 @@ class SGHMC:
     burn_in_heat: float = 0.5
     friction: float = 0.02
 
+    samples: ClassVar[bool] = True
     advice: ClassVar[str] = "Lower heat and burn_in_heat, or use larger batches"
 
     def __post_init__(self) -> None:

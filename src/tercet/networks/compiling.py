@@ -1,7 +1,7 @@
 """Keep compilation short and rare: for a small network it costs more than the training does."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import jax
@@ -9,7 +9,7 @@ import jax.extend.core
 import numpy as np
 
 from tercet.errors import TercetError
-from tercet.predictive.numerics import Array
+from tercet.networks.inputs import Inputs, as_arrays, bytes_per_row, row_count, shapes_of
 
 # On a CPU this level compiles a quarter faster than the default, and the result runs as fast.
 _CPU_OPTIONS = {"xla_backend_optimization_level": 1}
@@ -34,22 +34,26 @@ def compiled(function: Callable[..., Any], **settings: Any) -> Callable[..., Any
     return call
 
 
-def in_chunks(function: Callable[[Array], Any], inputs: Any, axis: int = 0) -> Any:
+def in_chunks(function: Callable[[Inputs], Any], inputs: Inputs, axis: int = 0) -> Any:
     """Apply `function` to a fixed number of rows at a time, and join its results along `axis`.
 
     One compiled program then serves any number of rows, in bounded memory.
     """
     if is_tracing():
-        return function(jax.numpy.asarray(inputs))
-    inputs = np.asarray(inputs)
-    if not inputs.ndim or not len(inputs):
-        raise TercetError(f"inputs need a first axis of at least one row; got shape {inputs.shape}")
-    dtype = jax.dtypes.canonicalize_dtype(inputs.dtype)
-    size = min(_CHUNK_ROWS, max(8, _CHUNK_BYTES // max(1, inputs[0].size * dtype.itemsize)))
-    parts = []
-    for first in range(0, len(inputs), size):
-        chunk = inputs[first : first + size].astype(dtype, copy=False)
-        full = chunk if len(chunk) == size else chunk[np.arange(size) % len(chunk)]
-        parts.append(jax.tree.map(np.asarray, function(full)))
-    given = (slice(None),) * axis + (slice(len(inputs)),)
+        return function(as_arrays(inputs, jax.numpy.asarray))
+    inputs = as_arrays(inputs)
+    if not (count := row_count(inputs)):
+        raise TercetError(f"inputs need at least one row; got shape {shapes_of(inputs)}")
+    size = min(_CHUNK_ROWS, max(8, _CHUNK_BYTES // bytes_per_row(inputs)))
+
+    def chunk(first: int, array: np.ndarray) -> np.ndarray:
+        dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+        rows = array[first : first + size].astype(dtype, copy=False)
+        return rows if len(rows) == size else rows[np.arange(size) % len(rows)]
+
+    parts = [
+        jax.tree.map(np.asarray, function(jax.tree.map(partial(chunk, first), inputs)))
+        for first in range(0, count, size)
+    ]
+    given = (slice(None),) * axis + (slice(count),)
     return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis)[given], *parts)

@@ -59,9 +59,17 @@ class Network:
     def with_arrays(self, parameters: Tree, buffers: Tree) -> "Network":
         return replace(self, parameters=parameters, buffers=buffers)
 
+    def whole(self) -> "Network":
+        """With no parameter fixed, so that all selections of a network share its compiled code."""
+        return replace(self, parameters=_merged(self.parameters, self.fixed), fixed={})
+
 
 def buffers_of(module: nnx.Module) -> Tree:
     return nnx.to_pure_dict(nnx.state(module, nnx.Not((nnx.Param, nnx.RngState))))
+
+
+def parameters_of(module: nnx.Module) -> Tree:
+    return nnx.to_pure_dict(nnx.state(module, nnx.Param))
 
 
 def weights_of(module: nnx.Module) -> Tree:
@@ -89,9 +97,12 @@ def to_numpy(leaf: Any) -> np.ndarray:
 def named_leaves(tree: Tree, prefix: str = "") -> dict[str, np.ndarray]:
     """A tree's arrays, copied, under names such as `layers/0/kernel`."""
     return {
-        prefix + jax.tree_util.keystr(path, simple=True, separator="/"): to_numpy(leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
+        prefix + leaf_name(path): to_numpy(leaf) for path, leaf in jax.tree.leaves_with_path(tree)
     }
+
+
+def leaf_name(path: Path) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
 def shape_differences(ours: dict[str, Any], theirs: dict[str, Any], where: str) -> str:
@@ -166,6 +177,11 @@ def outputs_of(network: Network, inputs: Any) -> tuple[Array, Array]:
 @compiled
 def _outputs(network: Network, inputs: Array) -> tuple[Array, Array | None]:
     return network.build().outputs(inputs)[:2]
+
+
+def _merged(ours: Tree, theirs: Tree) -> Tree:
+    both = {name: _merged(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()}
+    return ours | theirs | both
 
 
 def _is_key(leaf: Any) -> bool:

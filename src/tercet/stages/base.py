@@ -8,22 +8,23 @@ from functools import partial
 from typing import Any, ClassVar
 
 import jax
-import numpy as np
 
-from tercet.errors import TercetError, TrainingError
+from tercet.errors import FileFormatError, TercetError, TrainingError
 from tercet.likelihoods import Likelihood
 from tercet.networks.functional import weights_of
+from tercet.networks.inputs import join_by_shape, take_rows
 from tercet.stages import resuming
-from tercet.stages.identity import differences, digest, misfit, without_addresses
+from tercet.stages.identity import MisfitError, differences, digest, without_addresses
 from tercet.stages.options import StageOptions
-from tercet.storage.stores import Checkpoint
+from tercet.stages.safeguards import Rows
+from tercet.storage.stores import Checkpoint, CheckpointStore
 from tercet.training.batch import Batch, Loader
 from tercet.training.driver import Driver, Progress, Scores
 from tercet.training.feed import Feed
 from tercet.training.keys import derive_seed
 from tercet.training.loop import Loop, Task
 from tercet.training.observing import Observer
-from tercet.training.state import StageState, TrainingState
+from tercet.training.state import Safeguards, StageState, TrainingState
 
 _COMPONENTS = {"mean": "mean_model", "variance": "variance_model", "posterior": "posterior"}
 
@@ -33,13 +34,16 @@ class StageResult:
     """How a stage ended.
 
     Attributes:
-        metrics: `"split/metric"` to its value at the best epoch or, with no stopper, the last.
+        metrics: `"split/metric"` to its value at the epoch that was kept.
+        best_epoch: That epoch, if a stopper or unseen rows chose it; None if it is just the last.
+        unseen_loss: The loss by which unseen rows chose it, if they did.
     """
 
     state: TrainingState
     metrics: dict[str, float]
     epochs: int
     best_epoch: int | None
+    unseen_loss: float | None = None
 
     @property
     def loss(self) -> float:
@@ -54,8 +58,10 @@ class Plan:
     Attributes:
         describe: The settings that a resumed run must share with the interrupted one.
         snapshot: A checkpoint that `restore` can use.
-        finish: Checks the result and hands it to the training state.
+        finish: Checks the result and hands it to the training state, and says what guarded it.
         repeats: Steps in an epoch, if they all use the same single batch.
+        judge: The loss on unseen rows, by which the best epoch is kept.
+        settle: Turns the state that is kept into what `finish` and the last `snapshot` take.
     """
 
     task: Task
@@ -63,10 +69,12 @@ class Plan:
     score: Callable[[Any, int], Scores]
     describe: Callable[[], dict[str, Any]]
     snapshot: Callable[[Any], Checkpoint]
-    finish: Callable[[Any], None]
+    finish: Callable[[Any], Safeguards]
     advice: str
     validates: bool
     repeats: int | None = None
+    judge: Callable[[Any], float] | None = None
+    settle: Callable[[Any], Any] = lambda state: state
 
 
 class Stage(ABC):
@@ -87,7 +95,11 @@ class Stage(ABC):
         """Check the stage's models against the state, then enter them there."""
 
     @abstractmethod
-    def _plan(self, state: TrainingState, feed: Feed) -> Plan: ...
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+        """The rows to learn from, and those to be judged by."""
+
+    @abstractmethod
+    def _plan(self, state: TrainingState, rows: Rows) -> Plan: ...
 
     @abstractmethod
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
@@ -115,7 +127,9 @@ class Stage(ABC):
             row_multiple=len(devices),
             observe=self._observer(state),
         )
-        plan = self._plan(state, feed)
+        rows = Rows(feed, None, state.safeguards)
+        rows = self._safeguarded(state, feed) if options.safeguard else rows
+        feed, plan = rows.feed, self._plan(state, rows)
         stopper = options.early_stopper
         if stopper is not None and stopper.source == "validation" and not plan.validates:
             raise TercetError(
@@ -126,16 +140,19 @@ class Stage(ABC):
         loop.start(plan.initial)
 
         interrupted = self._interrupted()
-        run = self._describe(state, feed, plan) if store is not None or interrupted else {}
+        run = self._describe(state, rows, plan) if store is not None or interrupted else {}
         progress = resuming.resume(interrupted, run, loop) if interrupted else Progress()
         pace = resuming.Pace(options.checkpoint_every)
+        # A finished run's checkpoint stays until this one has a result of its own.
+        holds_result = self._finalized() is not None
 
         def on_epoch(progress: Progress) -> None:
             state.metric_history.update(progress.history)
             if store is None:
                 return
-            if progress.best_epoch == progress.epochs_done - 1:
-                self._save_best(state, plan.snapshot(progress.best_state), "best", progress)
+            if progress.best_epoch == progress.epochs_done - 1 and not holds_result:
+                best = plan.snapshot(progress.best_state)
+                self._save_best(state, best, "best", progress, rows.safeguards)
             periodic = partial(resuming.periodic_checkpoint, self.name, run, loop, progress)
             pace.save_if_due(
                 progress.epochs_done, lambda: store.save(f"{self.name}/latest", periodic())
@@ -144,21 +161,32 @@ class Stage(ABC):
         blocks = _whole_data(feed) if plan.repeats else _epochs(feed)
         sinks, epochs = options.event_sinks, options.epochs
         driver = Driver(
-            self.name, epochs, loop, blocks, plan.score, on_epoch, stopper, sinks, plan.advice
+            self.name,
+            epochs,
+            loop,
+            blocks,
+            plan.score,
+            on_epoch,
+            stopper,
+            sinks,
+            plan.advice,
+            plan.judge,
         )
         try:
-            final = driver.run(progress)
-            plan.finish(final)
+            final = plan.settle(driver.run(progress))
+            safeguards = plan.finish(final)
         except TrainingError:
             self._end_resuming()
             raise
-        self._advance(state, progress.history)
+        self._advance(state, progress.history, safeguards)
         if store is not None:
-            self._save_best(state, plan.snapshot(final), "finalized", progress)
+            self._keep_previous(store)
+            self._save_best(state, plan.snapshot(final), "finalized", progress, safeguards)
         self._end_resuming()
         at = -1 if progress.best_epoch is None else progress.best_epoch
         metrics = {name.split("/", 1)[1]: values[at] for name, values in progress.history.items()}
-        return StageResult(state, metrics, progress.epochs_done, progress.best_epoch)
+        unseen_loss = progress.best_value if stopper is None else None
+        return StageResult(state, metrics, progress.epochs_done, progress.best_epoch, unseen_loss)
 
     def restore(self, state: TrainingState, checkpoint: Checkpoint) -> None:
         """Take this stage's result from a checkpoint, in place of `prepare` and `train`.
@@ -170,19 +198,21 @@ class Stage(ABC):
             self._require_turn(state, "restore")
         metadata = checkpoint.metadata
         if metadata.get("stage") != self.name:
-            raise misfit(self.name, f"it is from the {metadata.get('stage')} stage")
+            raise MisfitError(self.name, f"it is from the {metadata.get('stage')} stage")
         if resuming.is_resumable(checkpoint):
             self.prepare(state)
             self._resume_from = checkpoint
             return
         if metadata["status"] == "ended":
-            raise misfit(self.name, f"its run has ended; restore '{self.name}/best'")
+            raise MisfitError(self.name, f"its run has ended; restore '{self.name}/best'")
         for model, fingerprint in self._earlier_models(state).items():
             if metadata["earlier"][model] != fingerprint:
-                raise misfit(self.name, f"it is from another run, with other weights in {model}")
+                raise MisfitError(
+                    self.name, f"it is from another run, with other weights in {model}"
+                )
         likelihood = {"likelihood": without_addresses(self._likelihood(state))}
         if reason := differences(likelihood, metadata):
-            raise misfit(self.name, f"the {reason}")
+            raise MisfitError(self.name, f"the {reason}")
         self._load(state, checkpoint)
         if metadata["status"] == "best":
             warnings.warn(
@@ -190,7 +220,8 @@ class Stage(ABC):
                 "finish; to finish it, call prepare and train with the same store instead",
                 stacklevel=2,
             )
-        self._advance(state, {name: list(values) for name, values in metadata["history"].items()})
+        history = {name: list(values) for name, values in metadata["history"].items()}
+        self._advance(state, history, Safeguards.from_json(metadata.get("safeguards", {})))
 
     def _likelihood(self, state: TrainingState) -> Likelihood:
         """This stage's own, if it agrees with the earlier stages on the networks' scale."""
@@ -233,7 +264,9 @@ class Stage(ABC):
             f"{state.lifecycle_state.name}: {remedy}"
         )
 
-    def _advance(self, state: TrainingState, history: dict[str, list[float]]) -> None:
+    def _advance(
+        self, state: TrainingState, history: dict[str, list[float]], safeguards: Safeguards
+    ) -> None:
         for stage, component in list(_COMPONENTS.items())[len(self._earlier) :]:
             for name in [name for name in state.metric_history if name.startswith(f"{stage}/")]:
                 del state.metric_history[name]
@@ -241,7 +274,7 @@ class Stage(ABC):
                 state.model_components.pop(component, None)
                 state.parameter_roles.pop(component, None)
         state.metric_history.update(history)
-        state.likelihood = self._likelihood(state)
+        state.likelihood, state.safeguards = self._likelihood(state), safeguards
         state.frozen_components = frozenset(self._earlier)
         state.lifecycle_state, state.prepared_stage = self.reaches, None
         self._result = state.branch()
@@ -253,8 +286,10 @@ class Stage(ABC):
     def _earlier_models(self, state: TrainingState) -> dict[str, str]:
         return {name: digest(weights_of(state.model_components[name])) for name in self._earlier}
 
-    def _describe(self, state: TrainingState, feed: Feed, plan: Plan) -> dict[str, Any]:
+    def _describe(self, state: TrainingState, rows: Rows, plan: Plan) -> dict[str, Any]:
+        feed = rows.feed
         return {
+            "the safeguard": rows.describe(),
             "rng_state": digest(derive_seed(state.rng_state, self.name)),
             "the number of rows": feed.survey.rows,
             "the batch size": feed.survey.batch_size,
@@ -272,8 +307,28 @@ class Stage(ABC):
         latest = store.load(key)
         return latest if resuming.is_resumable(latest) else None
 
+    def _finalized(self) -> Checkpoint | None:
+        store, key = self.options.checkpoint_store, f"{self.name}/best"
+        if store is None or not store.exists(key):
+            return None
+        try:
+            best = store.load(key)
+        except FileFormatError:  # nothing is lost by replacing it
+            return None
+        return best if best.metadata.get("status") == "finalized" else None
+
+    def _keep_previous(self, store: CheckpointStore) -> None:
+        """A finished run's later stages are of no use without the one that is to be replaced."""
+        if self.name != "posterior" and (previous := self._finalized()) is not None:
+            store.save(f"{self.name}/previous", previous)
+
     def _save_best(
-        self, state: TrainingState, snapshot: Checkpoint, status: str, progress: Progress
+        self,
+        state: TrainingState,
+        snapshot: Checkpoint,
+        status: str,
+        progress: Progress,
+        safeguards: Safeguards,
     ) -> None:
         assert self.options.checkpoint_store is not None
         metadata = snapshot.metadata | {
@@ -282,6 +337,7 @@ class Stage(ABC):
             "likelihood": without_addresses(self._likelihood(state)),
             "earlier": self._earlier_models(state),
             "history": progress.history,
+            "safeguards": safeguards.to_json(),
         }
         self.options.checkpoint_store.save(
             f"{self.name}/best", Checkpoint(metadata, snapshot.arrays)
@@ -297,7 +353,8 @@ def _epochs(feed: Feed) -> Callable[[int], Iterable[Batch]]:
     return lambda epoch: (block.stacked for block in feed.blocks(epoch))
 
 
-def _whole_data(feed: Feed) -> Callable[[int], Iterable[Batch]]:
-    parts = [block.flat() for block in feed.blocks(0)]
-    whole = jax.tree.map(lambda *arrays: np.concatenate(arrays)[None], *parts)
-    return lambda epoch: [whole]
+def _whole_data(feed: Feed) -> Callable[[int], Iterable[Any]]:
+    """All the rows as one batch or, if they differ in shape, a tuple of one for each shape."""
+    parts = join_by_shape(block.flat() for block in feed.blocks(0))
+    whole = tuple(take_rows(part, None) for part in parts)
+    return lambda epoch: [whole if len(whole) > 1 else whole[0]]

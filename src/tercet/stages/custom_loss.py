@@ -11,6 +11,7 @@ import numpy as np
 
 from tercet.networks.compiling import compiled
 from tercet.networks.functional import Network
+from tercet.networks.inputs import as_arrays
 from tercet.networks.static import Static
 from tercet.predictive.numerics import Array
 from tercet.training.batch import Batch
@@ -26,8 +27,8 @@ def average_loss(
     """
     values, totals = [], []
     for given in batches:
-        batch = Batch(np.array(given.inputs), np.array(given.targets))
-        total = len(batch.inputs)
+        batch = Batch(as_arrays(given.inputs, np.array), np.array(given.targets))
+        total = len(batch.targets)
         if given.sample_weight is not None and total:
             batch = replace(batch, sample_weight=np.array(given.sample_weight))
             by_row = batch.sample_weight.reshape(total, -1).mean(axis=1)

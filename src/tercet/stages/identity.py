@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,6 +12,17 @@ from flax import nnx
 from tercet.errors import TercetError
 from tercet.networks.functional import Tree, named_leaves
 from tercet.predictive.numerics import Array
+
+
+class MisfitError(TercetError):
+    """A checkpoint that belongs to other models, another method or another run."""
+
+    def __init__(self, stage: str, reason: str) -> None:
+        super().__init__(stage, reason)
+        self.stage, self.reason = stage, reason
+
+    def __str__(self) -> str:
+        return f"the checkpoint does not fit this {self.stage} stage: {self.reason}"
 
 
 def digest(tree: Tree) -> str:
@@ -66,24 +76,23 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
     )
 
 
-def require_same_function(
-    stage: str, outputs: Callable[[Array], Array], module: nnx.Module, checkpoint: Any
-) -> None:
-    """Refuse a model that takes the checkpoint's weights but computes something else with them."""
-    expected = checkpoint.arrays["probe/outputs"]
-    found = np.asarray(outputs(checkpoint.arrays["probe/inputs"]))
+def require_same_function(stage: str, found: Array, module: nnx.Module, checkpoint: Any) -> None:
+    """Refuse a model that takes the checkpoint's weights but computes something else with them.
+
+    `found` is what it gives at the checkpoint's probe inputs.
+    """
+    expected, found = (
+        np.asarray(checkpoint.arrays["probe/outputs"], float),
+        np.asarray(found, float),
+    )
     # Loose enough for a GPU's reduced-precision products.
     slack = 5e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
     spread = 5e-2 * np.nan_to_num(np.ptp(expected)) + 1e-3 * slack
     tolerance = min(slack, spread)
     if found.shape != expected.shape or not np.allclose(found, expected, 0, tolerance, True):
         named = differences(functions_in(module), checkpoint.metadata["functions"])
-        raise misfit(
+        raise MisfitError(
             stage,
             "with the same weights this model gives other outputs, so an activation or another "
             "operation differs" + (f": {named}" if named else ""),
         )
-
-
-def misfit(stage: str, reason: str) -> TercetError:
-    return TercetError(f"the checkpoint does not fit this {stage} stage: {reason}")

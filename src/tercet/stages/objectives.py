@@ -1,15 +1,17 @@
 """What the mean and variance stages minimise, as tasks for the compiled loop."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from tercet.inference.posteriors import FinitePosterior
 from tercet.networks.compiling import compiled
 from tercet.networks.functional import ModelPair, Network, Tree, buffers_of
+from tercet.networks.rescaling import Rescaling, to_own_units
 from tercet.networks.static import Static
 from tercet.predictive import Gaussian, Predictive, require_same_shape
 from tercet.predictive.numerics import Array, Key
@@ -36,11 +38,15 @@ class Objective(ABC):
         update: The Optax transformation's update function.
         batch_weight: The total weight of an average batch. Dividing every batch by this, and not
             by its own weight, gives a row of a short batch the same say as any other.
+        rescaling: From the parameters that the optimiser moves to the network's own.
+        loss_unit: With a rescaling, each output's variance, in units of which its loss is lowered.
     """
 
     network: Network
     update: Static[Any]
     batch_weight: float
+    rescaling: Rescaling = field(default_factory=dict, kw_only=True)
+    loss_unit: Array | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def set_training(self, pair: ModelPair) -> None: ...
@@ -55,17 +61,22 @@ class Objective(ABC):
     def prepare(self, batch: Batch) -> Batch:
         return batch
 
+    def network_at(self, parameters: Tree, buffers: Tree) -> Network:
+        return self.network.with_arrays(to_own_units(self.rescaling, parameters), buffers)
+
     def step(self, state: Weights, batch: Batch, key: Key) -> tuple[Weights, Metrics]:
-        def objective(parameters: Tree) -> tuple[Array, tuple[Tree, Any]]:
-            pair = self.network.with_arrays(parameters, state.buffers).build(key=key)
+        def objective(parameters: Tree) -> tuple[Array, tuple[Array, Tree, Any]]:
+            pair = self.network_at(parameters, state.buffers).build(key=key)
             self.set_training(pair)
             each, prediction = self.losses(pair, state.noise, batch)
-            loss = (batch.sample_weight * each).sum() / self.batch_weight
-            return loss, (buffers_of(pair), prediction)
+            each = batch.sample_weight * each
+            loss = lowered = each.sum() / self.batch_weight
+            if self.loss_unit is not None:
+                unit = jnp.broadcast_to(self.loss_unit, each.shape)
+                lowered = (each / unit).sum() / self.batch_weight
+            return lowered, (loss, buffers_of(pair), prediction)
 
-        (loss, (buffers, prediction)), gradient = jax.value_and_grad(objective, has_aux=True)(
-            state.parameters
-        )
+        gradient, (loss, buffers, prediction) = jax.grad(objective, has_aux=True)(state.parameters)
         updates, optimizer = self.update.value(gradient, state.optimizer, state.parameters)
         parameters = optax.apply_updates(state.parameters, updates)
         noise = self.next_noise(state.noise, prediction, batch)
@@ -74,7 +85,7 @@ class Objective(ABC):
     @compiled
     def score(self, state: Weights, batch: Batch) -> tuple[Array, Any]:
         """`losses` in evaluation mode."""
-        pair = self.network.with_arrays(state.parameters, state.buffers).build()
+        pair = self.network_at(state.parameters, state.buffers).build()
         return self.losses(pair, state.noise, batch)
 
 
@@ -107,6 +118,7 @@ class SquaredError(Objective):
             return noise
         variance = jnp.broadcast_to(noise, prediction.shape)
         excess = batch.sample_weight * (squared_residuals(prediction, variance, batch) - variance)
+        excess = excess.reshape(-1, *noise.shape)
         share = jnp.minimum(_NOISE_RATE * noise.size / self.batch_weight, 1 / excess.shape[0])
         return jnp.maximum(noise + share * excess.sum(axis=0), noise / 2)
 
@@ -118,9 +130,13 @@ class GammaLikelihood(Objective):
 
     Attributes:
         floor: Added to each squared residual, since a Gamma has no density at exactly zero.
+        draws: In a later round, the fields of a `FinitePosterior`, whose residuals are learnt in
+            place of the mean's. On training rows its average fits too well by the epistemic
+            variance, and the draws' squared residuals exceed the average's by just that.
     """
 
     floor: Array
+    draws: tuple[Any, ...] | None = None
 
     def set_training(self, pair: ModelPair) -> None:
         pair.train()
@@ -130,9 +146,16 @@ class GammaLikelihood(Objective):
         mean, gamma = pair.mean(batch.inputs), pair.squared_residual(batch.inputs)
         require_same_shape(batch.targets.shape, mean.shape, "the mean model")
         require_same_shape(batch.targets.shape, gamma.shape, "the variance model")
-        squared = jax.lax.stop_gradient(squared_residuals(mean, gamma.mean(), batch))
+        variance = gamma.mean()
+        if self.draws is None:
+            squared = squared_residuals(mean, variance, batch)
+        else:
+            means = FinitePosterior(*self.draws).outputs(batch.inputs).mean
+            squared = jax.vmap(lambda one: squared_residuals(one, variance, batch))(means).mean(0)
+            mean, variance = means.mean(axis=0), variance + means.var(axis=0)
+        squared = jax.lax.stop_gradient(squared)
         each = -gamma.log_prob(squared + jnp.broadcast_to(self.floor, squared.shape))
-        return each, Gaussian(mean, jnp.sqrt(gamma.mean()))
+        return each, Gaussian(mean, jnp.sqrt(variance))
 
 
 def squared_residuals(mean: Array, variance: Array, batch: Batch) -> Array:

@@ -68,8 +68,8 @@ class _Running:
         checkpoint_every: Epochs between the checkpoints from which an interrupted run resumes. By
             default every epoch, or fewer if saving is slow.
         devices: The JAX devices that share each batch's rows; by default all the local ones.
-        safeguard: False turns off the defaults that guard against overfitting and against targets
-            far from a unit scale, for a caller who sees to both.
+        safeguard: False makes the stage do no more than it is told. It then holds no rows out,
+            keeps its last epoch, and leaves the noise, the targets' scale and the prior alone.
     """
 
     checkpoint_every: int | None = None

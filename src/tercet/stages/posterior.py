@@ -1,6 +1,6 @@
 """Stage three: a posterior over networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -8,30 +8,36 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError, require_choice, require_count, require_positive
+from tercet.inference.chains import Chains, Convergence
 from tercet.inference.family import ModelFamily, warm_started_family
-from tercet.inference.posteriors import FinitePosterior, Posterior, pooled_predictive
-from tercet.inference.priors import IsotropicGaussianPrior, Prior
+from tercet.inference.posteriors import FinitePosterior, Posterior, by_draw, pooled_predictive
+from tercet.inference.priors import DefaultPrior, Prior, adaptive_widths
 from tercet.inference.problem import BatchWithVariance, InferenceMethod, PosteriorProblem
-from tercet.likelihoods import Likelihood, Outputs
+from tercet.likelihoods import Likelihood, Normal
 from tercet.networks.compiling import compiled
-from tercet.networks.functional import named_leaves
+from tercet.networks.functional import named_leaves, parameters_of
 from tercet.networks.heads import SharedShape
+from tercet.networks.inputs import Inputs
+from tercet.networks.rescaling import find_rescaling
 from tercet.networks.static import Static
 from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.numerics import Key
-from tercet.stages import identity
+from tercet.stages import identity, safeguards, saving
 from tercet.stages.base import Plan, Stage
 from tercet.stages.guards import require_sound
 from tercet.stages.options import PosteriorStageOptions
+from tercet.stages.own_noise import implied_likelihood
+from tercet.stages.posterior_noise import NoiseLevel, at_average_level
+from tercet.stages.safeguards import Rows
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
 from tercet.training.driver import Scores
-from tercet.training.feed import SCORING_BLOCK_BYTES, Feed, Survey, gather
+from tercet.training.feed import SCORING_BLOCK_BYTES, Feed, gather
 from tercet.training.keys import as_key, derive_seed
 from tercet.training.loop import Metrics
-from tercet.training.state import ParameterRole, StageState, TrainingState
+from tercet.training.state import ParameterRole, Safeguards, StageState, TrainingState
 
-_UNIT_PRIOR = IsotropicGaussianPrior(precision=1.0)
+_DEFAULT_PRIOR = DefaultPrior()
 _log_prior = compiled(PosteriorProblem.log_prior)
 
 
@@ -52,8 +58,13 @@ class _Inference:
 class PosteriorStage(Stage):
     """Infers a posterior from a copy of the trained networks. The caller's modules never change.
 
+    If the mean network can overfit, the posterior ends with its noise scaled so that noise and
+    doubt together fit unseen rows.
+
     Args:
         dataset_size: The number of training rows, to which each batch's likelihood is scaled.
+        prior: By default N(0, 1) on each parameter or, for a network that can overfit, a prior
+            that learns the scale of each row of weights. Either is for targets on a unit scale.
         model: A module with the mean model's parameter tree, such as one with dropout, to infer
             in its place. A copy of it is warm-started.
         inferred_subnetwork: An NNX filter of the mean model's parameters to infer.
@@ -64,13 +75,14 @@ class PosteriorStage(Stage):
         likelihood: By default that of the earlier stages.
         shape_model: Gives the likelihood's shape at each row, `(*targets.shape, shape_size)`. A
             copy of it is inferred. By default all rows share one shape.
+        chains: Runs of the method from the same start, whose draws are pooled.
     """
 
     inference_method: InferenceMethod
     train_loader: Loader
     dataset_size: int
     options: PosteriorStageOptions
-    prior: Prior = _UNIT_PRIOR
+    prior: Prior = _DEFAULT_PRIOR
     model: nnx.Module | None = None
     inferred_subnetwork: Any = nnx.Param
     temperature: float = 1.0
@@ -78,6 +90,7 @@ class PosteriorStage(Stage):
     subsamples: bool = False
     likelihood: Likelihood | None = None
     shape_model: nnx.Module | None = None
+    chains: int = 1
 
     name = "posterior"
     follows = (StageState.VARIANCE_READY,)
@@ -85,6 +98,7 @@ class PosteriorStage(Stage):
 
     def __post_init__(self) -> None:
         require_count("dataset_size", self.dataset_size)
+        require_count("chains", self.chains)
         require_positive("temperature", self.temperature)
         require_choice("noise", self.noise, ("fixed", "averaged"))
         stops_early = getattr(self.inference_method, "early_stopping", False)
@@ -98,9 +112,16 @@ class PosteriorStage(Stage):
         self, inputs: Any, key: Key | None = None, num_samples: int | None = None
     ) -> Predictive:
         """The posterior predictive. An unlimited posterior defaults to the validation's draws."""
+        return self.draws(key, num_samples).predictive(inputs)
+
+    def draws(self, key: Key | None = None, num_samples: int | None = None) -> FinitePosterior:
+        """The draws that `predict` uses."""
         state = self._finished()
-        draws = self._draws(state, state.model_components["posterior"], key, num_samples)
-        return draws.predictive(inputs)
+        return self._draws(state, state.model_components["posterior"], key, num_samples)
+
+    def convergence(self, inputs: Inputs) -> Convergence:
+        """R-hat and the effective sample size of the draws' means at `inputs`."""
+        return Convergence.of(self.draws().moments(inputs)[0], self.chains)
 
     def _draws(
         self, state: TrainingState, posterior: Posterior, key: Any = None, count: int | None = None
@@ -109,8 +130,13 @@ class PosteriorStage(Stage):
             count = self.options.num_draws
         return posterior.draws(derive_seed(state.rng_state, "draws") if key is None else key, count)
 
-    def _family(self, state: TrainingState, start_shape: np.ndarray) -> ModelFamily:
+    def _family(
+        self, state: TrainingState, start_shape: np.ndarray, inputs: Inputs = None
+    ) -> ModelFamily:
         likelihood, shape_model = self._likelihood(state), None
+        unchosen = self.likelihood is None and likelihood == Normal()
+        if unchosen and inputs is not None and self.options.safeguard:
+            likelihood = implied_likelihood(state.model_components["mean_model"], inputs)
         if likelihood.shape_size:
             shape_model = SharedShape(start_shape) if self.shape_model is None else self.shape_model
         return warm_started_family(
@@ -126,9 +152,48 @@ class PosteriorStage(Stage):
     def _register(self, state: TrainingState) -> None:
         self._family(state, np.zeros(0))
 
-    def _problem(
-        self, state: TrainingState, survey: Survey, repeats: int | None
-    ) -> PosteriorProblem:
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+        known = state.safeguards
+        if known.mean_can_overfit is None:
+            parameters = parameters_of(state.model_components["mean_model"])
+            enough = self.dataset_size >= safeguards.FEWEST_ROWS
+            overfits = enough and safeguards.can_overfit(parameters, feed)
+            known = replace(known, mean_can_overfit=overfits)
+        if not known.mean_can_overfit:
+            return Rows(feed, None, known)
+        loaders = self.options.validation_loader, self.train_loader, state.validation_loader
+        rows = safeguards.unseen_rows(feed, loaders, known, may_set_aside=False)
+        if rows.held_out is None and not known.noise_is_checked:
+            raise safeguards.no_unseen_rows(self.name)
+        return rows
+
+    def _starting_family(self, state: TrainingState, rows: Rows) -> ModelFamily:
+        """The family with the scale, the prior and the noise from which inference starts."""
+        survey, known, noise = rows.feed.survey, rows.safeguards, self._likelihood(state).noise
+        sample = survey.sample
+        if survey.ragged_targets and noise.shape_size and self.shape_model is None:
+            raise TercetError(f"with targets of varying length, {noise!r} needs a shape_model")
+        start = noise.start_shape(sample.observation, sample.sample_weight)
+        family = self._family(state, np.tile(start, (*sample.targets.shape[1:], 1)), sample.inputs)
+        is_guarded = self.options.safeguard and known.mean_can_overfit
+        if is_guarded or known.noise_factor != 1:
+            factor = np.broadcast_to(known.noise_factor, safeguards.output_shape(survey))
+            family = family.with_noise_times(factor)
+        if self.options.safeguard and isinstance(self.prior, DefaultPrior):
+            weight = sample.sample_weight * noise.teaches_warm_start(sample.observation)
+            found = find_rescaling(
+                family.network, sample.inputs, sample.targets, weight, always=bool(is_guarded)
+            )
+            family = replace(family, rescaling=found or {})
+            if is_guarded:
+                family = replace(family, widths=adaptive_widths(family.warm_start))
+        means = saving.warm_means(family, sample.inputs)
+        require_same_shape(sample.targets.shape, means.shape, "the mean model")
+        # After a round, the variance stage has told the noise from the doubt already.
+        return family if state.previous_posterior else NoiseLevel(rows).started(family)
+
+    def _problem(self, family: ModelFamily, rows: Rows, repeats: int | None) -> PosteriorProblem:
+        survey = rows.feed.survey
         subsamples = self.subsamples or getattr(self.train_loader, "subsamples", False)
         if subsamples and repeats:
             name = type(self.inference_method).__name__
@@ -138,9 +203,10 @@ class PosteriorStage(Stage):
                 f"dataset_size is {self.dataset_size}, but an epoch delivers {survey.rows} rows. "
                 "Correct it or, if the loader subsamples, pass subsamples=True"
             )
-        epoch_scale, sample = self.dataset_size / survey.rows, survey.sample
-        start = self._likelihood(state).noise.start_shape(sample.observation, sample.sample_weight)
-        family = self._family(state, np.tile(start, (*sample.targets.shape[1:], 1)))
+        epoch_scale = self.dataset_size / survey.rows
+        is_guarded = self.options.safeguard and rows.safeguards.mean_can_overfit
+        if is_guarded and self.noise == "fixed" and NoiseLevel(rows).may_fall:
+            family = replace(family, infers_level=getattr(self.inference_method, "samples", False))
         variance = family.fixed_variance(survey.sample.inputs)
         return PosteriorProblem(
             family=family,
@@ -152,25 +218,25 @@ class PosteriorStage(Stage):
             num_draws=self.options.num_draws,
             sample=BatchWithVariance(**vars(survey.sample), variance=variance),
             sample_scale=epoch_scale * survey.weight / float(np.sum(survey.sample.sample_weight)),
+            safeguard=self.options.safeguard,
         )
 
-    def _plan(self, state: TrainingState, feed: Feed) -> Plan:
+    def _plan(self, state: TrainingState, rows: Rows) -> Plan:
         method, loader = self.inference_method, self.options.validation_loader
         repeats = getattr(method, "full_batch_steps", None)
         advice = getattr(method, "advice", "Lower the method's step_size or learning rate")
-        problem = self._problem(state, feed.survey, repeats)
-        family, sample = problem.family, problem.sample
-        require_same_shape(
-            sample.targets.shape, _warm_means(family, sample.inputs).shape, "the mean model"
-        )
-        held_out = None
+        family = self._starting_family(state, rows)
+        problem = self._problem(family, rows, repeats)
+        runner = method if self.chains == 1 else Chains(method, self.chains)
+        validation = None
         if loader is not None:
-            held_out = Feed(loader, "validation", self.name, block_bytes=SCORING_BLOCK_BYTES)
+            validation = Feed(loader, "validation", self.name, block_bytes=SCORING_BLOCK_BYTES)
 
         def score(carried: Any, epoch: int) -> Scores:
-            if not held_out or (posterior := method.posterior(problem, carried)).num_draws == 0:
+            if not validation or (found := runner.posterior(problem, carried)).num_draws == 0:
                 return {}
-            return {"validation": self._score(self._draws(state, posterior), held_out, epoch)}
+            draws = self._draws(state, at_average_level(found))
+            return {"validation": self._score(draws, validation, epoch)}
 
         def describe() -> dict[str, Any]:
             optimizer = getattr(method, "optimizer", None)
@@ -183,41 +249,33 @@ class PosteriorStage(Stage):
                 "dataset_size": problem.dataset_size,
             }
 
-        def snapshot(carried: Any) -> Checkpoint:
-            posterior = method.posterior(problem, carried)
-            probe = identity.probe_inputs(sample.inputs)
-            metadata = {
-                "posterior": type(posterior).__name__,
-                "settings": self._settings(family),
-                "functions": identity.functions_in(family.network.build().mean_model),
-            }
-            arrays = {"probe/inputs": probe, "probe/outputs": _warm_means(family, probe)}
-            return Checkpoint(metadata, arrays | named_leaves(posterior.arrays(), "posterior/"))
+        def settle(carried: Any) -> Posterior:
+            posterior = at_average_level(runner.posterior(problem, carried))
+            losses = state.metric_history.get("posterior/train/loss", [])
+            require_sound(replace(problem, family=family), posterior, losses, advice)
+            if rows.held_out is None:
+                return posterior
+            draws = self._draws(state, posterior)
+            return NoiseLevel(rows).fitted(posterior, draws, problem.family.infers_level)
 
-        def finish(carried: Any) -> None:
-            posterior = method.posterior(problem, carried)
-            require_sound(problem, posterior, advice)
+        def snapshot(kept: Any) -> Checkpoint:
+            """Of the posterior or, before the run has one, of the loop's best state."""
+            posterior = kept if isinstance(kept, Posterior) else runner.posterior(problem, kept)
+            saved = saving.posterior_checkpoint(posterior, problem.sample.inputs)
+            return Checkpoint(saved.metadata | {"settings": self._settings(family)}, saved.arrays)
+
+        def finish(posterior: Posterior) -> Safeguards:
             _install(state, posterior)
+            return rows.safeguards
 
-        task = _Inference(Static(method), problem)
-        initial = method.init(problem, as_key(derive_seed(state.rng_state, "init")))
-        return Plan(
-            task, initial, score, describe, snapshot, finish, advice, bool(held_out), repeats
-        )
+        task = _Inference(Static(runner), problem)
+        initial = runner.init(problem, as_key(derive_seed(state.rng_state, "init")))
+        steps = task, initial, score, describe, snapshot, finish
+        return Plan(*steps, advice, bool(validation), repeats, settle=settle)
 
     def _score(self, draws: FinitePosterior, feed: Feed, epoch: int) -> dict[str, float]:
-        def by_row(batch: Batch) -> Any:
-            means, variance, shape = draws.outputs(batch.inputs)
-            moments = [np.moveaxis(a, 0, -1) for a in np.broadcast_arrays(means, variance)]
-            return *moments, None if shape is None else np.moveaxis(shape, (0, 1), (-2, -1))
-
-        rows, (means, variances, shape) = gather(feed, epoch, by_row)
-        outputs = Outputs(
-            np.moveaxis(means, -1, 0),
-            np.moveaxis(variances, -1, 0),
-            None if shape is None else np.moveaxis(shape, (-2, -1), (0, 1)),
-        )
-        predictive = pooled_predictive(draws.family.likelihood.value, outputs)
+        rows, outputs = gather(feed, epoch, lambda batch: draws.by_row(batch.inputs))
+        predictive = pooled_predictive(draws.family.likelihood.value, by_draw(outputs))
         suite = self.options.validation_metrics
         return suite.evaluate(predictive, rows.targets, rows.sample_weight, rows.censored)
 
@@ -225,32 +283,18 @@ class PosteriorStage(Stage):
         return {
             "the method": type(self.inference_method).__name__,
             "noise": self.noise,
+            "chains": self.chains,
             "the inferred subnetwork": list(named_leaves(family.network.parameters)),
             "the dropout rate": family.dropout_rates,
         }
 
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
         target, metadata = checkpoint.arrays["probe/outputs"][0], checkpoint.metadata
-        family = self._family(state, np.zeros((*target.shape, self._likelihood(state).shape_size)))
+        shape = np.zeros((*target.shape, self._likelihood(state).shape_size))
+        family = self._family(state, shape, saving.probe_inputs(checkpoint))
         if reason := identity.differences(self._settings(family), metadata["settings"]):
-            raise identity.misfit(self.name, reason)
-        model = family.network.build().mean_model
-        identity.require_same_function(
-            self.name, lambda probe: _warm_means(family, probe), model, checkpoint
-        )
-        # The name picks among classes that are already defined; nothing is imported or run.
-        kinds = {kind.__name__: kind for kind in Posterior.__subclasses__()}
-        require_choice("the checkpoint's kind of posterior", metadata["posterior"], kinds)
-        arrays = {
-            name.removeprefix("posterior/"): array
-            for name, array in checkpoint.arrays.items()
-            if name.startswith("posterior/")
-        }
-        _install(state, kinds[metadata["posterior"]](family, **arrays))  # type: ignore[abstract]
-
-
-def _warm_means(family: ModelFamily, inputs: Any) -> np.ndarray:
-    return FinitePosterior(family, family.start[None]).moments(inputs)[0][0]
+            raise identity.MisfitError(self.name, reason)
+        _install(state, saving.saved_posterior(family, checkpoint))
 
 
 def _install(state: TrainingState, posterior: Posterior) -> None:

@@ -10,6 +10,7 @@ import jax
 from tercet.errors import TercetError
 from tercet.networks.functional import named_leaves, shape_differences
 from tercet.stages.identity import differences
+from tercet.stages.safeguards import NOT_JUDGED
 from tercet.storage.stores import Checkpoint
 from tercet.training.driver import Progress
 from tercet.training.loop import Loop
@@ -59,7 +60,7 @@ def resume(checkpoint: Checkpoint, run: dict[str, Any], loop: Loop) -> Progress:
     ours = named_leaves(loop.state, "state/")
     theirs = {name: array for name, array in arrays.items() if name.startswith("state/")}
     reason = shape_differences(ours, theirs, "in the checkpoint")
-    if reason := differences(run, metadata["run"]) or reason:
+    if reason := differences(run, {"the safeguard": NOT_JUDGED} | metadata["run"]) or reason:
         raise TercetError(
             f"the store's checkpoint '{metadata['stage']}/latest' is from another, unfinished run: "
             f"{reason}. Repeat that run to resume it, or delete the checkpoint to start afresh"

@@ -9,30 +9,21 @@ from flax import nnx
 
 from tercet.errors import TercetError, TrainingError
 from tercet.likelihoods import Likelihood
-from tercet.networks.functional import (
-    ModelPair,
-    Network,
-    assign,
-    named_leaves,
-    outputs_of,
-    paths_of,
-    shape_differences,
-    weights_of,
-)
+from tercet.networks.functional import ModelPair, Network, assign, paths_of
 from tercet.networks.static import Static
 from tercet.predictive import Gaussian, Predictive
-from tercet.predictive.numerics import Array
-from tercet.stages import identity
+from tercet.stages import identity, saving
 from tercet.stages.base import Plan, Stage
 from tercet.stages.custom_loss import average_loss
 from tercet.stages.objectives import Objective, Weights
 from tercet.stages.options import Optimizer, SupervisedStageOptions
+from tercet.stages.safeguards import Rows
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Loader
 from tercet.training.driver import Scores
-from tercet.training.feed import SCORING_BLOCK_BYTES, Feed, gather
+from tercet.training.feed import SCORING_BLOCK_BYTES, Feed, gather, per_output
 from tercet.training.metrics import MetricSuite, NegativeLogLikelihood, RootMeanSquaredError
-from tercet.training.state import ParameterRole, TrainingState
+from tercet.training.state import ParameterRole, Safeguards, TrainingState
 
 
 class SupervisedStage(Stage):
@@ -64,7 +55,12 @@ class SupervisedStage(Stage):
     def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair: ...
 
     @abstractmethod
-    def _objective(self, network: Network, feed: Feed) -> Objective: ...
+    def _objective(self, state: TrainingState, network: Network, rows: Rows) -> Objective:
+        """Its network holds the parameters from which the optimiser starts."""
+
+    @abstractmethod
+    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: Rows) -> Plan:
+        """The plan, with what the held-out rows add to it."""
 
     def _validation_loader(self) -> Loader | None:
         validation = self.options.validation
@@ -77,33 +73,37 @@ class SupervisedStage(Stage):
         state.model_components[self.component] = self.model
         state.parameter_roles[self.component] = self.role
 
-    def _plan(self, state: TrainingState, feed: Feed) -> Plan:
-        pair, optimizer = self._pair(state, self.model), self.optimizer.tx
+    def _network(self, state: TrainingState) -> Network:
         # A layer shared with the mean model has its path under that model, and so is left alone.
         selected = {(self.component, *path) for path in paths_of(self.model, self.optimizer.wrt)}
-        network = Network.of(pair, selected.__contains__)
+        return Network.of(self._pair(state, self.model), selected.__contains__)
+
+    def _plan(self, state: TrainingState, rows: Rows) -> Plan:
+        pair, optimizer = self._pair(state, self.model), self.optimizer.tx
+        network, feed = self._network(state), rows.feed
         # A model with no parameters at all, such as one of known noise, is taken as it is.
         if paths_of(self.model, nnx.Param) and not jax.tree.leaves(network.parameters):
             raise TercetError(f"the {self.name} model has no parameters of its own to train")
-        task, sample = self._objective(network, feed), feed.survey.sample
-        noise = np.maximum(sample.targets.var(axis=0), 1e-12)
+        task, sample = self._objective(state, network, rows), feed.survey.sample
+        axes = per_output(sample.targets, feed.survey.ragged_targets)
+        noise = np.maximum(sample.targets.var(axis=axes), 1e-12)
         parameters, buffers = task.network.parameters, task.network.buffers
         scoring, validation = self._scoring(state), self.options.validation
         own_loss = Static(validation.loss) if validation and validation.loss else None
 
         def score(weights: Weights, epoch: int) -> Scores:
             scores = {
-                split: self._score(task, weights, rows, epoch, suite)
-                for split, (rows, suite) in scoring.items()
+                split: self._score(task, weights, scored, epoch, suite)
+                for split, (scored, suite) in scoring.items()
             }
             if validation and own_loss:
-                now = task.network.with_arrays(weights.parameters, weights.buffers)
+                now = task.network_at(weights.parameters, weights.buffers)
                 batches = validation.loader(split="validation", epoch=epoch)
                 scores["validation"]["loss"] = average_loss(own_loss, now, self.component, batches)
             return scores
 
         def describe() -> dict[str, Any]:
-            outputs = _probed(task.network.build(), sample.inputs)
+            outputs = saving.latest_outputs(task.network.build(), sample.inputs)
             return {
                 "the starting weights' fingerprint": identity.digest(parameters),
                 "the size of the starting outputs": float(np.mean(np.abs(outputs))),
@@ -112,23 +112,22 @@ class SupervisedStage(Stage):
             }
 
         def snapshot(weights: Weights) -> Checkpoint:
-            trained = task.network.with_arrays(weights.parameters, weights.buffers).build()
-            model, probe = getattr(trained, self.component), identity.probe_inputs(sample.inputs)
-            arrays = named_leaves(weights_of(model), "weights/")
-            arrays |= {"probe/inputs": probe, "probe/outputs": _probed(trained, probe)}
-            return Checkpoint({"functions": identity.functions_in(model)}, arrays)
+            trained = task.network_at(weights.parameters, weights.buffers).build()
+            return saving.model_checkpoint(trained, self.component, sample.inputs)
 
-        def finish(weights: Weights) -> None:
+        def finish(weights: Weights) -> Safeguards:
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights.parameters)):
                 raise TrainingError(f"{self.name} stage: its weights became infinite. {advice}")
-            assign(pair, weights.parameters, weights.buffers)
+            trained = task.network_at(weights.parameters, weights.buffers)
+            assign(pair, trained.parameters, trained.buffers)
             self.model.eval()
+            return rows.safeguards
 
         initial = Weights(parameters, buffers, optimizer.init(parameters), noise)
         advice = "Lower the optimizer's learning rate, or standardise the inputs and the targets"
-        return Plan(
-            task, initial, score, describe, snapshot, finish, advice, "validation" in scoring
-        )
+        validates = "validation" in scoring
+        plan = Plan(task, initial, score, describe, snapshot, finish, advice, validates)
+        return plan if rows.held_out is None else self._judged(state, plan, task, rows)
 
     def _scoring(self, state: TrainingState) -> dict[str, tuple[Feed, MetricSuite]]:
         options, loaders = self.options, {}
@@ -154,26 +153,8 @@ class SupervisedStage(Stage):
         return scores if feed.split == "train" else {"loss": loss} | scores
 
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
-        current = weights_of(self.model)
-        ours = named_leaves(current)
-        theirs = {
-            name.removeprefix("weights/"): array
-            for name, array in checkpoint.arrays.items()
-            if name.startswith("weights/")
-        }
-        if reason := shape_differences(ours, theirs, "in the checkpoint"):
-            raise identity.misfit(self.name, f"shapes differ: {reason}")
-        saved = jax.tree.unflatten(jax.tree.structure(current), [theirs[name] for name in ours])
-        trial = nnx.clone(self._pair(state, self.model))
-        assign(getattr(trial, self.component), saved)
-        identity.require_same_function(
-            self.name, lambda probe: _probed(trial, probe), self.model, checkpoint
-        )
+        pair = self._pair(state, self.model)
+        saved = saving.saved_weights(self.name, pair, self.component, checkpoint)
         self._register(state)
         assign(self.model, saved)
         self.model.eval()
-
-
-def _probed(pair: ModelPair, inputs: Array) -> Array:
-    mean, variance = outputs_of(Network.of(pair), inputs)
-    return mean if variance is None else variance

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -73,7 +74,9 @@ def read_archive(path: Path, kind: str) -> Archive:
         raise FileFormatError(f"{path} is damaged or was altered: its checksum does not match")
     if header.get("kind") != kind:
         raise FileFormatError(f"{path} holds a {header.get('kind')}, not a {kind}")
-    return Archive(header.get("content"), safetensors.numpy.load(content), version)
+    with safetensors.safe_open(path, "np") as opened:  # `load` knows no bfloat16
+        arrays = {name: opened.get_tensor(name) for name in opened.offset_keys()}
+    return Archive(header.get("content"), arrays, version)
 
 
 def _require_size(path: Path, size: int) -> None:

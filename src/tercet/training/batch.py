@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from tercet.errors import TercetError, require_choice, require_count
+from tercet.networks.inputs import Inputs, as_arrays
 from tercet.predictive.numerics import Array
 from tercet.predictive.observation import Observation, read_sides
 
@@ -18,7 +19,7 @@ class Batch:
     """Rows along the first axis of every array.
 
     Attributes:
-        inputs: Any trailing shape.
+        inputs: An array of any trailing shape, or dictionaries and tuples of such arrays.
         targets: The shape that the mean model predicts.
         sample_weight: Per row or per target. A weight of 2 counts a row twice.
         censored: Per row or per target. True or `"above"` where the truth is at least the target,
@@ -26,7 +27,7 @@ class Batch:
         cell_width: Per row or per target. The target is the middle of a stretch this wide.
     """
 
-    inputs: Array
+    inputs: Inputs
     targets: Array
     sample_weight: Array = None
     censored: Array = None
@@ -65,6 +66,7 @@ class ArrayLoader:
         *,
         sample_weight: Any = None,
         censored: Any = None,
+        cell_width: Any = None,
         validation_fraction: float = 0.0,
         batches_per_epoch: int | None = None,
         shuffle: bool = True,
@@ -73,8 +75,11 @@ class ArrayLoader:
         require_count("batch_size", batch_size)
         if batches_per_epoch is not None:
             require_count("batches_per_epoch", batches_per_epoch)
-        given = (inputs, targets, sample_weight, None if censored is None else read_sides(censored))
-        self._rows = Batch(*(None if array is None else np.asarray(array) for array in given))
+        sides = None if censored is None else read_sides(censored)
+        others = (targets, sample_weight, sides, cell_width)
+        self._rows = Batch(
+            as_arrays(inputs), *(None if array is None else np.asarray(array) for array in others)
+        )
         lengths = [len(array) for array in jax.tree.leaves(self._rows)]
         if len(set(lengths)) > 1:
             raise TercetError(f"the arrays must have the same number of rows; got {lengths}")
@@ -102,10 +107,10 @@ class ArrayLoader:
     def __call__(self, *, split: str, epoch: int) -> Iterator[Batch]:
         require_choice("split", split, self._splits)
         rows = self._splits[split] if split == "validation" else self._training_rows(epoch)
-        arrays = list(vars(self._rows).values())
+        arrays, layout = jax.tree.flatten(self._rows)
         for start in range(0, len(rows), self.batch_size):
             chosen = rows[start : start + self.batch_size]
-            yield Batch(*(None if array is None else _take(array, chosen) for array in arrays))
+            yield jax.tree.unflatten(layout, [_take(array, chosen) for array in arrays])
 
     def _training_rows(self, epoch: int) -> np.ndarray:
         if self.batches_per_epoch is None:
@@ -124,6 +129,25 @@ class ArrayLoader:
             rows = np.random.default_rng([self.seed, index]).permutation(self._splits["train"])
             self._last_sweep = (index, rows)
         return rows
+
+
+@dataclass(frozen=True)
+class WithValidation:
+    """A loader's training split, and one batch as the validation split."""
+
+    loader: Loader
+    validation: Batch
+
+    def __call__(self, *, split: str, epoch: int) -> Iterable[Batch]:
+        return [self.validation] if split == "validation" else self.loader(split=split, epoch=epoch)
+
+    @property
+    def subsamples(self) -> bool:
+        return getattr(self.loader, "subsamples", False)
+
+    @property
+    def dataset_size(self) -> int:
+        return self.loader.dataset_size  # type: ignore[attr-defined]
 
 
 def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ from tercet.training.loop import Loop
 from tercet.training.stopping import EarlyStopper
 
 Scores = dict[str, dict[str, float]]
+# A judge looks at each early epoch, and later whenever the run has grown by this share.
+_JUDGED_GROWTH = 1 / 16
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Driver:
         score: The metrics of a state at an epoch, by split.
         on_epoch: Called after each epoch, when `progress` is up to date.
         advice: What to change if training diverges.
+        judge: A state's loss on unseen rows. With no stopper, it picks the epoch to keep.
     """
 
     stage: str
@@ -53,9 +56,10 @@ class Driver:
     stopper: EarlyStopper | None
     sinks: Sequence[EventSink]
     advice: str
+    judge: Callable[[Any], float] | None = None
 
     def run(self, progress: Progress) -> Any:
-        """Train on from `progress`. Return the best state if there is a stopper, else the last."""
+        """Train on from `progress`. Return the best state if any was found so, else the last."""
         self._emit("stage_start", progress.epochs_done)
         try:
             while progress.epochs_done < self.epochs and not self._out_of_patience(progress):
@@ -85,22 +89,33 @@ class Driver:
             self._emit("best_model", epoch, self.stopper.source, scores[self.stopper.source])
 
     def _keep_if_best(self, progress: Progress, scores: Scores) -> bool:
-        if self.stopper is None:
+        epoch = progress.epochs_done - 1
+        if self.stopper is not None:
+            value = self._watched(self.stopper, scores, epoch)
+            improved = self.stopper.improves(value, progress.best_value)
+        elif self.judge is not None and self._is_judged(epoch):
+            value = self.judge(self.loop.state)
+            improved = value < (math.inf if progress.best_value is None else progress.best_value)
+        else:
             return False
-        watched, epoch = scores[self.stopper.source], progress.epochs_done - 1
-        if self.stopper.metric not in watched:
+        if improved:
+            progress.best_state = self._finite_copy(progress)
+            progress.best_epoch, progress.best_value = epoch, value
+        return improved
+
+    def _is_judged(self, epoch: int) -> bool:
+        return epoch % max(1, int(epoch * _JUDGED_GROWTH)) == 0 or epoch == self.epochs - 1
+
+    def _watched(self, stopper: EarlyStopper, scores: Scores, epoch: int) -> float:
+        watched = scores[stopper.source]
+        if stopper.metric not in watched:
             raise TercetError(
-                f"the early stopper watches {self.stopper.metric!r}, but the {self.stage} stage's "
-                f"{self.stopper.source} metrics are {', '.join(watched)}"
+                f"the early stopper watches {stopper.metric!r}, but the {self.stage} stage's "
+                f"{stopper.source} metrics are {', '.join(watched)}"
             )
-        value = watched[self.stopper.metric]
-        if math.isnan(value):
-            raise self._diverged(epoch, f"{self.stopper.source} {self.stopper.metric}")
-        if not self.stopper.improves(value, progress.best_value):
-            return False
-        progress.best_state = self._finite_copy(progress)
-        progress.best_epoch, progress.best_value = epoch, value
-        return True
+        if math.isnan(value := watched[stopper.metric]):
+            raise self._diverged(epoch, f"{stopper.source} {stopper.metric}")
+        return value
 
     def _out_of_patience(self, progress: Progress) -> bool:
         if self.stopper is None or progress.best_epoch is None:

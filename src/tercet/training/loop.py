@@ -40,7 +40,7 @@ def _scan(
         batch = task.prepare(batch) if whole is None else whole
         return task.step(state, batch, jax.random.fold_in(key, index))
 
-    indices = first + jnp.arange(repeats or len(rows.inputs), dtype=np.uint32)
+    indices = first + jnp.arange(repeats or len(rows.targets), dtype=np.uint32)
     return jax.lax.scan(advance, state, (indices, None if repeats else rows))
 
 
@@ -76,7 +76,7 @@ class Loop:
             self.state, metrics = _scan(
                 self._task, self.state, rows, self._seed, np.uint32(self.steps), self._repeats
             )
-            self.steps += self._repeats or len(rows.inputs)
+            self.steps += self._repeats or len(rows.targets)
             history.append(metrics)
         return {
             name: float(

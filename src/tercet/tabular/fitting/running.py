@@ -9,20 +9,21 @@ import numpy as np
 from flax import nnx
 
 from tercet.inference.family import warm_started_family
-from tercet.inference.posteriors import FinitePosterior
-from tercet.likelihoods import Hurdle
+from tercet.inference.noise_level import held_out_noise_factor
+from tercet.inference.posteriors import FinitePosterior, warm_start
+from tercet.likelihoods import Hurdle, Normal
 from tercet.networks.tabular import FurtherHeads, MeanNetwork, NoiseNetwork, ShapeNetwork
-from tercet.predictive.observation import EXACT
 from tercet.stages.base import Stage
 from tercet.stages.mean import MeanStage
 from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
 from tercet.stages.posterior import PosteriorStage
 from tercet.stages.variance import GammaVarianceStage
 from tercet.tabular.fitting.recipe import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
-from tercet.tabular.fitting.schedule import cosine_adam
 from tercet.tabular.model.assumption import Assumption
 from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.events import EventSink
+from tercet.training.observing import Observer
+from tercet.training.schedule import cosine_adam
 from tercet.training.state import TrainingState
 
 _LEARNING_RATE = 0.01
@@ -88,7 +89,7 @@ class Run:
             family = warm_started_family(
                 models["mean_model"], models["variance_model"], shape_model=shape_model
             )
-            return FinitePosterior(family, family.start[None])
+            return warm_start(family)
         if plan.full_batch:
             loader = self._whole()
         elif plan.single_sweep:
@@ -137,20 +138,13 @@ class Run:
 
     def _optimism(self, state: TrainingState) -> float:
         """How much larger the squared residuals of unseen rows are than the noise network says."""
-        rows, models, likelihood = self.held_out, state.model_components, state.likelihood
-        assert rows is not None
+        assert self.held_out is not None
+        rows = replace(self.held_out, sample_weight=self.held_out.sample_weight[:, None])
+        rows, models = Observer(state.likelihood, warm_start=True)(rows), state.model_components
         family = warm_started_family(models["mean_model"], models["variance_model"])
-        means, variances = FinitePosterior(family, family.start[None]).moments(rows.inputs)
-        seen = likelihood.observe(rows.targets, rows.censored)
-        errors = (seen.value - means[0]) / variances[0] ** 0.5
-        if seen.side is not None:
-            errors = np.where(seen.side == EXACT, errors, np.maximum(seen.side * errors, 1))
-        used = likelihood.noise.teaches_warm_start(seen) & np.isfinite(errors)
-        if not used.any():
-            return 1.0
-        ratio = np.average(errors[used] ** 2, weights=rows.sample_weight[used[:, 0]])
-        # Few rows measure a variance badly, and too small is the worse mistake.
-        return max(1.0, float(ratio)) * (1 + 2 / used.sum())
+        outputs = warm_start(family).outputs(rows.inputs)
+        seen, weight = rows.observation, rows.sample_weight
+        return held_out_noise_factor(Normal(), outputs, seen, weight, least=1).item()
 
     def _options(self) -> dict[str, Any]:
         devices = jax.local_devices()
