@@ -1,12 +1,13 @@
 """Atoms on the bounds, with chances of their own. `Bounded(..., hurdle=...)` makes one."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from tercet.likelihoods.base import Likelihood
 from tercet.predictive.inflated import Inflated
-from tercet.predictive.numerics import LOG_ZERO, Array, log_sum_exp, namespaces
+from tercet.predictive.numerics import LOG_ZERO, Array, namespaces
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, Observation
 
 # The prior sd of an atom's log odds, and a limit that holds far from the data. Model files
@@ -33,15 +34,13 @@ class Hurdle(Likelihood):
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Inflated:
         assert shape is not None
         xp, count = namespaces(shape)[0], len(self.sides)
-        own = _ODDS_LIMIT * xp.tanh(shape[:count] * _ODDS_SD / _ODDS_LIMIT)
+        own, rest = xp.split(shape, [count])
+        own = list(_ODDS_LIMIT * xp.tanh(own * _ODDS_SD / _ODDS_LIMIT))
         never = xp.full_like(own[0], LOG_ZERO)
         lowest, highest = own[0] if self.at_low else never, own[-1] if self.at_high else never
-        log_odds = xp.stack([lowest, xp.zeros_like(never), highest])
-        rest = shape[count:] if self.between.shape_size else None
-        return Inflated(
-            self.between.distribution(mean, variance, rest),
-            *(log_odds - log_sum_exp(log_odds, 0)[None]),
-        )
+        log_total = functools.reduce(xp.logaddexp, own, 0.0)
+        between = self.between.distribution(mean, variance, rest if len(rest) else None)
+        return Inflated(between, lowest - log_total, -log_total, highest - log_total)
 
     def start_shape(self, seen: Observation, weight: np.ndarray) -> np.ndarray:
         """The odds that the rows show, with half a row added to each count."""

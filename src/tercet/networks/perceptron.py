@@ -75,7 +75,14 @@ def read_heads(
     heads: Array, has_noise: bool, shape_size: int, floor: Array
 ) -> tuple[Outputs, Array]:
     """The outputs and the loadings, from `forward`'s result with the heads on its first axis."""
-    first = 1 + has_noise
-    variance = noise_variance(heads[1], floor) if has_noise else None
-    shape = heads[first : first + shape_size] if shape_size else None
-    return Outputs(heads[0], variance, shape), heads[first + shape_size :]
+    first, xp = 1 + has_noise, namespaces(heads)[0]
+
+    def pick(index: int | slice) -> Array:
+        if xp is np or not shape_size:
+            return heads[index]
+        # XLA would fuse a likelihood's whole gradient into that of a slice, and not vectorise it.
+        return np.eye(len(heads), dtype=heads.dtype)[index] @ heads
+
+    variance = noise_variance(pick(1), floor) if has_noise else None
+    shape = pick(slice(first, first + shape_size)) if shape_size else None
+    return Outputs(pick(0), variance, shape), heads[first + shape_size :]

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tercet.predictive.base import Predictive
+from tercet.predictive.normal_mass import log_normal_cdf, log_normal_mass
 from tercet.predictive.numerics import (
     HALF_LOG_TWO_PI,
     Array,
     Key,
     Randomness,
-    log_difference,
-    log_normal_cdf,
     namespaces,
 )
 
@@ -77,7 +76,7 @@ class _Normal(Predictive):
         start, stop = score(low), score(high)
         mirrored = start + stop > 0
         start, stop = xp.where(mirrored, -stop, start), xp.where(mirrored, -start, stop)
-        wide = log_difference(log_normal_cdf(stop), log_normal_cdf(start))
+        wide = log_normal_mass(start, stop)
         is_narrow = (stop - start) * (1 - start) < _NARROW_CELL.get(start.dtype.name, 0.03)
         # The width comes from the ends themselves, since their scores may round to the same.
         width = xp.where(is_narrow & (high > low), high - xp.where(is_narrow, low, 0), 1e-30)

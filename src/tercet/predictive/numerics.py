@@ -21,12 +21,6 @@ LOG_ZERO = -1e30
 """Stands for log 0 where an infinity would make a gradient NaN."""
 
 _BISECTIONS = 64
-# log(erfc(x) / t) + x^2 as a polynomial in t = 1 / (1 + x / 2), highest power first. It is right
-# to 1.2e-7 for all x >= 0 (Press et al., Numerical Recipes, section 6.2).
-_ERFC_SERIES = (
-    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
-    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
-)
 
 
 def in_jax(*arrays: Array) -> bool:
@@ -71,20 +65,6 @@ def log_difference(greater: Array, lesser: Array) -> Array:
     # Two values that round to the same differ by about their last digit.
     gap = xp.minimum(xp.maximum(lesser, LOG_ZERO) - xp.maximum(greater, LOG_ZERO), -1e-16)
     return greater + xp.log(-xp.expm1(gap))
-
-
-def log_normal_cdf(z: Array) -> Array:
-    """log Phi(z). In float32 it is a short series, as JAX's own is slow to compile and to run."""
-    xp, special = namespaces(z)
-    if z.dtype != np.float32:
-        return special.log_ndtr(z)
-    x = xp.where(z < 0, -z, z) / math.sqrt(2)
-    t = 1 / (1 + x / 2)
-    series = _ERFC_SERIES[0]
-    for coefficient in _ERFC_SERIES[1:]:
-        series = series * t + coefficient
-    log_tail = xp.log(t / 2) + series - x * x
-    return xp.where(z < 0, log_tail, xp.log1p(-xp.exp(log_tail)))
 
 
 def gauss_legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
