@@ -83,6 +83,7 @@ def test_decorated_numbers_are_numbers(cells, every_fourth):
         written("pH {}"),
         written("£{}".encode("cp1252").decode("cp1250")),
         written("{}-60"),
+        [f"{5000 * i}-{5000 * i + 100000}" for i in range(40)],
         written("{}", "{}*"),
         written("{}", "10²"),
         [f"{i // 12}'{i % 12}\"" for i in range(50, 90)],
@@ -110,6 +111,7 @@ def test_quantities_that_cannot_be_read_are_refused_by_row(cells):
         [f"LOT {i}" for i in range(40)],
         [f"{i}{seat}" for i in range(1, 9) for seat in "ABCDEF"],
         [f"555-{i:04}" for i in range(40)],
+        [f"{980 + i}-{500 * i:05}" for i in range(40)],
         [f"E{i}.9" for i in range(10, 50)],
         [
             f"{i} {street} Road"
@@ -204,6 +206,11 @@ def test_the_decimal_mark_of_training_holds_unless_new_cells_prove_another():
     german = fit(["1.200", "950"], other=["0,5", "1,5"])
     assert read(german, "2.400") + read(german, "2,400") == [2400, 2.4]
     assert read(german, "2.400", "1.5") + read(german, 2.401) == [2.4, 1.5, 2.401]
+
+
+def test_a_decimal_comma_among_decimal_points_gets_a_note():
+    assert "'14,15' in row 1; the comma" in fit(["3", "14,15"], other=["0.5", "1.5"]).notes[0]
+    assert len(fit(["3", "14,15"], other=["0,5", "1,5"]).notes) == 1
 
 
 @pytest.mark.parametrize(("form", "other"), [("{} kg", "3 g"), ("${}", "€3"), ("{}%", "%")])

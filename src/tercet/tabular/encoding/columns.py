@@ -138,11 +138,12 @@ class Seasonal(Measured):
     harmonics: int = 2
 
     def features(self, values: np.ndarray) -> np.ndarray:
+        which, values = pd.factorize(values, use_na_sentinel=False)  # long tables repeat days
         orders = range(1, self.harmonics + 1)
         turns = [k * values / length % 1 for length in self.seasons.values() for k in orders]
         waves = [wave(2 * np.pi * turn) for turn in turns for wave in (np.sin, np.cos)]
         # Rounding turns a wave that is constant on the training times into an exact constant.
-        return np.column_stack([values, *np.round(waves, 6)])
+        return np.column_stack([values, *np.round(waves, 6)])[which]
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,7 @@ def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | No
         return _fit_written_date(text, notes)
 
     parsed = parse_numbers(cells, number.decimal_mark)
+    own_comma = parsed.decimal_mark == "," != number.decimal_mark
     number = replace(number, unit=parsed.find_unit(), decimal_mark=parsed.decimal_mark)
     odd = present & np.isnan(parsed.in_unit(number.unit))
     if _are_codes(text[present & ~odd]):
@@ -120,6 +121,8 @@ def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | No
         number.unit and (odd & ~np.isnan(parsed.values)).any() and are_grades(text[present])
     )
     if _are_strays(text, odd, present) and not relabelled:
+        if own_comma and (commas := contains(text, ",")).any():  # 14,15 may be a list
+            notes.append(f"The {describe_first(text, commas)}; the comma is read as decimal.")
         return _fit_written_number(cells, number, parsed, odd, notes)
     if looks_measured(text[present]):
         if not are_grades(text[present]):

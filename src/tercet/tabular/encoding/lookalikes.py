@@ -20,7 +20,7 @@ _STARTS_WITH_NUMBER = r"^[^\pL\d#]{0,3}\p{Nd}|^-?[\x{100}-\x{40f}\x{490}] ?\d[\d
 _HAS_DECIMALS = r"(?:^|[^\pL\d.,])\d+[.,]\d+(?:$|[^\d.,])"
 _HAS_DATE = r"\d\d?\.? \pL+\.?,? \d{4}|\pL{3} +\d\d? \d\d:\d\d|^\d\d? \d\d? (?:19|20)\d\d$"
 _SERIAL = r"[+(]?\d(?:[ ()-]*\d){6,}|\d+(?:\.\d+){3}"  # a phone or an account; a network address
-_RANGE = r"[1-9]\d{0,5} ?- ?[1-9]\d{0,5}"
+_RANGE = r"(?:0|[1-9]\d{0,5}) ?- ?[1-9]\d{0,5}"
 _FEW_WORDINGS = 3  # `kg` and `g`, but not the streets of addresses or the letters of seats
 _FEW_WORDINGS_WITH_DECIMALS = 12
 _MOST_CELLS = 0.8
@@ -34,9 +34,9 @@ def looks_measured(text: pd.Series) -> bool:
     if 2 * (contains(short, _HAS_DATE) | starts_with_day(short)).sum() > len(text):
         return True
     serial = matches(short, _SERIAL)
-    if short.str.len().nunique() > 1:  # ranges vary in length, and codes do not
-        serial = serial & ~matches(short, _RANGE)
-    short = short[~serial]
+    # Ranges vary in length and have no leading zeros; codes seldom do both.
+    if short.str.len().nunique() == 1 or not matches(short[serial], _RANGE).all():
+        short = short[~serial]
     has_decimals = contains(short, _HAS_DECIMALS)
     numeric = short[has_decimals | contains(short, _STARTS_WITH_NUMBER)]
     wordings = substitute(numeric, r"[^\pL]+", "").value_counts()
