@@ -61,7 +61,7 @@ def test_row_labels_can_be_kept(name):
 
 
 def test_codes_with_leading_zeros_can_be_kept_as_numbers():
-    table = "bearing,y\n045,1\n270,2\n,3\n005,4\n"
+    table = "bearing,y\n045,1\n270,2\nNA,3\n005,4\n"
     assert "leading zeros in column 'bearing'" in run(table=table).stdout
     assert columns("--keep", "bearing", table=table)["bearing"]["min"] == 5
 
@@ -93,6 +93,26 @@ def test_the_decimal_mark_of_the_training_file_holds(tmp_path, as_model, new, we
     (tmp_path / "train.csv").write_text("weight;y\n3.220;18,5\n950;16,5\n")
     encoder = TableEncoder.fit(read_training_rows(tmp_path / "train.csv", ["y"]).X)
     assert columns(*as_model(encoder), table=new)["weight"]["min"] == weight
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        'mass,refs,y\n0.5,"4,6",1\n2.25,3,2\n',
+        "mass;refs;y\n0.5;4,6;1\n2.25;3;2\n",
+        pd.DataFrame({"mass": [0.5, 2.25], "refs": ["4,6", "3"]}),
+    ],
+)
+@pytest.mark.parametrize(("refs", "value"), [("3", 3), ("1.5", 1.5), ('"4,6"', 4.6)])
+def test_commas_in_one_column_never_regroup_another(tmp_path, as_model, train, refs, value):
+    if isinstance(train, str):
+        (tmp_path / "train.csv").write_text(train)
+        train = read_training_rows(tmp_path / "train.csv", ["y"]).X
+    model = as_model(TableEncoder.fit(train))
+    found = columns(*model, table=f"mass,refs,z\n2.125,{refs},0.5\n")
+    assert (found["mass"]["min"], found["refs"]["min"]) == (2.125, value)
+    assert columns(*model, table="mass,refs\n2.125,3\n")["mass"]["min"] == 2.125
+    assert columns(*model, table="mass,refs\n0.5,2.125\n")["refs"]["min"] == 2.125
 
 
 def test_a_models_groups_are_shown_as_such(as_model):

@@ -12,7 +12,7 @@ from tercet.cli.console import count, say
 from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files import Table, read_table
-from tercet.files.cells import as_stored, as_text, refuse_first
+from tercet.files.cells import as_stored, as_text, lacks_value, refuse_first
 from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
 from tercet.files.numbers import compact, read_limits, read_numbers
@@ -146,7 +146,8 @@ def choose_inputs(
         values.isetitem(position, as_text(values.iloc[:, position]).astype("category"))
     for position in set(keep) - set(category):
         column = values.iloc[:, position]
-        if matches(as_text(column), r"\d*").all():
+        text = as_text(column)
+        if (matches(text, r"\d+") | lacks_value(text)).all():
             values.isetitem(position, read_numbers(column))
 
     named = {*taken, *category, *keep}

@@ -92,15 +92,15 @@ def _as_for_model(table: "Table", fitted: "Fitted") -> _Account:
 
 def _fit_encoder(X: "pd.DataFrame") -> "TableEncoder":
     """A refusal names every column at fault, so that all can be mended at once."""
-    from tercet.files.decimals import find_shared_mark
+    from tercet.files.decimals import find_shared_marks
     from tercet.tabular.encoding import TableEncoder
     from tercet.tabular.encoding.kinds import fit_column
 
     try:
         return TableEncoder.fit(X)
     except TercetError as error:
-        refusals, mark = [str(error)], find_shared_mark(X)
-        for _, cells in X.items():
+        refusals = [str(error)]
+        for (_, cells), mark in zip(X.items(), find_shared_marks(X), strict=True):
             try:
                 fit_column(cells, [], mark)
             except TercetError as another:

@@ -35,7 +35,7 @@ def temperature(
     level: options.Level = 0.9,
 ) -> None:
     """Find the range of temperatures that predict a table equally well."""
-    from tercet.files.decimals import find_shared_mark
+    from tercet.tabular.encoding import TableEncoder
 
     require_level("--level", level)
     if test_sheet is not None and test is None:
@@ -45,7 +45,7 @@ def temperature(
     rows, given = training.read(train), {}
     if test is not None:
         reading = replace(training, ignore=None, sheet=test_sheet)
-        held_out = reading.read(test, find_shared_mark(rows.X))
+        held_out = reading.read(test, TableEncoder.fit(rows.X).decimal_mark)
         given = {"X_test": held_out.X, "y_test": held_out.y}
         given |= {"test_weight": held_out.weight, "test_censored": held_out.censored}
 

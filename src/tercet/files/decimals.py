@@ -11,7 +11,10 @@ from tercet.files.numerals import find_decimal_marks, is_ambiguous, remove_ambig
 from tercet.files.patterns import contains, may_contain
 
 DECIMAL_MARK = "decimal_mark"
-"""Where in a DataFrame's `attrs` the reader leaves the mark that the whole file showed."""
+"""Where in a DataFrame's `attrs` the reader leaves the mark that a whole text file showed."""
+
+BOTH_MARKS = ".,"
+"""Stands for the mark of training where only some of its columns had decimal commas."""
 
 _ROWS_TO_TELL_NUMBERS = 200
 _IN_DOUBT = "?"
@@ -25,9 +28,10 @@ class DecimalMarks:
 
     def __init__(self, table: pd.DataFrame, separator: str | None, assumed: str | None) -> None:
         columns = _text_columns(table)
-        self.assumed = assumed
+        self.expects_commas = assumed in (",", BOTH_MARKS)
+        self.is_text_file = separator is not None
         self.by_position: dict[int, str] = {}
-        if separator != ";" and assumed != "," and not any(map(_has_comma, columns.values())):
+        if not (separator == ";" or self.expects_commas or any(map(_has_comma, columns.values()))):
             proven = any(map(find_decimal_marks, columns.values()))
             self.of_table = "." if proven else None
             return
@@ -35,8 +39,8 @@ class DecimalMarks:
         numeric = {i: digits for i, c in columns.items() if (digits := _digits(c)) is not None}
         own = {position: find_decimal_marks(digits) for position, digits in numeric.items()}
         shared = set().union(*own.values())
-        self.of_table = _only(shared)
-        others = _mark_of_others(shared, separator, assumed)
+        others = _mark_of_others(shared, separator, None if assumed == BOTH_MARKS else assumed)
+        self.of_table = "." if "." in shared and others == "." else _only(shared)
         for position, marks in own.items():
             if not marks and others == _IN_DOUBT:
                 unclear = is_ambiguous(numeric[position], ".")
@@ -51,32 +55,35 @@ class DecimalMarks:
             column = table.iloc[:, position]
             text = _text_cells(column)
             # Unless commas are about, every reader takes a point for the decimal mark.
-            if "," in (mark, self.of_table, self.assumed) or _has_comma(text):
+            if self.expects_commas or "," in (mark, self.of_table) or _has_comma(text):
                 clear = remove_ambiguity(text, mark)
                 table.isetitem(
                     position, clear if text is column else column.mask(text != "", clear)
                 )
-        table.attrs = {DECIMAL_MARK: self.of_table} if self.of_table else {}
+        table.attrs = {DECIMAL_MARK: self.of_table} if self.of_table and self.is_text_file else {}
         return table
 
 
-def find_shared_mark(table: pd.DataFrame) -> str | None:
-    """The decimal mark of the file that `table` came from, or else the one that its text proves."""
+def find_shared_marks(table: pd.DataFrame) -> list[str | None]:
+    """For each column, the decimal mark of the text file that `table` came from.
+
+    Without such a file, the table's text proves one, which says nothing of its typed numbers.
+    """
     if table.attrs.get(DECIMAL_MARK) in (".", ","):
-        return table.attrs[DECIMAL_MARK]
-    texts = (
-        table.iloc[:, i]
-        for i, dtype in enumerate(table.dtypes)
-        if isinstance(dtype, pd.StringDtype)
-    )
+        return [table.attrs[DECIMAL_MARK]] * table.shape[1]
+    is_text = [isinstance(dtype, pd.StringDtype) for dtype in table.dtypes]
+    texts = (table.iloc[:, i] for i, chosen in enumerate(is_text) if chosen)
     numeric = (digits for digits in map(_digits, texts) if digits is not None)
-    return _only(set().union(*map(find_decimal_marks, numeric)))
+    mark = _only(set().union(*map(find_decimal_marks, numeric)))
+    return [mark if dtype.kind in "OU" else None for dtype in table.dtypes]
 
 
 def _mark_of_others(shared: set[str], separator: str | None, assumed: str | None) -> str | None:
     """The mark for a column that proves none, where the other columns prove those in `shared`."""
     if separator == "," and "," in shared:  # a quoted "1,2" may be just a list
-        return assumed or (None if "." in shared else _IN_DOUBT)
+        if "." in shared:
+            return _IN_DOUBT if assumed == "," else "."
+        return assumed or _IN_DOUBT
     if len(shared) == 2:  # a point may stray among decimal commas, but hardly the reverse
         return "," if assumed == "," else _IN_DOUBT
     # Semicolons hint at decimal commas.

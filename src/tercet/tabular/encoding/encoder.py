@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.files.decimals import find_shared_mark
+from tercet.files.decimals import BOTH_MARKS, find_shared_marks
 from tercet.files.frames import to_pandas, without_arrow_types
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
 from tercet.files.names import find_columns, list_names
@@ -77,8 +77,8 @@ class TableEncoder:
             raise TercetError(f"the table has several columns named {list_names(repeated)}")
 
         notes: list[str] = []
-        mark = find_shared_mark(table)
-        fitted = [fit_column(cells, notes, mark) for _, cells in table.items()]
+        marked = zip(table.items(), find_shared_marks(table), strict=True)
+        fitted = [fit_column(cells, notes, mark) for (_, cells), mark in marked]
         columns = [column for column in fitted if column is not None]
         if named:
             columns = leave_out_running_numbers(table, columns, notes)
@@ -100,9 +100,11 @@ class TableEncoder:
 
     @property
     def decimal_mark(self) -> str | None:
-        """The one that training's numbers were written with, if they agree on one."""
-        marks = {c.decimal_mark for c in self.columns if isinstance(c, Number) and c.decimal_mark}
-        return marks.pop() if len(marks) == 1 else None
+        """The one that training's numbers were written with, `BOTH_MARKS`, or None."""
+        marks = {column.decimal_mark for column in self.columns if isinstance(column, Number)}
+        if "," in marks:
+            return "," if len(marks) == 1 else BOTH_MARKS
+        return "." if "." in marks else None
 
     @property
     def format_1(self) -> bool:
