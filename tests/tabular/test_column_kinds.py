@@ -204,6 +204,7 @@ def test_a_run_of_two_digit_years_stays_whole(first, last):
 
 def test_the_decimal_mark_of_training_holds_unless_new_cells_prove_another():
     german = fit(["1.200", "950"], other=["0,5", "1,5"])
+    assert "'x' (decimal comma)" in german.notes[-1]
     assert read(german, "2.400") + read(german, "2,400") == [2400, 2.4]
     assert read(german, "2.400", "1.5") + read(german, 2.401) == [2.4, 1.5, 2.401]
 

@@ -28,5 +28,6 @@ def describe(column: Column) -> list[str]:
     if isinstance(column, Date):
         return [column.order] if column.order else []
     if isinstance(column, Number):
-        return [f"in {quote(column.unit)}"] if column.unit else []
+        unit = [f"in {quote(column.unit)}"] if column.unit else []
+        return [*unit, "decimal comma"] if column.decimal_mark == "," else unit
     return []
