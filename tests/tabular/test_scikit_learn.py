@@ -22,7 +22,8 @@ EXPECTED = {"check_sample_weight_equivalence_on_dense_data": "equal only in dist
 @parametrize_with_checks([QUICK], expected_failed_checks=lambda _: EXPECTED)
 def test_estimator_checks(estimator, check, monkeypatch):
     # The checks fit many times, and two short members show the conventions as well as four.
-    monkeypatch.setitem(recipe.EFFORTS, "quick", recipe.Effort(members=0.2, steps=0.1, draws=16))
+    tiny = recipe.Effort(kinds=2, runs=0.1, steps=0.1, draws=16)
+    monkeypatch.setitem(recipe.EFFORTS, "quick", tiny)
     check(estimator)
 
 

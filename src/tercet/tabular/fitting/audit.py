@@ -1,6 +1,6 @@
 """Score a fit on rows, units or dates that it did not see, and learn what its doubt lacks.
 
-A few more members are trained without those rows. They are scored, and then thrown away.
+For units and dates, a few more members are trained without them, scored, and then thrown away.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.predictive.scores import covered, log_scores, pit_range
+from tercet.tabular.fitting.race import Result
 from tercet.tabular.fitting.sample import Sample
+from tercet.tabular.fitting.weighing import Weighed
 from tercet.tabular.model.ensemble import Ensemble
 from tercet.tabular.model.rows import Rows
 
@@ -42,6 +44,43 @@ class Audit:
 
 
 Widening = Callable[[Ensemble, float], Ensemble]
+
+
+def of_judged_rows(race: Result) -> Audit:
+    """The scores that weighed the members, corrected on the fold if some members left one out.
+
+    Importance sampling then serves only as a control variate, which takes out how hard the fold's
+    rows happen to be. With c its scores and h those of members that never saw the fold,
+
+        score = mean of c over all rows + mean of (h - c) over the fold.
+    """
+    control = _own_scores(race.whole)
+    if race.fold is None:
+        return control
+    everyone, count = race.everyone, len(race.whole.plans)
+    # Those members stand in for all of their kind. Other kinds have little weight, but it is they
+    # that guard the mixture's tails.
+    kinds = np.array([plan.kind for plan in everyone.plans])
+    is_blind = (np.arange(len(kinds)) >= count) & [bool(each) for each in everyone.outcomes]
+    shares = everyone.stacked.copy()
+    for kind in set(kinds[is_blind]):
+        blind = is_blind & (kinds == kind)
+        shares[kinds == kind], shares[blind] = 0, shares[kinds == kind].sum() / blind.sum()
+    held_out = _own_scores(replace(everyone, counts=shares))
+
+    def corrected(c: np.ndarray, h: np.ndarray) -> np.ndarray:
+        return c + np.average((h - c)[race.fold], weights=control.weight[race.fold])
+
+    return Audit(
+        log_scores=corrected(control.log_scores, held_out.log_scores),
+        coverage=corrected(control.coverage, held_out.coverage),
+        weight=control.weight,
+    )
+
+
+def _own_scores(weighed: Weighed) -> Audit:
+    coverage = covered(weighed.pit[0], weighed.pit[1], LEVEL)
+    return Audit(log_scores=weighed.log_scores, coverage=coverage, weight=weighed.weight)
 
 
 def score(trials: list[Trial]) -> Audit:

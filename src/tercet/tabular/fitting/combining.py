@@ -22,7 +22,7 @@ _NEGLIGIBLE_DOUBT = 0.25  # of the noise sd: so little is no cause for alarm, ho
 # A draw's noise variance may be twice that of the noisiest training row, or the target's own.
 _NOISE_ALLOWANCE, _TARGET_VARIANCE = 2.0, 1.0
 _TOTAL_ROWS = 3000
-_TOLERATED_ERRORS = 1.0  # standard errors by which the predicted mean may miss the rows' own
+_TOLERATED_ERRORS = 1.5  # standard errors by which the predicted mean may miss the rows' own
 _MOST_TILT, _TILT_STEPS = 1.0, 4
 
 

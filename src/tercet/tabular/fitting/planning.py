@@ -13,6 +13,7 @@ from tercet.tabular.fitting.recipe import MemberPlan
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.sample import Sample
 from tercet.tabular.fitting.scales import candidate_warps, noise_floor, on_scale
+from tercet.tabular.fitting.splits import LatestSplit, Split, UnitSplit
 from tercet.tabular.fitting.support import as_trained, find_support
 from tercet.tabular.fitting.table import TrainingTable
 from tercet.tabular.fitting.wild import wild_rows
@@ -25,6 +26,7 @@ from tercet.training.batch import Batch
 # Scales, the digest of a wide table and the baseline use at most so many rows, and cells.
 _SUMMARY_ROWS, _SUMMARY_CELLS, _FEWEST_SUMMARY_ROWS = 50_000, 20_000_000, 1000
 _CELLS_AT_ONCE = 2**22
+_FEWEST_AUDITED_ROWS = 30
 
 
 class TargetPlan:
@@ -34,6 +36,7 @@ class TargetPlan:
         order: The rows, shuffled. `some` are the first of them, enough for any summary.
         training, held_out: The rows that members learn from, and any that only weigh them.
         judged: The rows that weigh the members: `held_out` if there are any, or else `training`.
+        split: How to judge the whole fit if its rows share units or follow in time, or else None.
     """
 
     def __init__(self, table: TrainingTable, target: int, settings: Settings) -> None:
@@ -62,6 +65,7 @@ class TargetPlan:
         self.held_out, self.training = np.split(self.order, [self.recipe.held_out])
         self.judged = self.held_out if len(self.held_out) else self.training
         self.seeds = [int(self.generator.integers(2**31)) for _ in self.recipe.plans]
+        self.split = self._find_split()
         self._batches: dict[int, tuple[Batch, Batch | None]] = {}
 
     def warps(self) -> list[Warp | None]:
@@ -105,6 +109,14 @@ class TargetPlan:
         encoder = self.table.encoder
         return build_ensemble(members, assumption, self.views, encoder, seen.values, some, floor)
 
+    def _find_split(self) -> Split | None:
+        if len(self.order) < _FEWEST_AUDITED_ROWS:
+            return None
+        if self.table.units is not None:
+            return UnitSplit(self.sample.unit)
+        time = self.table.time
+        return None if time is None else LatestSplit(self.sample.values[:, time])
+
     def _run(
         self,
         plan: MemberPlan,
@@ -122,6 +134,7 @@ class TargetPlan:
             floor=noise_floor(trained, self.some),
             seed=seed,
             index=index,
+            padded_rows=len(self.training),
         )
 
     def _split(

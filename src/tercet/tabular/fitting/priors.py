@@ -48,27 +48,20 @@ PRIORS = {
 }
 
 _PLAIN, _COMPRESSED = 0, 1  # the views of the inputs
-# Less effort takes the first few of a list, and more goes round it again. The first two are the
-# pilots, which try each scale of the target.
-SMALL_TABLE_MEMBERS = [
+# Each gets a pilot run, and less effort tries only the first few. The first two also try each
+# scale of the target.
+SMALL_TABLE_KINDS = [
     ("sharp", _COMPRESSED),
     ("smooth", _PLAIN),
     ("wavy", _COMPRESSED),
     ("gentle", _COMPRESSED),
     ("rippled", _COMPRESSED),
-    ("sharp", _PLAIN),
-    ("rippled", _COMPRESSED),
     ("sparse", _PLAIN),
-    ("rippled", _COMPRESSED),
-    ("rippled", _COMPRESSED),
+    ("sharp", _PLAIN),
 ]
-LARGE_TABLE_MEMBERS = [
+LARGE_TABLE_KINDS = [
     ("detailed", _COMPRESSED),
     ("smooth", _PLAIN),
     ("fine", _COMPRESSED),
     ("wavy", _COMPRESSED),
-    ("detailed", _COMPRESSED),
-    ("fine", _COMPRESSED),
-    ("detailed", _COMPRESSED),
-    ("smooth", _PLAIN),
 ]

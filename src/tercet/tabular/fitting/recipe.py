@@ -5,7 +5,6 @@ The numbers were set on the tables of `benchmarks/tables.py` and the problems of
 
 import math
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from tercet.inference.problem import InferenceMethod
 from tercet.inference.psgld import PreconditionedSGLD
 from tercet.inference.sghmc import SGHMC
 from tercet.networks.architecture import Architecture, NetworkPrior
-from tercet.tabular.fitting.priors import LARGE_TABLE_MEMBERS, PRIORS, SMALL_TABLE_MEMBERS
+from tercet.tabular.fitting.priors import LARGE_TABLE_KINDS, PRIORS, SMALL_TABLE_KINDS
 from tercet.tabular.settings import Settings
 
 EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
@@ -31,9 +30,12 @@ _PROCESS_ROWS, _PROCESS_COLUMNS = 400, 64  # past these it costs more than it ad
 _TINY_ROWS = 256  # too few for a third layer, or for periodic features
 _LONG_ROWS = 20_000  # enough to fill three wide layers
 _SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
+# A pilot chain needs this many steps to rank its kind, and gets more where rows make them cheap.
+_FEWEST_PILOT_STEPS, _PILOT_ROW_VISITS = 1000, 3e5
+_SMALL_RUNS, _LARGE_RUNS = 6, 4  # at full length
 # A large table's error falls as the root of its rows, and its steps grow to match, within these.
-_STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 100, 10_000, 30_000
-_LARGE_WARM_SHARE = 0.2
+_STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 70, 7000, 20_000
+_LARGE_WARM_SHARE = 0.25
 # Full-batch steps on a large table: as many rows in all as this, so that the time stays bounded.
 _FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000
 _MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 32, 8
@@ -46,17 +48,23 @@ _LARGE_DRAWS_DIVISOR = 4  # a large table's doubt is small, and its networks are
 
 @dataclass(frozen=True, kw_only=True)
 class Effort:
-    """`members` and `steps` are multiples of the standard; `draws` is what a small table keeps."""
+    """
+    Attributes:
+        kinds: How many kinds of member get a pilot run.
+        runs, steps: Multiples of the standard number of full runs, and of their length.
+        draws: What a small table keeps.
+    """
 
-    members: float
+    kinds: int
+    runs: float
     steps: float
     draws: int
 
 
 EFFORTS = {
-    "quick": Effort(members=1 / 3, steps=1 / 3, draws=128),
-    "standard": Effort(members=1, steps=1, draws=256),
-    "thorough": Effort(members=2, steps=2.5, draws=512),
+    "quick": Effort(kinds=4, runs=1 / 3, steps=1 / 3, draws=128),
+    "standard": Effort(kinds=6, runs=1, steps=1, draws=256),
+    "thorough": Effort(kinds=7, runs=2.5, steps=2.5, draws=512),
 }
 
 
@@ -103,13 +111,20 @@ class MemberPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """`held_out` rows are set aside to weigh the members, which end with `draws` between them.
-
-    `plans` are the networks', and `process` is the Gaussian process's, if the table gets one.
+    """
+    Attributes:
+        plans: A full run of each kind of network.
+        pilots: A short run of each. With held-out rows to judge it on, it is the warm start alone.
+        process: The Gaussian process, if the table gets one.
+        runs: How many full runs the kinds share out, by the weights of their pilots.
+        held_out: How many rows are set aside to weigh the members.
+        draws: How many the members end with between them.
     """
 
     plans: list[MemberPlan]
+    pilots: list[MemberPlan]
     process: MemberPlan | None
+    runs: int
     held_out: int
     draws: int
 
@@ -120,36 +135,47 @@ def choose(rows: int, width: int, views: int, settings: Settings, units: int = 0
     method = settings.method
     if method == "auto":
         method = "mclmc" if small else "sghmc"
-    listed = SMALL_TABLE_MEMBERS if small else LARGE_TABLE_MEMBERS
-    count = 2 * math.ceil(len(listed) * effort.members / 2)  # even, to fill two cores
-    plans = []
-    for kind, view in islice(cycle(listed), count):
-        steps, warm_steps = (effort.steps * each for each in _steps(rows, method))
-        epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
-        draws = 64 if small else 32
-        plan = MemberPlan(
+    steps, warm_steps = (effort.steps * each for each in _steps(rows, method))
+    epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
+    draws_of_a_run = 64 if small else 32
+    plans = [
+        MemberPlan(
             kind=kind,
             view=min(view, views - 1),
             shape=replace(_architecture(PRIORS[kind], rows, width, method), units=units),
             batch_size=128 if small else 256,
             warm_epochs=math.ceil((_SMALL_WARM_STEPS if small else warm_steps) / WARM_EPOCH_STEPS),
-            method=_method(method, rows, width, epochs * EPOCH_STEPS, draws),
+            method=_method(method, rows, width, epochs * EPOCH_STEPS, draws_of_a_run),
             noise=settings.noise,
             epochs=epochs,
-            draws=draws,
+            draws=draws_of_a_run,
         )
-        plans.append(plan)
+        for kind, view in (SMALL_TABLE_KINDS if small else LARGE_TABLE_KINDS)[: effort.kinds]
+    ]
     if small:
         held_out = 0 if plans[0].samples_noise else math.ceil(rows / _SMALL_HELD_OUT_SHARE)
     else:
         held_out = int(np.clip(rows // _LARGE_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT))
+    if held_out:
+        pilots = [replace(plan, method=None, epochs=0) for plan in plans]
+    else:
+        wanted = max(_FEWEST_PILOT_STEPS, effort.steps * _PILOT_ROW_VISITS / rows)
+        short = min(epochs, round(wanted / EPOCH_STEPS))
+        sampler = _method(method, rows, width, short * EPOCH_STEPS, draws_of_a_run)
+        pilots = [replace(plan, method=sampler, epochs=short) for plan in plans]
     draws = effort.draws if small else effort.draws // _LARGE_DRAWS_DIVISOR
     process = None
     is_free = settings.method == "auto" and not held_out and not units
     if is_free and rows <= _PROCESS_ROWS and width <= _PROCESS_COLUMNS:
         process = replace(plans[0], kind=PROCESS, warm_epochs=0, epochs=0, draws=draws)
-    draws = 1 if method == "none" else draws
-    return Recipe(plans=plans, process=process, held_out=held_out, draws=draws)
+    return Recipe(
+        plans=plans,
+        pilots=pilots,
+        process=process,
+        runs=2 * math.ceil((_SMALL_RUNS if small else _LARGE_RUNS) * effort.runs / 2),  # 2 cores
+        held_out=held_out,
+        draws=1 if method == "none" else draws,
+    )
 
 
 def _steps(rows: int, method: str) -> tuple[float, float]:

@@ -44,6 +44,8 @@ class Run:
         held_out: Other rows, if the plan sets some aside.
         floor: The least noise variance, on the networks' scale.
         index: The member's place, which picks its device.
+        warm_from: An earlier run on the same rows, whose warm start this one shares.
+        padded_rows: A full batch has at least this many, to share the code of a run on all rows.
     """
 
     plan: MemberPlan
@@ -53,6 +55,8 @@ class Run:
     floor: float
     seed: int
     index: int = 0
+    warm_from: "Run | None" = None
+    padded_rows: int = 0
     sinks: Sequence[EventSink] = ()
 
     def warm_up(self) -> TrainingState:
@@ -75,7 +79,7 @@ class Run:
             noise, optimizer(noise, options.epochs), loader, options, ("train",)
         )
         _train(second, state)
-        if plan.samples_noise:
+        if self.held_out is None:
             noise.settle(extra=self._extra_variance() if plan.full_batch else 0)
         else:
             noise.settle(factor=self._optimism(state))
@@ -104,6 +108,7 @@ class Run:
             options,
             temperature=temperature,
             noise=plan.noise,
+            likelihood=self.assumption.likelihood,
             shape_model=shape_model,
         )
         _train(stage, state)
@@ -157,8 +162,9 @@ class Run:
     def _whole(self) -> ArrayLoader:
         """All the rows as one batch, padded so that tables of about one size share their code."""
         count = len(self.rows.inputs)
-        unit = max(128, 2 ** count.bit_length() // 16)  # at most an eighth of the rows is padding
-        chosen = np.arange(-(-count // unit) * unit)
+        size = max(count, self.padded_rows)
+        unit = max(128, 2 ** size.bit_length() // 16)  # at most an eighth of the rows is padding
+        chosen = np.arange(-(-size // unit) * unit)
         rows = jax.tree.map(lambda array: array[chosen % count], self.rows)
         rows = replace(rows, sample_weight=rows.sample_weight * (chosen < count))
         return self._loader(rows, len(chosen), shuffle=False)

@@ -14,6 +14,10 @@ _LEAST_VARIANCE = 1e-8  # of the noise, on the networks' scale, where float32 en
 _CONSTANT_UNIT = 1e-9  # of a constant target's size
 _LEAST_NOISE_IN_CELLS = 0.1  # an sd; less would make a cell's edges too steep for a sampler
 _MARGIN = 0.02  # of the median distance from a bound: how far past it a logarithm's origin lies
+# A logarithm whose origin lies further out, by these shares of the median, bends less. Most counts
+# and amounts need that: a plain logarithm gives them too long a tail, and so too high a mean.
+_SHIFTS = (0.125, 0.25, 0.5, 1, 2)
+_SHIFT_PENALTY = 2.0  # nats in all, so that chance alone does not move the origin
 _LEAST_GAIN = 0.02  # nats a row, under a straight line, for a warp to be worth a trial
 _FEWEST_ROWS = 20
 _MOSTLY_PERCENT = 95  # values from 0 to 100 are taken for percentages only if some come this high
@@ -29,9 +33,11 @@ def candidate_warps(
     y, kept = sample.y, _between_atoms(support, sample.y)
     if kept.sum() < _FEWEST_ROWS or len(np.unique(y[kept])) <= 2:
         return [None]
-    straightened = [Straightened(curve, *ends) for curve in _curves(support, np.r_[y, ends])]
-    warps: list[Warp | None] = [None, *straightened]
-    scores = [_linear_score(warp, sample.take(kept), inputs[kept]) for warp in warps]
+    curves = _curves(support, np.r_[y, ends])
+    warps: list[Warp | None] = [None, *(Straightened(curve, *ends) for curve in curves)]
+    scores = np.array([_linear_score(warp, sample.take(kept), inputs[kept]) for warp in warps])
+    shifted = [isinstance(curve, Log) for curve in curves[1:]]
+    scores[2:] -= _SHIFT_PENALTY / kept.sum() * np.array(shifted)
     best = int(np.argmax(scores))
     return [None, warps[best]] if scores[best] > scores[0] + _LEAST_GAIN else [None]
 
@@ -80,7 +86,9 @@ def _curves(support: Assumption, y: np.ndarray) -> list[Warp]:
         centre = float(np.median(y))
         knee = float(np.median(abs(y - centre)[y != centre]))
         return [Asinh(centre, 2 * knee)]
-    curves: list[Warp] = [Log(floor - margin(y - floor))]
+    least, median = margin(y - floor), float(np.median((y - floor)[y > floor]))
+    shifts = [least, *(share * median for share in _SHIFTS if share * median > least)]
+    curves: list[Warp] = [Log(floor - shift) for shift in shifts]
     ceiling = support.high
     if ceiling is None:
         ceiling = 1.0 if y.max() <= 1 else 100.0 if _MOSTLY_PERCENT <= y.max() <= 100 else None

@@ -19,6 +19,16 @@ def stack(log_densities: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return shares
 
 
+def in_turn(shares: np.ndarray, total: int) -> list[int]:
+    """`total` indices, so that every first few are in proportion to `shares` (Sainte-Lague).
+
+    >>> in_turn(np.array([0.6, 0.3, 0.1]), 5)
+    [0, 1, 0, 0, 1]
+    """
+    quotients = shares[:, None] / (2 * np.arange(total) + 1)
+    return (np.argsort(-quotients, axis=None, kind="stable")[:total] // total).tolist()
+
+
 def apportion(shares: np.ndarray, total: int) -> np.ndarray:
     """Whole numbers in proportion to `shares` that add up to `total`, by largest remainder."""
     counts = np.floor(shares * total).astype(int)

@@ -25,10 +25,16 @@ _LEAST_PROCESS_SHARE = 0.15
 
 @dataclass(frozen=True, kw_only=True)
 class Weighed:
-    """Outcomes, None where a member diverged, and how many draws each gives the ensemble."""
+    """
+    Attributes:
+        outcomes: None where a member diverged.
+        stacked, counts: Each member's weight, and how many draws it therefore gives the ensemble.
+        weight: That of the judged rows.
+    """
 
     plans: list[MemberPlan]
     outcomes: list[Outcome | None]
+    stacked: np.ndarray
     counts: np.ndarray
     weight: np.ndarray
 
@@ -36,7 +42,6 @@ class Weighed:
     def of(
         cls, plans: list[MemberPlan], outcomes: list[Outcome | None], weight: np.ndarray, draws: int
     ) -> Self:
-        """`weight` is that of the judged rows."""
         finished = {index: outcome for index, outcome in enumerate(outcomes) if outcome}
         if not finished:
             raise TrainingError(
@@ -46,8 +51,9 @@ class Weighed:
         shares = np.zeros(len(outcomes))
         shares[list(sound)] = stack(np.stack([o.scores.log_score for o in sound.values()]), weight)
         shares[[plan.kind == PROCESS for plan in plans] & (shares < _LEAST_PROCESS_SHARE)] = 0
-        counts = apportion(shares / shares.sum(), draws)
-        return cls(plans=plans, outcomes=outcomes, counts=counts, weight=weight)
+        shares /= shares.sum()
+        counts = apportion(shares, draws)
+        return cls(plans=plans, outcomes=outcomes, stacked=shares, counts=counts, weight=weight)
 
     @property
     def shares(self) -> np.ndarray:

@@ -53,18 +53,21 @@ class Workers:
 
     def outcomes(self, runs: Sequence[Run], temperature: float) -> list[Outcome | None]:
         new = [run for run in runs if (run, temperature) not in self._outcomes]
-        cold = [run for run in new if run not in self._warm_starts]
+        cold = [run for run in new if (run.warm_from or run) not in self._warm_starts]
         self._watcher.expect(
             sum(r.plan.epochs for r in new) + sum(r.plan.warm_epochs for r in cold)
         )
         results = self._parallel(
             delayed(conclude_process if run.plan.kind == PROCESS else conclude)(
-                replace(run, sinks=(self._watcher,)), self._warm_starts.get(run), temperature
+                replace(run, sinks=(self._watcher,), warm_from=None),
+                self._warm_starts.get(run.warm_from or run),
+                temperature,
             )
             for run in new
         )
         for run, (warm, outcome) in zip(new, results, strict=True):
-            self._warm_starts[run], self._outcomes[run, temperature] = warm, outcome
+            self._warm_starts[run.warm_from or run] = warm
+            self._outcomes[run, temperature] = outcome
         return [self._outcomes[run, temperature] for run in runs]
 
 

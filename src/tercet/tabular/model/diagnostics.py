@@ -32,6 +32,7 @@ class Basis(StrEnum):
 
     LEAVE_ONE_OUT = "leave-one-out"
     HELD_OUT = "held-out"
+    HELD_OUT_FOLD = "held-out fold"
     HELD_OUT_UNITS = "held-out units"
     LATEST_ROWS = "latest rows"
 
@@ -39,6 +40,7 @@ class Basis(StrEnum):
 _BASES = {
     Basis.LEAVE_ONE_OUT: "Leave-one-out scores, by importance sampling, on {rows} rows",
     Basis.HELD_OUT: "Scores on {rows} held-out rows",
+    Basis.HELD_OUT_FOLD: "Scores on {rows} rows, corrected on a tenth that some members never saw",
     Basis.HELD_OUT_UNITS: "Scores on {rows} rows of held-out units",
     Basis.LATEST_ROWS: "Scores on the latest {rows} rows, predicted from earlier ones",
 }

@@ -1,0 +1,142 @@
+"""Spend a fit's steps where they pay: short pilots choose the scale, the noise and the kinds.
+
+Only the kinds whose pilots earn weight get full runs. Pilots that sampled stay on as members.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.tabular.fitting.combining import rows_of
+from tercet.tabular.fitting.planning import TargetPlan
+from tercet.tabular.fitting.running import Run
+from tercet.tabular.fitting.stacking import in_turn
+from tercet.tabular.fitting.support import as_trained, with_natural_limits
+from tercet.tabular.fitting.weighing import Weighed
+from tercet.tabular.fitting.workers import Workers
+from tercet.tabular.model.assumption import Assumption
+from tercet.tabular.model.ensemble import pool
+
+_PILOTS_OF_A_SCALE = 2
+_ROWS_FOR_LIMITS = 1000
+_FIRST_ROUND_SHARE = 1 / 3  # of the full runs; they show whether importance sampling will hold
+_FOLD_SHARE, _FEWEST_ROWS_FOR_A_FOLD = 0.1, 30
+
+
+class Result(NamedTuple):
+    """
+    Attributes:
+        whole: The members that learnt from all training rows, weighed among themselves.
+        everyone: Those, and after them any that left out the rows at the places `fold`.
+    """
+
+    whole: Weighed
+    everyone: Weighed
+    fold: np.ndarray | None = None
+
+
+class Race:
+    """The scale and the noise are settled once, and the rest at each temperature."""
+
+    def __init__(self, plan: TargetPlan, workers: Workers) -> None:
+        self.plan, self.workers = plan, workers
+        temperature, kinds = plan.settings.temperature, range(len(plan.recipe.plans))
+        scale, first = self._best_scale()
+        self._pilots = [*first[:_PILOTS_OF_A_SCALE]]
+        self._pilots += [self._pilot(kind, scale) for kind in kinds[_PILOTS_OF_A_SCALE:]]
+        self._pilots += first[_PILOTS_OF_A_SCALE:]
+        self.assumption = self._assumption(scale, self._weigh(self._pilots, temperature))
+        rows = len(plan.training)
+        self._seeds = plan.generator.integers(2**31, size=2 * plan.recipe.runs).tolist()
+        self._fold = plan.generator.permutation(rows)[: math.ceil(_FOLD_SHARE * rows)]
+        self._runs: dict[tuple[int, int, bool], Run] = {}
+
+    def at(self, temperature: float) -> Result:
+        recipe, kinds = self.plan.recipe, len(self.plan.recipe.plans)
+        shares = self._weigh(self._pilots, temperature).stacked
+        # A Gaussian process needs no further run, but it cannot learn the shape of the noise.
+        open_share = shares[:kinds].sum() if self.assumption.noise == "normal" else 1
+        count = 2 * round(recipe.runs * open_share / 2)
+        # Squared, since a kind that only guards the tails does that as well with its pilot.
+        order = in_turn(shares[:kinds] ** 2, 2 * recipe.runs)
+        members = [] if recipe.held_out else [*self._pilots]
+
+        def runs(places: range, leave_fold_out: bool = False) -> list[Run]:
+            return [self._full_run(order, place, leave_fold_out) for place in places]
+
+        may_need_a_fold = self._relies_on_importance_sampling()
+        done = 2 * round(count * _FIRST_ROUND_SHARE / 2) if may_need_a_fold else count
+        whole = self._weigh(members + runs(range(done)), temperature)
+        if not may_need_a_fold:
+            return Result(whole, whole)
+        if whole.importance_sampling_holds():
+            done = count
+            whole = self._weigh(members + runs(range(done)), temperature)
+            if whole.importance_sampling_holds():
+                return Result(whole, whole)
+        # The remaining runs, or as many more, leave out one fold, and so can be scored on it.
+        auditors = recipe.runs - 2 * round(recipe.runs * _FIRST_ROUND_SHARE / 2)
+        members += runs(range(done)) + runs(range(done, done + auditors), leave_fold_out=True)
+        return Result(whole, self._weigh(members, temperature), self._fold)
+
+    def _relies_on_importance_sampling(self) -> bool:
+        plan = self.plan
+        has_other_judges = plan.recipe.held_out or plan.split is not None
+        return not has_other_judges and len(plan.training) >= _FEWEST_ROWS_FOR_A_FOLD
+
+    def _weigh(self, runs: list[Run], temperature: float) -> Weighed:
+        plan, outcomes = self.plan, self.workers.outcomes(runs, temperature)
+        weight = plan.sample.weight[plan.judged]
+        return Weighed.of([run.plan for run in runs], outcomes, weight, plan.recipe.draws)
+
+    def _pilot(self, kind: int, assumption: Assumption) -> Run:
+        return replace(self.plan.run(kind, assumption), plan=self.plan.recipe.pilots[kind])
+
+    def _best_scale(self) -> tuple[Assumption, list[Run]]:
+        """The scale on which the first pilots, and any Gaussian process, do best; and those."""
+        plan, temperature = self.plan, self.plan.settings.temperature
+        scales = list(map(plan.assumption, plan.warps()))
+        if plan.support.hurdle and plan.recipe.pilots[0].samples_noise:
+            # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
+            scales = [replace(scale, noise="mixture") for scale in scales]
+        teams = [
+            [self._pilot(kind, scale) for kind in range(_PILOTS_OF_A_SCALE)]
+            + plan.process_runs(scale)
+            for scale in scales
+        ]
+        if len(scales) == 1:
+            return scales[0], teams[0]
+        self.workers.outcomes([run for team in teams for run in team], temperature)
+        results = [self._weigh(team, temperature) for team in teams]
+        best = int(np.argmin([each.nll(each.log_scores) for each in results]))
+        return scales[best], teams[best]
+
+    def _assumption(self, scale: Assumption, pilots: Weighed) -> Assumption:
+        """`scale`, with the bounds and the kind of noise that its pilots show."""
+        plan, assumption = self.plan, scale
+        if plan.settings.bounds == "auto":
+            rows = rows_of(plan.some.take(slice(_ROWS_FOR_LIMITS)), plan.table.encoder)
+            unbounded = replace(as_trained(scale, plan.sample.y), step=0.0)
+            outputs = pool(pilots.members, plan.views, unbounded, rows).outputs
+            dist = unbounded.likelihood.distribution(*outputs).pooled()
+            assumption = with_natural_limits(assumption, plan.sample.y, dist)
+        # Only a sampler can find a mixture's shape from a Gaussian start.
+        if plan.recipe.plans[0].samples_noise and not pilots.noise_is_gaussian(plan.generator):
+            return replace(assumption, noise="mixture")
+        return assumption
+
+    def _full_run(self, order: list[int], place: int, leave_fold_out: bool) -> Run:
+        """If the pilots are warm starts, a kind's first run goes on from its own."""
+        kind, seed = order[place], self._seeds[place]
+        if (key := (kind, place, leave_fold_out)) not in self._runs:
+            run = replace(self.plan.run(kind, self.assumption), seed=seed, index=place)
+            if leave_fold_out:
+                weight = run.rows.sample_weight.copy()
+                weight[self._fold] = 0
+                run = replace(run, rows=replace(run.rows, sample_weight=weight))
+            elif self.plan.recipe.held_out and kind not in order[:place]:
+                run = replace(run, warm_from=self._pilots[kind])
+            self._runs[key] = run
+        return self._runs[key]
