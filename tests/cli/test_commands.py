@@ -280,7 +280,7 @@ def test_the_cache_goes_to_the_users_folder_or_nowhere(tmp_path, monkeypatch):
             assert os.environ.get("JAX_COMPILATION_CACHE_DIR") == expected
 
 
-def test_demo(tmp_path):
+def test_demo(tmp_path, fits):
     result = run("demo", "-o", tmp_path, "--effort", "quick")
     scores = dict(line.split()[:2] for line in result.stdout.splitlines())
     assert 0.8 < float(scores["coverage"]) < 0.98
