@@ -7,6 +7,7 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1]
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 # Each of the suite's workers has one core, on which more threads only wait for each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 
 import jax
 import matplotlib
@@ -29,3 +30,9 @@ def fits():
 
     with linear_fits() as plans:
         yield plans
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """For a test of a report's words: drawing is most of the page's time."""
+    monkeypatch.setattr("tercet.report.sections._picture", lambda *arguments, **options: "")

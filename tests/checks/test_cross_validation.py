@@ -53,7 +53,7 @@ def test_copies_stay_in_one_fold_and_natural_repeats_do_not():
 
 
 @pytest.mark.parametrize("given", ["name", "position", "found"])
-def test_whole_units_are_held_out(given, fits):
+def test_whole_units_are_held_out(given, fits, no_pictures):
     X, y = batches()
     unit = pd.factorize(X["batch"])[0]
     table, groups = {
@@ -86,14 +86,14 @@ def test_a_running_number_can_be_the_time_and_is_never_an_input(fits):
     assert {tuple(plan.table.encoder.input_names) for plan in fits} == {("a", "b")}
 
 
-def test_folds_by_row_do_not_vouch_for_later_dates():
+def test_folds_by_row_do_not_vouch_for_later_dates(no_pictures):
     report = cross_validate(MODEL, *dated(), folds=2).report()
     assert report.trust["y"].short == "With care"
     assert "mix the dates of 'day'" in str(report.trust["y"])
     assert "In 2 folds by row" in report.html
 
 
-def test_a_value_that_its_fold_rules_out_is_named_by_its_label():
+def test_a_value_that_its_fold_rules_out_is_named_by_its_label(no_pictures):
     rng = np.random.default_rng(0)
     y = pd.Series(rng.poisson(0.7, 200), name="visits").mask(np.arange(200) == 17, -1)
     table = X.set_axis(X.index + 1000)

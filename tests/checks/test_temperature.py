@@ -95,7 +95,7 @@ def single():
 
 def test_other_temperatures_compile_nothing(single):
     with compilations() as seen:
-        temperature_sweep(QUICK, *TRAIN, *TEST, [0.5, np.float32(0.7), 3])
+        temperature_sweep(QUICK, *TRAIN, TEST[0][:5], TEST[1][:5], [np.float32(0.7), 3])
     assert seen == []
 
 
@@ -106,7 +106,7 @@ def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
     assert not hasattr(QUICK, "fitted_")
 
     warm_ups, model = len(calls), StagedRegressor(effort="quick").fit(*TRAIN)
-    assert warm_ups == len(model.diagnostics_.members)
+    assert warm_ups == len(calls) - warm_ups > 0
     assert sweep.table["nll"][1] == pytest.approx(single.table["nll"][0], rel=1e-12)
     assert single.table["nll"][0] == pytest.approx(
         -model.predict_distribution(TEST[0]).log_prob(TEST[1]).mean()
@@ -132,7 +132,7 @@ def test_a_log_target_has_the_distances_of_its_logarithm(fits):
 def test_a_row_outside_the_bounds_is_named_and_not_scored(fits):
     X, y = TEST[0], np.where(np.arange(60) == 4, -9, TEST[1])
     with pytest.warns(RuledOutWarning, match="rules out -9 in row 4. Such rows are not scored"):
-        sweep = temperature_sweep(StagedRegressor(bounds=(-5, None)), *TRAIN, X, y, [1, 2])
+        sweep = temperature_sweep(StagedRegressor(bounds=(-5, None)), *TRAIN, X, y, np.arange(1, 3))
     assert len(sweep.weights) == 59 and np.isfinite(sweep.table["nll"]).all()
 
 

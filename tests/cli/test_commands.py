@@ -189,8 +189,9 @@ for line in [
 """
 
 
-def test_using_a_model_imports_no_jax_and_predicting_nothing_heavy(folder, model, tmp_path):
-    command = [sys.executable, "-c", WITHOUT_JAX, model, folder / "test.csv", tmp_path / "r.html"]
+def test_using_a_model_imports_no_jax_and_predicting_nothing_heavy(model, tmp_path):
+    make_homes(10, seed=1).to_csv(table := tmp_path / "few.csv", index=False)
+    command = [sys.executable, "-c", WITHOUT_JAX, model, table, tmp_path / "report.html"]
     lines = subprocess.check_output(command, text=True, errors="replace").splitlines()
     imported = [line.split()[1:] for line in lines if line.startswith("imported:")]
     assert imported[:3] == [["predict"], ["predict"], ["decide"]]

@@ -32,7 +32,7 @@ def in_folder(folder, monkeypatch):
     monkeypatch.chdir(folder)
 
 
-def test_the_page_agrees_with_evaluate_and_the_verdict_is_printed():
+def test_the_page_agrees_with_evaluate_and_the_verdict_is_printed(no_pictures):
     result = tercet("report", "model", "test.csv", "--level", 0.8)
     scores = json.loads(tercet("evaluate", "model", "test.csv", "--level", 0.8, "--json").stdout)
     page = Path("report.html").read_text("utf-8")

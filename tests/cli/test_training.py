@@ -110,7 +110,7 @@ def test_predict_gives_a_conformalized_models_own_intervals(run):
     assert "row 3 is censored" in refused.stderr and not Path("c").exists()
 
 
-def test_evaluate_and_report_point_from_training_rows_to_validate(run):
+def test_evaluate_and_report_point_from_training_rows_to_validate(run, no_pictures):
     run("fit batches.csv -t y --group batch -o m")
     result = run("evaluate m batches.csv")
     assert "with training rows" in result.stdout and "tercet validate" in result.stderr

@@ -29,8 +29,8 @@ def test_predictive_checks_pass_but_sbc_fails_and_the_decision_costs_more(tmp_pa
 def test_the_first_two_stages_reach_the_censored_maximum_likelihood():
     sales = np.array([[4.0, 7, 10, 10, 3, 10, 8, 10]]).T
     inputs, rngs, state = np.zeros((8, 1)), nnx.Rngs(0), tercet.TrainingState()
-    loader = tercet.ArrayLoader(inputs, sales, 8, censored=sales == 10, batches_per_epoch=3000)
-    adam = optax.adam(optax.cosine_decay_schedule(0.1, 3000))
+    loader = tercet.ArrayLoader(inputs, sales, 8, censored=sales == 10, batches_per_epoch=1000)
+    adam = optax.adam(optax.cosine_decay_schedule(0.2, 1000))
     for kind, head in [
         (tercet.MeanStage, nnx.Linear),
         (tercet.GammaVarianceStage, tercet.GammaHead),

@@ -6,13 +6,10 @@ import pytest
 from known_tables import batches, independent
 
 from tercet import StagedRegressor
-from tercet.report import make_report, sections
+from tercet.report import make_report
 from tercet.report.features import sweep
 
-
-@pytest.fixture(autouse=True)
-def no_pictures(fits, monkeypatch):
-    monkeypatch.setattr(sections, "_picture", lambda *arguments, **options: "")
+pytestmark = pytest.mark.usefixtures("fits", "no_pictures")
 
 
 def test_training_rows_get_no_yes():

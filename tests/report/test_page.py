@@ -54,7 +54,7 @@ def test_names_and_values_stay_text_in_a_page_that_stands_alone(tmp_path):
     assert (tmp_path / "page.html").read_text("utf-8") == report.html
 
 
-def test_each_target_gets_its_own_verdict_first():
+def test_each_target_gets_its_own_verdict_first(no_pictures):
     y = pd.DataFrame({"right": Y, "wild": Y + NOISE})
     report = make_report(KnownModel().fit(X, y), X, y[["wild", "right"]])
     assert {name: a.short for name, a in report.trust.items()} == {"right": "Yes", "wild": "No"}
@@ -75,7 +75,7 @@ def test_censored_and_weighted_rows_on_the_log_scale():
     assert "360 rows of nonzero weight" in Page(report).text
 
 
-def test_rounding_is_not_mistaken_for_a_fault():
+def test_rounding_is_not_mistaken_for_a_fault(no_pictures):
     zero = X.assign(x=np.resize([0.0, 1.0], 400))
     report = make_report(KnownModel().fit(zero, Y), zero, (zero["x"] + NOISE).round())
     assert "as chance allows. The outcomes are rounded to steps of 1," in Page(report).text

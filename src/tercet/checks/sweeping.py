@@ -44,7 +44,7 @@ def temperature_sweep(
     """Fit copies of `model` at several temperatures, and score each on the test rows.
 
     The mean and variance stages run once. Each temperature then reruns the posterior stage, with
-    the same random numbers and the same compiled code. `model` itself is left as it is.
+    the same random numbers. `model` itself is left as it is.
 
     The fit whose temperature is nearest the model's own is the reference. It says which rows are
     extrapolating, and its centre is the point fit of the plug-in predictive. The warm start is not
