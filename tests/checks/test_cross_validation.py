@@ -4,9 +4,9 @@ import pytest
 from known_tables import batches, dated, independent
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tercet import RuledOutWarning, StagedRegressor, TercetError
-from tercet.checks import calibration, cross_validate
-from tercet.decisions import newsvendor
+from tercet import Gaussian, RuledOutWarning, StagedRegressor, TercetError
+from tercet.checks import calibration, cross_validate, predictive_check, total_variation
+from tercet.decisions import decide, newsvendor
 from tercet.predictive.scores import summarise
 
 pytestmark = pytest.mark.usefixtures("fits")
@@ -39,6 +39,11 @@ def test_the_scores_are_the_truths_and_the_distribution_is_an_ordinary_one():
     assert calibration(result.distribution, y).passed
     stock = newsvendor(result.distribution, under_cost=1, over_cost=1)
     assert_allclose(stock, 20 + 2 * X["a"], atol=0.3)
+
+    some, truth = result.distribution[:20], Gaussian(20 + 2 * X["a"][:20].to_numpy(), 1.0)
+    assert total_variation(some, truth).max() < 0.1
+    assert_allclose(decide(some, [0], lambda _, y: y).expected_utility[:, 0], some.mean())
+    assert predictive_check(some, y[:20], lambda y, draw: np.std(y - draw.mean())).passed
 
 
 def test_copies_stay_in_one_fold_and_natural_repeats_do_not():

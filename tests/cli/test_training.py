@@ -60,6 +60,15 @@ def test_each_option_sets_its_twin_and_the_defaults_agree(run, options, paramete
     assert tercet.load("m").get_params() == tercet.StagedRegressor(**parameters).get_params()
 
 
+def test_limits_in_the_target_reach_the_fit_as_censoring(run, fits):
+    X, y = independent()
+    cells = y.astype(object).mask(y < 24, "<24").mask(y > 38, ">38")
+    X.assign(y=cells).to_csv("limits.csv", index=False)
+    assert "as censored, such as" in run("fit limits.csv -t y -o m").stderr
+    assert fits[0].sample.side.tolist() == (1 * (y > 38) - (y < 24)).tolist()
+    np.testing.assert_allclose(fits[0].sample.y, y.clip(24, 38))
+
+
 def test_a_decision_on_a_count_is_a_count(run):
     assert "a whole number, at least 0" in run("fit counts.csv -t y -o m").stderr
     decided = table_of(run("decide m other.csv --under-cost 1 --over-cost 9"))["decision"]

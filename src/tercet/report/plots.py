@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tercet.checks.display import BAND, axis
 from tercet.errors import TercetError, require_level
 from tercet.predictive import LogNormal, Predictive
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, sides_of
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from tercet.tabular.regressor import StagedRegressor
 
-INK, NOISE, EPISTEMIC, MISS, CHANCE = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b", "#dde3ea"
+INK, NOISE, EPISTEMIC, MISS = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b"
 _MOST_VECTOR_POINTS = 300
 _WIDE_RANGE = 30  # targets that span such a factor are drawn on a log axis
 
@@ -46,7 +47,7 @@ def plot_band(x: Any, dist: Predictive, level: float = 0.9, ax: "Axes | None" = 
         [total[0], noise[0], centre, noise[1], total[1], *spread.valley(dist, *total)]
     )
 
-    ax, line = _axis(ax), {"color": INK, "label": "median" if is_log else "mean"}
+    ax, line = axis(ax), {"color": INK, "label": "median" if is_log else "mean"}
     inner = {"color": NOISE, "lw": 0, "label": f"noise ({100 * level:g}%)"}
     outer = {"color": EPISTEMIC, "lw": 0, "label": "plus epistemic"}
     if x.dtype.kind in "iufM":
@@ -136,7 +137,7 @@ def plot_predictions(
     mean, (lower, upper) = dist.mean(), dist.interval(level).T
     missed = ((y > upper) & (sides != BELOW)) | ((y < lower) & (sides != ABOVE))
 
-    ax, many = _axis(ax), len(y) > _MOST_VECTOR_POINTS
+    ax, many = axis(ax), len(y) > _MOST_VECTOR_POINTS
     label = f"{100 * level:g}% interval"
     ax.vlines(mean, lower, upper, color=NOISE, lw=0.8, rasterized=many, label=label)
     for rows, colour, marker, name in [
@@ -209,23 +210,15 @@ def plot_feature_coverage(
 
 def plot_groups(groups: Any, level: float, ax: "Axes | None" = None) -> "Axes":
     """Draw a table made by `features.coverage_by_group`."""
-    ax, places = _axis(ax), np.arange(len(groups))
+    ax, places = axis(ax), np.arange(len(groups))
     low, high, coverage = groups["chance_low"], groups["chance_high"], groups["coverage"]
-    ax.bar(places, high - low, 0.85, low, color=CHANCE)
+    ax.bar(places, high - low, 0.85, low, color=BAND)
     ax.axhline(level, color="grey", lw=0.8)
     ax.scatter(places, coverage, c=np.where(coverage < low - 1e-9, MISS, INK), zorder=3)
     _name_ticks(ax, groups.index)
     ax.set(ylabel="share of rows covered", ylim=(min(low.min(), coverage.min()) - 0.05, 1.02))
     ax.set_xlabel(_shorten(groups.index.name or ""), parse_math=False)
     return ax
-
-
-def _axis(ax: "Axes | None") -> "Axes":
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained")[1]
 
 
 def _column(name: str, values: Any, rows: int | None = None) -> np.ndarray:
