@@ -9,11 +9,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from small_runs import compilations
 
-from tercet import MeanStage, StagedRegressor
+from tercet import StagedRegressor
 from tercet.checks import compare_temperatures, temperature_sweep
 from tercet.errors import RuledOutWarning, TercetError
 from tercet.predictive import Gaussian, PosteriorPredictive
 from tercet.predictive.scores import summarise
+from tercet.tabular.fitting.running import Run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GRID = [0.01, 0.1, 0.5, 1, 5]
@@ -100,13 +101,17 @@ def test_other_temperatures_compile_nothing(single):
 
 
 def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
-    calls, train = [], MeanStage.train
-    monkeypatch.setattr(MeanStage, "train", lambda *both: calls.append(1) or train(*both))
+    calls, warm_up = [], Run.warm_up
+    monkeypatch.setattr(Run, "warm_up", lambda run: calls.append(run) or warm_up(run))
     sweep = temperature_sweep(QUICK, *TRAIN, *TEST, np.array([1, 0.05, 2]))
     assert not hasattr(QUICK, "fitted_")
 
-    warm_ups, model = len(calls), StagedRegressor(effort="quick").fit(*TRAIN)
-    assert warm_ups == len(calls) - warm_ups > 0
+    jobs = [
+        (run.plan.kind, run.assumption.sentence, run.seed, len(run.rows.inputs)) for run in calls
+    ]
+    assert jobs and len(set(jobs)) == len(jobs)
+
+    model = StagedRegressor(effort="quick").fit(*TRAIN)
     assert sweep.table["nll"][1] == pytest.approx(single.table["nll"][0], rel=1e-12)
     assert single.table["nll"][0] == pytest.approx(
         -model.predict_distribution(TEST[0]).log_prob(TEST[1]).mean()
