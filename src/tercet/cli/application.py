@@ -26,6 +26,7 @@ from tercet.cli.fit import fit
 from tercet.cli.inspect import inspect
 from tercet.cli.predict import predict
 from tercet.cli.report import report
+from tercet.cli.suggest import suggest
 from tercet.cli.temperature import temperature
 from tercet.cli.validate import validate
 from tercet.errors import RuledOutWarning, TercetError
@@ -109,6 +110,7 @@ for command in (
     conformalize,
     temperature,
     decide,
+    suggest,
     effects,
 ):
     app.command(cls=_Command)(command)

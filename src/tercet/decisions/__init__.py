@@ -1,6 +1,7 @@
 """Decisions that maximise expected utility over the whole predictive."""
 
 from tercet.decisions.choice import Decision, decide
+from tercet.decisions.experiments.suggestion import suggest
 from tercet.decisions.search import Between
 from tercet.decisions.stock import StockPlan, newsvendor, newsvendor_cost, plan_stock
 
@@ -12,4 +13,5 @@ __all__ = [
     "newsvendor",
     "newsvendor_cost",
     "plan_stock",
+    "suggest",
 ]

@@ -215,6 +215,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         temperatures: Sequence[float],
     ) -> list[Fitted]:
         # These bring in JAX, which predicting does without.
+        from tercet.tabular.fitting.past import past_results
         from tercet.tabular.fitting.planning import TargetPlan
         from tercet.tabular.fitting.table import TrainingTable
         from tercet.tabular.fitting.target import fit_target
@@ -236,6 +237,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 flat=data.flat,
                 units=table.units,
                 fingerprints=table.fingerprints,
+                past_results=past_results(table, [ensemble for ensemble, _ in results]),
             )
             for results in zip(*by_target, strict=True)
         ]
@@ -247,9 +249,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.target_names_ = fitted.targets
         effects = np.mean([each.importances for each in fitted.ensembles], axis=0)
         self.importances_ = pd.Series(effects, [column.name for column in encoder.columns])
-        names = list(encoder.input_names)
-        if fitted.units is not None:
-            names.insert(fitted.units.position, fitted.units.column)
+        names = fitted.input_names
         self.n_features_in_ = len(names)
         if encoder.named:
             self.feature_names_in_ = np.array(names, object)

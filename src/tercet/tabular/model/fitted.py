@@ -34,6 +34,8 @@ class Fitted:
         flat: Whether `y` had one axis.
         fingerprints: What recognises the training rows, if anything.
         conformal_scores: `(rows, targets)`, sorted, if intervals are to carry their guarantee.
+        past_results: `(rows, targets)`: the fitted means of some training rows, the extremes among
+            them. A model of format 1 has none.
     """
 
     encoder: TableEncoder
@@ -43,6 +45,15 @@ class Fitted:
     units: Units | None = None
     fingerprints: Fingerprints | None = None
     conformal_scores: np.ndarray | None = None
+    past_results: np.ndarray | None = None
+
+    @property
+    def input_names(self) -> list[str]:
+        """Every column that the fit was given, in order."""
+        names = list(self.encoder.input_names)
+        if self.units is not None:
+            names.insert(self.units.position, self.units.column)
+        return names
 
     @property
     def targets(self) -> list[str]:

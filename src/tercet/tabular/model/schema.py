@@ -44,6 +44,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
         },
         "fingerprints": prints and {"bits": prints.bits, "repeat_share": prints.repeat_share},
         "conformal_scores": fitted.conformal_scores,
+        "past_results": fitted.past_results,
         "targets": [
             _write_ensemble(ensemble) | {"assessment": write_assessment(assessment)}
             for ensemble, assessment in pairs
@@ -74,6 +75,7 @@ def read_fitted(fields: Fields) -> Fitted:
         units=units,
         fingerprints=prints,
         conformal_scores=fields.optional("conformal_scores", fields.array, (None, len(targets))),
+        past_results=fields.optional("past_results", fields.array, (None, len(targets))),
     )
 
 

@@ -1,0 +1,82 @@
+"""Candidates that are given column by column: a range, a list or one value."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tercet.errors import TercetError
+from tercet.files.names import find_columns, quote
+from tercet.tabular.encoding.columns import Number
+from tercet.tabular.model.fitted import Fitted
+
+_SPREAD_ROWS = 2048
+_MOST_COMBINATIONS = 20_000  # up to here, every combination of the lists is tried
+_DIGITS = 3  # a value is rounded to a thousandth of its range or finer: nobody sets more
+
+
+class Ranges:
+    """A point has one share for each column: how far through its range or its list it lies."""
+
+    def __init__(self, given: Mapping[Any, Any], fitted: Fitted) -> None:
+        names = fitted.input_names
+        places = find_columns(list(map(str, given)), names, "the model")
+        kinds = {column.name: column for column in fitted.encoder.columns}
+        find_columns(list(kinds), [names[place] for place in places], "the set of candidates")
+        self._columns = {
+            names[place]: _read(names[place], choice, kinds.get(names[place]))
+            for place, choice in zip(places, given.values(), strict=True)
+        }
+        self._generator = np.random.default_rng(0)
+        counts = [math.inf if isinstance(c, tuple) else len(c) for c in self._columns.values()]
+        self.is_listed = math.prod(counts) <= _MOST_COMBINATIONS
+        if self.is_listed:
+            self.points = (np.indices(counts).reshape(len(counts), -1).T + 0.5) / counts  # type: ignore[arg-type]
+        else:
+            from scipy.stats import qmc  # it loads slowly
+
+            self.points = qmc.Sobol(len(counts), rng=self._generator).random(_SPREAD_ROWS)
+
+    def rows(self, points: np.ndarray) -> pd.DataFrame:
+        pairs = zip(self._columns.items(), points.T, strict=True)
+        return pd.DataFrame({name: _at(choice, shares) for (name, choice), shares in pairs})
+
+    def near(self, points: np.ndarray, reach: float, count: int) -> np.ndarray:
+        """`count` points, each one of `points` with about half its shares moved by some `reach`."""
+        starts = np.resize(points, (count, points.shape[1]))
+        moves = self._generator.normal(0, reach, starts.shape)
+        return np.clip(starts + moves * (self._generator.random(starts.shape) < 0.5), 0, 1)
+
+
+def _read(name: str, choice: Any, column: Any) -> tuple[float, float] | pd.Series:
+    """A range's ends, or the values to choose from."""
+    if not isinstance(choice, tuple):
+        values = pd.Series(list(choice) if pd.api.types.is_list_like(choice) else [choice])
+        if values.empty:
+            raise TercetError(f"the list of values for {quote(name)} is empty")
+        return values.drop_duplicates()
+    if column is None or column.kind == "constant":
+        raise TercetError(
+            f"the model has learnt nothing of {quote(name)}, so it cannot search a range of it; "
+            "give it one value, or vary it in some experiments first"
+        )
+    if not isinstance(column, Number):
+        raise TercetError(f"{quote(name)} is a {column.kind}, so it takes values and not a range")
+    are_numbers = all(isinstance(end, Real) and math.isfinite(end) for end in choice)
+    if len(choice) != 2 or not are_numbers or choice[0] > choice[1]:
+        raise TercetError(
+            f"the range of {quote(name)} must be two finite numbers, the lower first; got "
+            f"{choice!r}. Values to choose from go in a list"
+        )
+    return (float(choice[0]), float(choice[1])) if choice[0] < choice[1] else pd.Series(choice[:1])
+
+
+def _at(choice: tuple[float, float] | pd.Series, shares: np.ndarray) -> Any:
+    if isinstance(choice, pd.Series):
+        return choice.array[np.minimum(shares * len(choice), len(choice) - 1).astype(int)]
+    low, high = choice
+    decimals = _DIGITS - math.floor(math.log10(high - low))
+    return np.round(low + shares * (high - low), decimals).clip(low, high)
