@@ -37,6 +37,18 @@ def test_k_hat_is_the_shape_of_a_pareto_tail_and_equals_blackjaxs():
     assert_allclose(pareto_k(log_ratios), expected, atol=1e-3)
 
 
+def test_k_hat_sees_that_ninety_parameters_are_too_many_for_a_hundred_rows():
+    def share_of_high_k(parameters):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(100, parameters))
+        y = rng.normal(X @ rng.normal(size=parameters))
+        covariance = np.linalg.inv(X.T @ X + np.eye(parameters))
+        means = rng.multivariate_normal(covariance @ X.T @ y, covariance, 256) @ X.T
+        return np.mean(pareto_k(-stats.norm(means).logpdf(y)) > 0.7)
+
+    assert share_of_high_k(3) < 0.02 < 0.5 < share_of_high_k(90)
+
+
 def test_stacking_finds_a_mixtures_weights_and_keeps_equal_members_equal():
     y = np.r_[np.full(300, -3.0), np.full(100, 3.0)]
     log_densities = stats.norm([[-3], [3], [3], [30]]).logpdf(y)

@@ -63,7 +63,15 @@ def build_ensemble(
         assumption=assumption,
         views=views,
         members=members,
-        extrapolation=fit_rule(values, encoder, profiles, means_of, usual_noise, int(counts.sum())),
+        extrapolation=fit_rule(
+            values,
+            encoder,
+            profiles,
+            means_of,
+            usual_noise,
+            int(counts.sum()),
+            assumption.warp is not None,
+        ),
         limits=Limits(
             doubt=_FAR_BEYOND * np.quantile(np.maximum(doubt, _NEGLIGIBLE_DOUBT * noise), 0.99),
             noise=max(_TARGET_VARIANCE, _NOISE_ALLOWANCE * float(noisiest)),

@@ -56,6 +56,7 @@ def fit_rule(
     means_of: MeansOf,
     noise: float,
     draws: int,
+    warped: bool,
 ) -> Extrapolation:
     """From all the encoded training rows, and a usual `noise` sd."""
     # Even a straight line may not go on, and a column that did nothing may start to.
@@ -79,7 +80,9 @@ def fit_rule(
         new_unit_sd=0.0,
         multiples=_multiples(draws, _GOLDEN),
         unit_multiples=_multiples(draws, _SILVER),
-        reverting=np.arange(draws) % _REVERTING_EVERY == 1,
+        # A line on a warped scale is an exponential, and nothing to fall back on.
+        reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (not warped),
+        damped=warped,
     )
 
 

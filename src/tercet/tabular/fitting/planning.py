@@ -78,12 +78,14 @@ class TargetPlan:
     def assumption(self, warp: Warp | None) -> Assumption:
         return on_scale(self.support, warp, self.sample)
 
-    def run(self, index: int, assumption: Assumption) -> Run:
-        """The recipe's member at `index`."""
-        plan = self.recipe.plans[index]
+    def run(self, kind: int, assumption: Assumption, pilot: bool = False) -> Run:
+        """A full run of the recipe's kind at this index, or its pilot."""
+        plan = (self.recipe.pilots if pilot else self.recipe.plans)[kind]
+        if assumption.warp is not None:  # or the target would grow exponentially in a long tail
+            plan = replace(plan, view=len(self.views) - 1)
         if plan.view not in self._batches:
             self._batches[plan.view] = self._split(plan, self.training, self.held_out)
-        return self._run(plan, assumption, self._batches[plan.view], self.seeds[index], index)
+        return self._run(plan, assumption, self._batches[plan.view], self.seeds[kind], kind)
 
     def process_runs(self, assumption: Assumption) -> list[Run]:
         """The Gaussian process, if it suits the table. It reads the first network's rows."""

@@ -20,7 +20,8 @@ from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.ensemble import pool
 
 _PILOTS_OF_A_SCALE = 2
-_ROWS_FOR_LIMITS = 1000
+_SURVEYED_ROWS = 1000
+_FLOORS_OF_ROUNDING = 4
 _FIRST_ROUND_SHARE = 1 / 3  # of the full runs; they show whether importance sampling will hold
 _FOLD_SHARE, _FEWEST_ROWS_FOR_A_FOLD = 0.1, 30
 
@@ -45,7 +46,7 @@ class Race:
         temperature, kinds = plan.settings.temperature, range(len(plan.recipe.plans))
         scale, first = self._best_scale()
         self._pilots = [*first[:_PILOTS_OF_A_SCALE]]
-        self._pilots += [self._pilot(kind, scale) for kind in kinds[_PILOTS_OF_A_SCALE:]]
+        self._pilots += [plan.run(kind, scale, pilot=True) for kind in kinds[_PILOTS_OF_A_SCALE:]]
         self._pilots += first[_PILOTS_OF_A_SCALE:]
         self.assumption = self._assumption(scale, self._weigh(self._pilots, temperature))
         rows = len(plan.training)
@@ -91,9 +92,6 @@ class Race:
         weight = plan.sample.weight[plan.judged]
         return Weighed.of([run.plan for run in runs], outcomes, weight, plan.recipe.draws)
 
-    def _pilot(self, kind: int, assumption: Assumption) -> Run:
-        return replace(self.plan.run(kind, assumption), plan=self.plan.recipe.pilots[kind])
-
     def _best_scale(self) -> tuple[Assumption, list[Run]]:
         """The scale on which the first pilots, and any Gaussian process, do best; and those."""
         plan, temperature = self.plan, self.plan.settings.temperature
@@ -102,7 +100,7 @@ class Race:
             # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
             scales = [replace(scale, noise="mixture") for scale in scales]
         teams = [
-            [self._pilot(kind, scale) for kind in range(_PILOTS_OF_A_SCALE)]
+            [plan.run(kind, scale, pilot=True) for kind in range(_PILOTS_OF_A_SCALE)]
             + plan.process_runs(scale)
             for scale in scales
         ]
@@ -116,16 +114,19 @@ class Race:
     def _assumption(self, scale: Assumption, pilots: Weighed) -> Assumption:
         """`scale`, with the bounds and the kind of noise that its pilots show."""
         plan, assumption = self.plan, scale
+        rows = rows_of(plan.some.take(slice(_SURVEYED_ROWS)), plan.table.encoder)
+        unrounded = replace(as_trained(scale, plan.sample.y), step=0.0)
+        outputs = pool(pilots.members, plan.views, unrounded, rows).outputs
         if plan.settings.bounds == "auto":
-            rows = rows_of(plan.some.take(slice(_ROWS_FOR_LIMITS)), plan.table.encoder)
-            unbounded = replace(as_trained(scale, plan.sample.y), step=0.0)
-            outputs = pool(pilots.members, plan.views, unbounded, rows).outputs
-            dist = unbounded.likelihood.distribution(*outputs).pooled()
+            dist = unrounded.likelihood.distribution(*outputs).pooled()
             assumption = with_natural_limits(assumption, plan.sample.y, dist)
-        # Only a sampler can find a mixture's shape from a Gaussian start.
-        if plan.recipe.plans[0].samples_noise and not pilots.noise_is_gaussian(plan.generator):
-            return replace(assumption, noise="mixture")
-        return assumption
+        # Only a sampler can find a mixture's shape from a Gaussian start. And noise that is mere
+        # rounding gets none, since its narrow parts would pile density on the recorded values.
+        is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * self._pilots[0].floor
+        if not plan.recipe.plans[0].samples_noise or is_rounding:
+            return assumption
+        is_gaussian = pilots.noise_is_gaussian(plan.generator)
+        return assumption if is_gaussian else replace(assumption, noise="mixture")
 
     def _full_run(self, order: list[int], place: int, leave_fold_out: bool) -> Run:
         """If the pilots are warm starts, a kind's first run goes on from its own."""

@@ -73,7 +73,7 @@ class Ensemble:
         if self.tilt:
             mean = mean + self.tilt * np.sqrt(variance)
         by_cause = rule.variances(rows)
-        beyond = np.sqrt(by_cause.sum(axis=1))
+        beyond = rule.sd(by_cause)
         if beyond.any():
             mean = rule.reverted(mean, beyond, self.baseline.mean(self.views[0](rows.values)))
         noise = np.sqrt(variance.mean(axis=0))

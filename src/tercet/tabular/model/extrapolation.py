@@ -31,6 +31,8 @@ class Extrapolation:
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
         unit_multiples: The same for a new unit's effect, in another order.
         reverting: `(draws,)`: which draws first fall back to the linear baseline, far out.
+        damped: Whether the sd passes through an asinh. On a log scale, doubt then grows as a power
+            of the distance in the target's units, and not as an exponential that swamps the mean.
     """
 
     gaps: np.ndarray
@@ -44,6 +46,7 @@ class Extrapolation:
     multiples: np.ndarray
     unit_multiples: np.ndarray
     reverting: np.ndarray
+    damped: bool
 
     @cached_property
     def _stretches(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -63,6 +66,10 @@ class Extrapolation:
         d = self.distances(rows.values)
         by_column = d * (self.drift**2 + d * (self.linear**2 + (d * self.quadratic) ** 2))
         return np.column_stack([by_column, rows.unknown @ self.unknown_sd**2])
+
+    def sd(self, variances: np.ndarray) -> np.ndarray:
+        whole = np.sqrt(variances.sum(axis=1))
+        return np.arcsinh(whole) if self.damped else whole
 
     def causes(self, rows: Rows, variances: np.ndarray) -> np.ndarray:
         """A label for each row's chief cause of doubt: one gap of one column, or its unknown cells.

@@ -83,6 +83,7 @@ def _ensemble(old: dict[str, Any]) -> dict[str, Any]:
             "new_unit_sd": 0.0,
             "multiples": multiples,
             "unit_multiples": multiples[::-1],
+            "damped": False,
             "reverting": index % 4 == 1,
         },
         "limits": limits,

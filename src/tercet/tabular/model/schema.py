@@ -237,6 +237,7 @@ def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
         "multiples": rule.multiples,
         "unit_multiples": rule.unit_multiples,
         "reverting": rule.reverting,
+        "damped": rule.damped,
     }
 
 
@@ -253,4 +254,5 @@ def _read_extrapolation(fields: Fields, encoded: int, columns: int, draws: int) 
         multiples=fields.array("multiples", (draws,)),
         unit_multiples=fields.array("unit_multiples", (draws,)),
         reverting=fields.array("reverting", (draws,), bool),
+        damped=fields.plain("damped", bool),
     )

@@ -1,0 +1,88 @@
+"""What the rows alone settle before any network runs: steps, bounds, wild rows and copies."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tercet import StagedRegressor, TercetError
+from tercet.tabular.arguments import read_labelled
+from tercet.tabular.fitting.planning import TargetPlan
+from tercet.tabular.fitting.stacking import in_turn
+from tercet.tabular.fitting.table import TrainingTable
+from tercet.tabular.settings import Settings
+
+rng = np.random.default_rng(0)
+X, Z = rng.normal(size=(400, 2)), rng.normal(size=400)
+
+
+def plan_of(y, X=X, weight=None, **settings):
+    table = TrainingTable.of(read_labelled(X, y, weight, None))
+    return TargetPlan(table, 0, Settings.of(StagedRegressor(**settings)))
+
+
+@pytest.mark.parametrize(
+    ("y", "expected"),
+    [
+        (15 + 4 * Z, (None, None, None, 0)),  # a temperature that happened to stay positive
+        (rng.poisson(1.5, 400), (0, None, None, 1)),
+        (np.round(2 * Z) / 2 + 20, (None, None, None, 0.5)),
+        (np.where(Z > 0, np.exp(X[:, 0]), 0), (0, None, "low", 0)),
+        (np.minimum(90 + 10 * Z, 100), (None, 100, "high", 0)),
+        (np.clip(Z, -1, 1), (-1, 1, "both", 0)),
+    ],
+)
+def test_a_bound_is_believed_only_where_rows_pile_up(y, expected):
+    found = plan_of(y).support
+    assert (found.low, found.high, found.hurdle, found.step) == expected
+
+
+def test_settings_override_what_the_rows_show_unless_the_rows_contradict_them():
+    counts = rng.poisson(1.5, 400)
+    found = plan_of(counts, bounds=(None, 50), resolution=0).support
+    assert (found.low, found.high, found.step) == (None, 50, 0)
+    with pytest.raises(TercetError, match="no target is below 1"):
+        plan_of(counts, bounds=(1, None))
+
+
+@pytest.mark.parametrize("origin", [0, -1])
+def test_the_origin_of_a_logarithm_is_found(origin):
+    y = np.exp(1 + (X[:, 0] + Z).clip(-2.4) * 0.4) + origin
+    assert plan_of(y).warps()[-1].curve.origin == pytest.approx(origin, abs=0.5)
+
+
+@given(st.integers(0, 1000), st.sampled_from(["standard_normal", "lognormal", "exponential"]))
+def test_an_honest_tail_loses_no_row_and_a_slip_is_found(seed, family):
+    y = getattr(np.random.default_rng(seed), family)(size=400)
+    assert not len(plan_of(y).wild)
+    y[7] = 1000 * y.max()
+    assert plan_of(y).wild.tolist() == [7]
+
+
+@given(st.integers(2, 4))
+def test_a_table_pasted_several_times_is_the_table_once(times):
+    once, pasted = plan_of(Z).sample, plan_of(np.tile(Z, times), np.tile(X, (times, 1))).sample
+    assert_array_equal(pasted.y, once.y)
+    assert_allclose(pasted.weight, 1)
+
+
+def test_rows_that_repeat_by_nature_all_count():
+    cells = rng.integers(3, size=(2000, 2))
+    sample = plan_of(rng.poisson(1 + cells.sum(axis=1)), cells).sample
+    assert_array_equal(sample.weight, np.ones(2000))
+
+
+def test_uneven_weights_count_as_their_effective_number_of_rows():
+    weight = rng.lognormal(size=400)
+    found = plan_of(Z, weight=weight).sample.weight
+    assert found.sum() == pytest.approx(weight.sum() ** 2 / (weight**2).sum())
+    assert_allclose(found / found.sum(), weight / weight.sum())
+
+
+@given(st.lists(st.floats(0.01, 1), min_size=1, max_size=7), st.integers(1, 16))
+def test_a_kind_with_more_weight_never_gets_fewer_runs(weights, total):
+    shares = np.array(weights) / sum(weights)
+    runs = np.bincount(in_turn(shares, total), minlength=len(shares))
+    assert runs.sum() == total
+    assert not ((shares[:, None] > shares) & (runs[:, None] < runs)).any()
