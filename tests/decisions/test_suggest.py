@@ -54,6 +54,11 @@ def test_long_shots_are_ranked_when_no_draw_beats_the_best():
     assert suggest(LINE, GRID, 3)["x"].tolist() == pytest.approx([1, 0.99, 0.98])
 
 
+def test_a_near_hit_in_the_past_does_not_leave_the_choice_to_a_lucky_draw():
+    model = model_of(lambda x: x, [lambda x: 0.1], best=0.6301)
+    assert suggest(model, GRID, goal=0.63)["x"].item() == pytest.approx(0.63)
+
+
 @pytest.mark.parametrize("goal", ["max", "min", "learn"])
 def test_it_chases_doubt_and_not_noise(goal):
     model = model_of(lambda x: 0, [bump(0.2, 0.3)], noise=lambda x: 0.1 + bump(0.8, 5)(x))

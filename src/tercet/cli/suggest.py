@@ -27,7 +27,7 @@ def _for_columns(name: str, metavar: str, help: str) -> Any:
 def suggest(
     model_file: options.ModelFile,
     candidates: Annotated[
-        Path | None, Argument(metavar="[CANDIDATES]", help="A table of experiments to choose from.")
+        Path | None, Argument(metavar="CANDIDATES", help="A table of experiments to choose from.")
     ] = None,
     n: Annotated[int, Option("-n", min=1, metavar="N", help="How many to suggest.")] = 1,
     maximise: Annotated[

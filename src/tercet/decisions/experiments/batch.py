@@ -118,7 +118,7 @@ def _require_a_chance(forecaster: Forecaster, seen: list[Forecast], table: pd.Da
     fitted, limits = forecaster.fitted, forecaster.limits
     means = Forecaster(fitted, list(limits), {})(table).means.mean(axis=1)
     expected = "; ".join(
-        f"{quote(fitted.targets[index])} must lie from {low:g} to {high:g}, and is predicted from "
+        f"{quote(fitted.targets[index])} must be {_in_words(low, high)}, and is predicted from "
         f"{own.min():.4g} to {own.max():.4g}"
         for (index, (low, high)), own in zip(limits.items(), means, strict=True)
     )
@@ -126,3 +126,8 @@ def _require_a_chance(forecaster: Forecaster, seen: list[Forecast], table: pd.Da
         f"the requirements look impossible: no candidate meets them with a chance of even "
         f"{_LEAST_CHANCE:.1%} ({expected}). Loosen them, or widen the candidates"
     )
+
+
+def _in_words(low: float, high: float) -> str:
+    ends = [("at least", low), ("at most", high)]
+    return " and ".join(f"{words} {end:g}" for words, end in ends if np.isfinite(end)) or "anything"

@@ -1,6 +1,5 @@
 """What one more experiment would gain, given those already chosen."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -34,18 +33,20 @@ class Improvement:
     Merits are of results without their noise, and a copy gains nothing, so luck is never sought.
 
     Args:
-        merit: u, from results.
+        goal: `"max"`, `"min"` or a number to hit.
         past: The acceptable results so far. With none, any acceptable one is an improvement.
         pool: The candidates, whose worst merit then stands in for the best so far.
     """
 
-    def __init__(
-        self, merit: Callable[[np.ndarray], np.ndarray], past: np.ndarray, pool: Forecast
-    ) -> None:
-        self._merit, self._best = merit, merit(past).max(initial=-np.inf)
-        self._worst = merit(pool.means[0]).mean(axis=0).min()
-        self._start = self._best if len(past) else self._worst
-        self._chosen = np.zeros((3, 1, 1))
+    def __init__(self, goal: str | float, past: np.ndarray, pool: Forecast) -> None:
+        self._goal, self._chosen = goal, np.zeros((3, 1, 1))
+        expected = self._merit(pool.means[0]).mean(axis=0)
+        self._best = self._merit(past).max(initial=-np.inf)
+        start = self._best if len(past) else expected.min()
+        # A past result may lie nearer a number than the doubt lets any candidate be aimed. Only a
+        # few lucky draws would beat that, and they would choose the batch.
+        within_aim = start if isinstance(goal, str) else min(start, expected.max())
+        self._bars = np.reshape([within_aim, start, expected.min()], (3, 1, 1))
 
     def gains(self, forecast: Forecast) -> np.ndarray:
         values = self._values(forecast)
@@ -65,8 +66,12 @@ class Improvement:
         """v, `(3, draws, rows)`: cautious, plain, and counted from the worst candidate."""
         draws, mean = forecast.means[0], forecast.means[0].mean(axis=0)
         cautious, plain = self._merit(mean + _CAUTIOUS_SHARE * (draws - mean)), self._merit(draws)
-        leads = [cautious - self._start, plain - self._start, plain - self._worst]
-        return forecast.chance * np.maximum(leads, 0)
+        return forecast.chance * np.maximum(np.stack([cautious, plain, plain]) - self._bars, 0)
+
+    def _merit(self, results: np.ndarray) -> np.ndarray:
+        if isinstance(self._goal, str):
+            return results if self._goal == "max" else -results
+        return -abs(results - self._goal)
 
 
 class Learning:

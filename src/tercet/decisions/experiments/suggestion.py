@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 MAX_EXPERIMENTS = 400
 """In a batch, and pending: a plate of 384 wells fits."""
 
-_MERITS = {"max": np.positive, "min": np.negative}
-
 
 def suggest(
     model: "StagedRegressor",
@@ -107,7 +105,7 @@ def _read_goal(
     fitted: Fitted, goal: Any, target: Any, require: Any
 ) -> tuple[Forecaster, Callable[[Forecast], Gain]]:
     is_number = isinstance(goal, Real) and not isinstance(goal, bool) and math.isfinite(goal)
-    if not is_number and not (isinstance(goal, str) and goal in (*_MERITS, "learn")):
+    if not is_number and not (isinstance(goal, str) and goal in ("max", "min", "learn")):
         raise TercetError(f"goal must be 'max', 'min', 'learn' or a number to hit; got {goal!r}")
     limits = read_limits(fitted, require)
     targets = list(range(len(fitted.targets))) if target is None else [find_target(fitted, target)]
@@ -126,8 +124,7 @@ def _read_goal(
     )
     for index, (low, high) in limits.items():
         past = past[(low <= past[:, index]) & (past[:, index] <= high)]
-    merit: Any = (lambda result: -abs(result - goal)) if is_number else _MERITS[goal]
-    return forecaster, partial(Improvement, merit, past[:, targets[0]])
+    return forecaster, partial(Improvement, goal, past[:, targets[0]])
 
 
 def _read_table(fitted: Fitted, given: Any, name: str) -> pd.DataFrame:
