@@ -57,7 +57,8 @@ class TargetPlan:
         y = first.likelihood.to_networks_scale(some.y)
         self.views = fit_views(some.values, table.encoder.continuous, y, some.weight)
         units = len(table.units.labels) if table.units else 0
-        self.recipe = recipe.choose(rows, self.views[0].width, len(self.views), settings, units)
+        width, suits = self.views[0].width, suits_process(self.support, self.sample)
+        self.recipe = recipe.choose(rows, width, len(self.views), settings, units, suits)
 
         # An uncensored row comes last, so that the training rows always hold one.
         last = np.flatnonzero(self.sample.side[self.order] == 0)[-1]
@@ -90,7 +91,7 @@ class TargetPlan:
     def process_runs(self, assumption: Assumption) -> list[Run]:
         """The Gaussian process, if it suits the table. It reads the first network's rows."""
         run, plan = self.run(0, assumption), self.recipe.process
-        return [replace(run, plan=plan)] if plan and suits_process(run) else []
+        return [replace(run, plan=plan)] if plan else []
 
     def run_on(self, rows: np.ndarray, plan: MemberPlan, assumption: Assumption, index: int) -> Run:
         """A further member, which sees only these rows."""

@@ -13,6 +13,8 @@ from tercet.tabular.fitting.process_evidence import Covariance, Design
 from tercet.tabular.fitting.process_functions import draw_member
 from tercet.tabular.fitting.process_sampling import sample_chain
 from tercet.tabular.fitting.running import Run
+from tercet.tabular.fitting.sample import Sample
+from tercet.tabular.model.assumption import Assumption
 
 # A step's cost grows as the cube of the rows, and many rows leave little to average over.
 _FEW_ROWS, _STEPS_WITH_FEW_ROWS, _STEPS = 128, 48, 16
@@ -28,10 +30,10 @@ class Chain(NamedTuple):
     states: list[tuple[np.ndarray, np.ndarray]]
 
 
-def suits_process(run: Run) -> bool:
+def suits_process(assumption: Assumption, sample: Sample) -> bool:
     """Whether a process can describe this target. It has no chance of its own for an atom."""
-    sides = _seen(run).side
-    return not run.assumption.hurdle and (sides is None or np.mean(sides != 0) <= _MOST_OPEN_SHARE)
+    is_open = (sample.side != EXACT) | (sample.y == assumption.low) | (sample.y == assumption.high)
+    return not assumption.hurdle and is_open.mean() <= _MOST_OPEN_SHARE
 
 
 def conclude_process(run: Run, chain: Chain | None, temperature: float) -> tuple[Chain, Outcome]:

@@ -44,10 +44,10 @@ class Race:
     def __init__(self, plan: TargetPlan, workers: Workers) -> None:
         self.plan, self.workers = plan, workers
         temperature, kinds = plan.settings.temperature, range(len(plan.recipe.plans))
+        self._judges = 0 if plan.recipe.is_lean else _PILOTS_OF_A_SCALE
         scale, first = self._best_scale()
-        self._pilots = [*first[:_PILOTS_OF_A_SCALE]]
-        self._pilots += [plan.run(kind, scale, pilot=True) for kind in kinds[_PILOTS_OF_A_SCALE:]]
-        self._pilots += first[_PILOTS_OF_A_SCALE:]
+        others = [plan.run(kind, scale, pilot=True) for kind in kinds[self._judges :]]
+        self._pilots = [*first[: self._judges], *others, *first[self._judges :]]
         self.assumption = self._assumption(scale, self._weigh(self._pilots, temperature))
         rows = len(plan.training)
         self._seeds = plan.generator.integers(2**31, size=2 * plan.recipe.runs).tolist()
@@ -85,7 +85,8 @@ class Race:
     def _relies_on_importance_sampling(self) -> bool:
         plan = self.plan
         has_other_judges = plan.recipe.held_out or plan.split is not None
-        return not has_other_judges and len(plan.training) >= _FEWEST_ROWS_FOR_A_FOLD
+        can_spare_a_fold = len(plan.training) >= _FEWEST_ROWS_FOR_A_FOLD and not plan.recipe.is_lean
+        return not has_other_judges and can_spare_a_fold
 
     def _weigh(self, runs: list[Run], temperature: float) -> Weighed:
         plan, outcomes = self.plan, self.workers.outcomes(runs, temperature)
@@ -100,7 +101,7 @@ class Race:
             # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
             scales = [replace(scale, noise="mixture") for scale in scales]
         teams = [
-            [plan.run(kind, scale, pilot=True) for kind in range(_PILOTS_OF_A_SCALE)]
+            [plan.run(kind, scale, pilot=True) for kind in range(self._judges)]
             + plan.process_runs(scale)
             for scale in scales
         ]

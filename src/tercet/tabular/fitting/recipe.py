@@ -27,6 +27,8 @@ PROCESS = "Gaussian process"
 """The kind of the one member that is no network."""
 
 _PROCESS_ROWS, _PROCESS_COLUMNS = 400, 64  # past these it costs more than it adds
+# On so few rows a process seldom loses, so a quick fit tries only two kinds of network beside it.
+_LEAN_ROWS, _LEAN_KINDS = 64, 2
 _TINY_ROWS = 256  # too few for a third layer, or for periodic features
 _LONG_ROWS = 20_000  # enough to fill three wide layers
 _SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
@@ -116,6 +118,7 @@ class Recipe:
         plans: A full run of each kind of network.
         pilots: A short run of each. With held-out rows to judge it on, it is the warm start alone.
         process: The Gaussian process, if the table gets one.
+        is_lean: Whether the process alone picks the scale, and no fold checks the networks' scores.
         runs: How many full runs the kinds share out, by the weights of their pilots.
         held_out: How many rows are set aside to weigh the members.
         draws: How many the members end with between them.
@@ -124,12 +127,20 @@ class Recipe:
     plans: list[MemberPlan]
     pilots: list[MemberPlan]
     process: MemberPlan | None
+    is_lean: bool
     runs: int
     held_out: int
     draws: int
 
 
-def choose(rows: int, width: int, views: int, settings: Settings, units: int = 0) -> Recipe:
+def choose(
+    rows: int,
+    width: int,
+    views: int,
+    settings: Settings,
+    units: int = 0,
+    suits_process: bool = False,
+) -> Recipe:
     """The recipe for `rows` rows, seen through `views` views of `width` columns."""
     small, effort = rows <= SMALL_ROWS, EFFORTS[settings.effort]
     method = settings.method
@@ -165,13 +176,16 @@ def choose(rows: int, width: int, views: int, settings: Settings, units: int = 0
         pilots = [replace(plan, method=sampler, epochs=short) for plan in plans]
     draws = effort.draws if small else effort.draws // _LARGE_DRAWS_DIVISOR
     process = None
-    is_free = settings.method == "auto" and not held_out and not units
+    is_free = suits_process and settings.method == "auto" and not held_out and not units
     if is_free and rows <= _PROCESS_ROWS and width <= _PROCESS_COLUMNS:
         process = replace(plans[0], kind=PROCESS, warm_epochs=0, epochs=0, draws=draws)
+    is_lean = process is not None and settings.effort == "quick" and rows <= _LEAN_ROWS
+    kinds = _LEAN_KINDS if is_lean else len(plans)
     return Recipe(
-        plans=plans,
-        pilots=pilots,
+        plans=plans[:kinds],
+        pilots=pilots[:kinds],
         process=process,
+        is_lean=is_lean,
         runs=2 * math.ceil((_SMALL_RUNS if small else _LARGE_RUNS) * effort.runs / 2),  # 2 cores
         held_out=held_out,
         draws=1 if method == "none" else draws,
