@@ -43,11 +43,11 @@ class Perceptron(nnx.Module):
 
 
 class Recurrent(nnx.Module):
-    def __init__(self, rngs, width=16):
+    def __init__(self, rngs, head=nnx.Linear, width=16):
         self.cell = nnx.GRUCell(3, width, rngs=rngs)
         self.norm = nnx.LayerNorm(width, rngs=rngs)
         self.dropout = nnx.Dropout(0.1, rngs=rngs)
-        self.head = nnx.Linear(width, 2, rngs=rngs)
+        self.head = head(width, 2, rngs=rngs)
 
     def __call__(self, x):
         start = jnp.zeros((len(x), self.cell.hidden_features))
@@ -79,8 +79,8 @@ class Rows:
     sd: np.ndarray
 
 
-def table_rows(rng, count):
-    x = rng.uniform(-2, 2, (count, 10))
+def table_rows(rng, count, columns=10):
+    x = rng.uniform(-2, 2, (count, columns))
     return Rows(x, np.sin(2 * x[:, :1]) + x[:, 1:2] / 2, np.full((count, 1), 0.3))
 
 
@@ -121,19 +121,23 @@ def measure(problem, units, seed, fits):
         network.dropout.rate = DROPOUT
     variants = [{"method": METHODS[method], "rounds": rounds} for method, rounds in fits]
     for model in tercet.StagedNetwork(network, seed=seed).fit_variants(variants, train.inputs, y):
-        dist = model.predict(test.inputs)
-        parts, levels = dist.moment_matched(), dist.cdf(y_test)
-        yield {
-            "coverage": np.mean(abs(levels - 0.5) < LEVEL / 2, axis=0).tolist(),
-            "noise": np.mean(parts.aleatoric_variance**0.5 / (unit * test.sd), axis=0).tolist(),
-            "doubt": float(np.sqrt(parts.epistemic_variance.mean()) / unit),
-            "error": float(np.sqrt(np.mean(((dist.mean() - origin) / unit - test.mean) ** 2))),
-            "nll": float(-dist.log_prob(y_test).mean() - np.log(unit)),
-        }
+        yield scores(model.predict(test.inputs), test, y_test, unit, origin)
 
 
-def summary(records):
-    """Coverage, and the noise sd over the true one, as ranges; the rest as averages."""
+def scores(dist, test, y_test, unit=1, origin=0):
+    """`noise` is the aleatoric sd over the truth, `doubt` the epistemic sd, `error` the mean's."""
+    parts, levels = dist.moment_matched(), dist.cdf(y_test)
+    return {
+        "coverage": np.mean(abs(levels - 0.5) < LEVEL / 2, axis=0).tolist(),
+        "noise": np.mean(parts.aleatoric_variance**0.5 / (unit * test.sd), axis=0).tolist(),
+        "doubt": float(np.sqrt(parts.epistemic_variance.mean()) / unit),
+        "error": float(np.sqrt(np.mean(((dist.mean() - origin) / unit - test.mean) ** 2))),
+        "nll": float(-dist.log_prob(y_test).mean() - np.log(unit)),
+    }
+
+
+def summary(groups):
+    """Coverage and noise range over the seeds and the outputs. The others are averages."""
 
     def extremes(column):
         values = np.concatenate(column.tolist())
@@ -141,8 +145,7 @@ def summary(records):
 
     columns = dict.fromkeys(["coverage", "noise"], extremes)
     columns |= dict.fromkeys(["doubt", "error", "nll"], "mean")
-    grouped = pd.DataFrame(records).groupby(["problem", "units", "method", "rounds"], sort=False)
-    return grouped.agg(columns).to_string(float_format="{:.3f}".format)
+    return groups.agg(columns).to_string(float_format="{:.3f}".format)
 
 
 def main():
@@ -164,12 +167,12 @@ def main():
         due = [
             fit for fit in fits if (fit[0] == "dropout") == has_dropout and case + fit not in known
         ]
-        for fit, scores in zip(due, measure(*case, due) if due else [], strict=True):
-            known[case + fit] = dict(zip(KEYS, case + fit, strict=True)) | scores
+        for fit, found in zip(due, measure(*case, due) if due else [], strict=True):
+            known[case + fit] = dict(zip(KEYS, case + fit, strict=True)) | found
             with path.open("a") as stream:
                 print(json.dumps(known[case + fit]), file=stream)
     records = [known[case + fit] for case, fit in product(cases, fits)]
-    print(summary(records))
+    print(summary(pd.DataFrame(records).groupby([k for k in KEYS if k != "seed"], sort=False)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """How large the noise must be, for noise and doubt together to fit some rows. NumPy only."""
 
 import numpy as np
-import scipy.special
 
 from tercet.likelihoods import Likelihood, Outputs
 from tercet.predictive.observation import EXACT, Observation
@@ -40,7 +39,9 @@ def best_noise_factor(
 
     def log_score(log_factor: np.ndarray) -> np.ndarray:
         each = seen.log_score(noise.distribution(mean, variance * np.exp(log_factor), shape))
-        return (weight * np.where(weight > 0, scipy.special.logsumexp(each, axis=0), 0)).sum(axis=0)
+        peak = each.max(axis=0)  # SciPy's logsumexp would take most of this function's time
+        mixed = peak + np.log(np.exp(each - peak).sum(axis=0))
+        return (weight * np.where(weight > 0, mixed, 0)).sum(axis=0)
 
     best = np.zeros(mean.shape[2:])
     for step in _STEPS:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 from flax import nnx
 
@@ -114,7 +115,7 @@ class MeanStage(SupervisedStage):
             )
         if not rescaling:
             return task
-        rescaled = error(to_own_units(rescaling, network.parameters))
+        rescaled = error(to_own_units(rescaling, jax.device_get(network.parameters)))
         if as_it_is < max(min(_TRAINED, rescaled), rescaled / _HEAD_START):
             network = replace(network, parameters=to_unit_scale(rescaling, network.parameters))
         return replace(task, network=network, rescaling=rescaling, loss_unit=spread**2)

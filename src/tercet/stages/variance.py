@@ -165,7 +165,7 @@ class GammaVarianceStage(SupervisedStage):
         unseen, centres = held_out.predicted(means)
 
         def variances(weights: Weights) -> np.ndarray:
-            network = task.network.with_arrays(weights.parameters, weights.buffers)
+            network = task.network.with_arrays(*jax.device_get(weights[:2]))
             return held_out.predicted(lambda batch: moments(network, batch)[1])[1].astype(float)
 
         def judge(weights: Weights) -> float:

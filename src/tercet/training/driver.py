@@ -16,7 +16,7 @@ from tercet.training.stopping import EarlyStopper
 
 Scores = dict[str, dict[str, float]]
 # A judge looks at each early epoch, and later whenever the run has grown by this share.
-_JUDGED_GROWTH = 1 / 16
+_JUDGED_GROWTH = 1 / 8
 
 
 @dataclass
