@@ -16,6 +16,7 @@ from tercet.networks.functional import named_leaves, weights_of
 
 X, Y = (array.astype(np.float32) for array in make_rows())
 LOADER = tercet.ArrayLoader(X, Y, 32)
+_ADAM = optax.scale_by_adam()
 
 
 class Network(nnx.Module):
@@ -55,6 +56,22 @@ class Recorder(list):
         self.append(event)
 
 
+def adam(rate):
+    """With the rate in its state, so that all rates share their compiled code."""
+    return optax.GradientTransformation(lambda at: (np.float32(rate), _ADAM.init(at)), _descend)
+
+
+def _descend(gradient, state, parameters):
+    directions, moments = _ADAM.update(gradient, state[1])
+    return jax.tree.map(lambda each: -state[0] * each, directions), (state[0], moments)
+
+
+def numpy_start(seed):
+    """Flax's own initialisers compile for each shape, which takes longer than most tests."""
+    rng = np.random.default_rng(seed)
+    return lambda key, shape, dtype: (rng.normal(size=shape) / shape[0] ** 0.5).astype(dtype)
+
+
 def linear(seed=0):
     return nnx.Linear(2, 1, rngs=nnx.Rngs(seed))
 
@@ -72,12 +89,20 @@ def batches(*arrays, size=32):
     return [tercet.Batch(*(array[i : i + size] for array in arrays)) for i in starts]
 
 
+def long_epochs(loader, passes=100):
+    """Each epoch is so many of the loader's. They are JAX arrays, which a stage reads only once."""
+    served = [batch for epoch in range(passes) for batch in loader(split="train", epoch=epoch)]
+    longer = serving(jax.device_put(served))
+    longer.subsamples, longer.dataset_size = True, loader.dataset_size
+    return longer
+
+
 VALIDATION = serving([], batches(*(array.astype(np.float32) for array in make_rows(64, seed=1))))
 
 
 def mean_stage(model=None, loader=LOADER, epochs=40, rate=0.05, **options):
     model = linear() if model is None else model
-    optimizer = tercet.create_optimizer(model, optax.adam(rate))
+    optimizer = tercet.create_optimizer(model, adam(rate))
     return tercet.MeanStage(
         model, optimizer, loader, tercet.SupervisedStageOptions(epochs, **options)
     )
@@ -85,7 +110,7 @@ def mean_stage(model=None, loader=LOADER, epochs=40, rate=0.05, **options):
 
 def variance_stage(model=None, loader=LOADER, epochs=20, rate=0.01, **options):
     model = head() if model is None else model
-    optimizer = tercet.create_optimizer(model, optax.adam(rate))
+    optimizer = tercet.create_optimizer(model, adam(rate))
     options = tercet.SupervisedStageOptions(epochs, **options)
     return tercet.GammaVarianceStage(model, optimizer, loader, options, splits=("train",))
 

@@ -4,18 +4,20 @@ import pytest
 from flax import nnx
 from linear_gaussian import exact_posterior, make_rows, run, warm_state
 from numpy.testing import assert_allclose
+from small_runs import long_epochs
 
 import tercet
 
 X, Y = make_rows()
 LOADER = tercet.ArrayLoader(X, Y, 32)
+LONG = long_epochs(LOADER)
 METHODS = {
-    "bbb": (tercet.BayesByBackprop(), 2000),
+    "bbb": (tercet.BayesByBackprop(), 20, LONG),
     # A preconditioner that forgets as fast as the chain moves would widen it: hence the decay.
-    "psgld": (tercet.PreconditionedSGLD(1e-2, burn_in=2000, thinning=10, decay=0.999), 5000),
+    "psgld": (tercet.PreconditionedSGLD(1e-2, burn_in=2000, thinning=10, decay=0.999), 50, LONG),
     "laplace": (tercet.Laplace(tune_prior=False), 1),
     "mclmc": (tercet.MCLMC(), 400),
-    "sghmc": (tercet.SGHMC(), 5000),
+    "sghmc": (tercet.SGHMC(), 50, LONG),
 }
 
 
@@ -50,6 +52,23 @@ def test_bayes_by_backprop_defaults_reach_the_exact_sd_in_600_steps():
     found = positions(warm_state(loader), tercet.BayesByBackprop(), 150, loader).positions
     _, matrix = exact_posterior(x, y)
     assert_allclose(found.std(axis=0), np.diag(np.linalg.inv(matrix)) ** 0.5, rtol=0.25)
+
+
+def test_laplace_keeps_a_prior_that_it_is_given(warm):
+    found = positions(warm, tercet.Laplace(), 1, prior=tercet.IsotropicGaussianPrior(500.0))
+    assert_allclose(found.positions.mean(axis=0), exact_posterior(X, Y, 500.0)[0], atol=3e-3)
+
+
+@pytest.mark.parametrize("rank", [3, 2])
+def test_low_rank_laplace_keeps_the_correlations_that_a_diagonal_drops(warm, rank, monkeypatch):
+    monkeypatch.setattr("tercet.inference.laplace._LEAST_RANK", rank)
+    monkeypatch.setattr("tercet.inference.laplace._RANK", rank)
+    found = positions(warm, tercet.Laplace("low_rank", tune_prior=False), 1).positions
+    matrix, precision = exact_posterior(X, Y)[1], np.linalg.inv(np.cov(found.T))
+    assert_allclose(np.diag(precision), np.diag(matrix), rtol=0.08)
+    if rank == 3:
+        assert_allclose(precision, matrix, atol=0.06 * matrix.max())
+        assert_allclose(found.mean(axis=0), exact_posterior(X, Y)[0], atol=5e-3)
 
 
 def test_laplace_picks_the_precision_of_greatest_evidence(warm):
@@ -92,7 +111,7 @@ def test_averaged_noise_matches_the_conjugate_model(method, temperature, aleator
     loader = tercet.ArrayLoader(features(x), y[:, None], 6)
     warm = warm_state(loader, nnx.Linear(4, 1, use_bias=False, rngs=nnx.Rngs(0)), variance=0.05)
     if isinstance(method, tercet.SGHMC):
-        batch = tercet.Batch(features(x), y[:, None])
+        batch = tercet.Batch(jnp.asarray(features(x)), jnp.asarray(y[:, None]))
 
         def loader(*, split, epoch):
             return [batch] * 1000

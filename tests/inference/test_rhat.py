@@ -16,7 +16,10 @@ def test_effective_size_matches_the_closed_form_of_an_autoregression():
     assert_allclose(effective_sample_size(chains(0.8, 20_000)), 80_000 * 0.2 / 1.8, rtol=0.1)
 
 
-def test_rhat_matches_blackjax_on_chains_that_disagree():
-    values = chains(0.5, 200) + np.arange(4)[:, None, None]
+def test_rhat_matches_blackjax_on_other_centres_on_other_spreads_and_on_ties():
+    apart, unequal, tied = np.moveaxis(chains(0.5, 200), -1, 0)
+    cases = apart + np.arange(4)[:, None], unequal * [[1], [1], [0.05], [0.05]], tied > 0
+    values = np.stack(cases, axis=-1).astype(np.float32)
     with jax.numpy_rank_promotion("allow"):
-        assert_allclose(rhat(values), diagnostics.rhat(values), rtol=1e-3)
+        assert_allclose(rhat(values), jax.jit(diagnostics.rhat)(values), rtol=1e-3)
+    assert list(rhat(values) > 1.2) == [True, True, False]

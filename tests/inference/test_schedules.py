@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from small_runs import VALIDATION, posterior_stage, through, warm
+from small_runs import VALIDATION, X, posterior_stage, through, warm
 
 import tercet
 
@@ -29,6 +29,22 @@ def test_psgld_follows_its_equations_and_retains_the_stated_steps():
         size = 0.1 / (0.01 + v**0.5)
         path.append(path[-1] - size / 2 * g + size**0.5 * noise)
     assert_allclose(method.posterior(problem, state).positions, [path[5], path[8]], atol=1e-5)
+
+
+def test_psgld_drops_half_of_its_run_unless_it_is_told_otherwise():
+    def kept(*schedule):
+        stage = posterior_stage(tercet.PreconditionedSGLD(1e-3, *schedule), num_draws=10)
+        return through(stage, state=warm()).model_components["posterior"].positions
+
+    assert_allclose(kept(), kept(0)[43::4], atol=1e-6)  # steps 44, 48, ... 80
+
+
+def test_the_samplers_ask_for_full_precision_in_their_products():
+    family = through(posterior_stage(), state=warm()).model_components["posterior"].family
+    program = str(
+        jax.make_jaxpr(jax.grad(lambda at: family.outputs(at, X).mean.sum()))(family.start)
+    )
+    assert program.count("precision=(Precision.HIGHEST") == program.count("dot_general") > 0
 
 
 def test_epochs_before_the_first_retained_sample_record_no_validation():

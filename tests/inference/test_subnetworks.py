@@ -8,19 +8,31 @@ import pytest
 from flax import nnx
 from linear_gaussian import NOISE_SD, warm_state
 from numpy.testing import assert_allclose, assert_equal
-from small_runs import LOADER, Langevin, Network, X, Y, posterior_stage, through, warm, weights
+from small_runs import (
+    LOADER,
+    Langevin,
+    Network,
+    X,
+    Y,
+    long_epochs,
+    posterior_stage,
+    through,
+    warm,
+    weights,
+)
 
 import tercet
 
 CENTRE, PRECISION, TEMPERATURE, RATE = 0.7, 30.0, 0.5, 0.25
+LONG = long_epochs(LOADER)
 METHODS = {
-    "bbb": (tercet.BayesByBackprop(), 1000),
-    "psgld": (tercet.PreconditionedSGLD(1e-2, 2000, 5, decay=0.999), 2500),
-    "dropout": (tercet.MCDropout(optax.adam(optax.cosine_decay_schedule(1e-2, 4000))), 1000),
+    "bbb": (tercet.BayesByBackprop(), 10),
+    "psgld": (tercet.PreconditionedSGLD(1e-2, 2000, 5, decay=0.999), 25),
+    "dropout": (tercet.MCDropout(optax.adam(optax.cosine_decay_schedule(1e-2, 4000))), 10),
     "laplace": (tercet.Laplace(), 1),
     "mclmc": (tercet.MCLMC(), 200),
-    "sghmc": (tercet.SGHMC(), 12_000),
-    "langevin": (Langevin(5e-4), 4000),
+    "sghmc": (tercet.SGHMC(), 120),
+    "langevin": (Langevin(5e-4), 40),
 }
 
 
@@ -58,7 +70,8 @@ def test_the_kernel_has_its_conditional_posterior(plain, name):
     before = weights(stand_in)
     settings = {"prior": Shifted(), "model": stand_in, "temperature": TEMPERATURE}
     settings["inferred_subnetwork"] = nnx.PathContains("kernel")
-    stage = posterior_stage(method, epochs=epochs, settings=settings, num_draws=2000)
+    loader = LOADER if name in ("laplace", "mclmc") else LONG
+    stage = posterior_stage(method, loader, epochs, settings=settings, num_draws=2000)
     through(stage, state=plain.branch())
     at_zero, *at_units = np.asarray(stage.predict(np.eye(3, 2, -1)).draws)[..., 0].T
     bias = weights(plain.model_components["mean_model"])["linear/bias"][0]

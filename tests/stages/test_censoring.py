@@ -4,7 +4,7 @@ import pytest
 from linear_gaussian import make_rows
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from small_runs import Constant, linear, posterior_stage, through
+from small_runs import Constant, linear, long_epochs, posterior_stage, through
 from statsmodels.tools.numdiff import approx_hess
 
 import tercet
@@ -37,11 +37,11 @@ def test_all_three_stages_agree_with_the_tobit_model():
     mode = optimize.minimize(energy, beta).x
     spread = np.diag(np.linalg.inv(approx_hess(mode, energy))) ** 0.5
     held_out = {"validation_loader": lambda split, epoch: loader(split="train", epoch=0)}
-    for method, epochs, options, tolerance in [
-        (tercet.Laplace(tune_prior=False), 1, held_out, 0.05),
-        (tercet.SGHMC(), 10_000, {"num_draws": 2000}, 0.15),
+    for method, rows, epochs, options, tolerance in [
+        (tercet.Laplace(tune_prior=False), loader, 1, held_out, 0.05),
+        (tercet.SGHMC(), long_epochs(loader), 100, {"num_draws": 2000}, 0.15),
     ]:
-        stage = posterior_stage(method, loader, epochs, 512, **options)
+        stage = posterior_stage(method, rows, epochs, 512, **options)
         ended = through(stage, state=state.branch())
         posterior = ended.model_components["posterior"]
         found = posterior.draws(0, None if posterior.num_draws else 8000).positions

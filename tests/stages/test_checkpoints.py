@@ -1,4 +1,3 @@
-import shutil
 import signal
 import subprocess
 import sys
@@ -6,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -19,6 +19,7 @@ from small_runs import (
     Y,
     draws,
     mean_stage,
+    numpy_start,
     posterior_stage,
     through,
     variance_stage,
@@ -155,14 +156,56 @@ def test_another_run_stage_or_method_is_refused(unbroken):
     assert state.lifecycle_state is tercet.StageState.VARIANCE_READY
 
 
-def test_checkpoints_of_format_1_still_predict_the_same(tmp_path):
-    folder = shutil.copytree(TESTS / "fixtures" / "checkpoint-format-1", tmp_path / "store")
-    stages = mean_stage(Network(seed=5)), variance_stage(), posterior_stage(PSGLD)
-    restored(tercet.DirectoryCheckpointStore(folder), *stages)
-    table = np.loadtxt(folder / "expected.csv", delimiter=",", skiprows=1)
-    dist = stages[2].predict(table[:, :2]).to_numpy()[:, 0].moment_matched()
+@pytest.mark.parametrize(
+    ("key", "expected"), [("best", "expected.csv"), ("latest", "expected-resumed.csv")]
+)
+def test_checkpoints_of_format_1_still_predict_the_same(key, expected):
+    folder, events = TESTS / "fixtures" / "checkpoint-format-1", Recorder()
+    store, stage = (
+        tercet.DirectoryCheckpointStore(folder),
+        posterior_stage(PSGLD, event_sinks=[events]),
+    )
+    state = restored(store, mean_stage(Network(seed=5)), variance_stage())
+    stage.restore(state, store.load(f"posterior/{key}"))
+    if key == "latest":
+        stage.train(state)
+        assert events[0].step == 8
+    table = np.loadtxt(folder / expected, delimiter=",", skiprows=1)
+    dist = stage.predict(table[:, :2]).to_numpy()[:, 0].moment_matched()
     found = np.c_[dist.mean(), dist.aleatoric_variance, dist.epistemic_variance]
     assert_allclose(found, table[:, 2:], rtol=1e-4)
+
+
+def test_a_finished_run_is_kept_until_a_second_one_has_a_result():
+    store = tercet.InMemoryCheckpointStore()
+    options = {"checkpoint_store": store, "validation_loader": VALIDATION}
+    options["early_stopper"] = tercet.EarlyStopper()
+    through(first := mean_stage(Network(), **options))
+    with pytest.raises(KeyboardInterrupt):
+        through(mean_stage(Network(seed=1), event_sinks=interrupting(3), **options))
+    restored(store, again := mean_stage(Network()))
+    assert_equal(weights(again.model), weights(first.model))
+
+    through(second := mean_stage(Network(seed=1), **options))
+    for key, expected in [("mean/best", second), ("mean/previous", first)]:
+        again.restore(tercet.TrainingState(), store.load(key))
+        assert_equal(weights(again.model), weights(expected.model))
+
+
+def test_a_model_in_bfloat16_is_restored(tmp_path):
+    def stage(seed):
+        settings = {"param_dtype": jnp.bfloat16, "kernel_init": numpy_start(seed)}
+        model, store = (
+            nnx.Linear(2, 1, **settings, rngs=nnx.Rngs(0)),
+            tercet.DirectoryCheckpointStore(tmp_path),
+        )
+        return mean_stage(model, checkpoint_store=store)
+
+    through(trained := stage(0))
+    restored(trained.options.checkpoint_store, again := stage(1))
+    assert again.model.kernel.dtype == jnp.bfloat16
+    assert_array_equal(again.model.kernel[...], trained.model.kernel[...])
+    assert_allclose(np.float32(again.model.kernel[...]), [[1], [-0.5]], atol=0.2)
 
 
 @pytest.mark.parametrize(("cost", "saves"), [(0.01, 30), (2.0, 2)])

@@ -1,15 +1,19 @@
 """A likelihood is honoured in every stage, against maximum likelihood by SciPy."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import optax
 import pytest
+from flax import nnx
 from linear_gaussian import make_rows
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from small_runs import Constant, linear, posterior_stage, through
+from small_runs import Constant, linear, mean_stage, posterior_stage, through, variance_stage
 
 import tercet
 from tercet.likelihoods import Bounded, Log, Normal, Rounded, Standardised, Student, Warped
+from tercet.predictive import StudentT
 
 X, Z = make_rows(512)
 DESIGN = np.c_[np.ones(512), X]
@@ -60,6 +64,27 @@ def test_a_hurdle_learns_its_share_of_zeros_and_leaves_the_other_rows_their_own_
     chances = stage.predict(X[:1]).components().cdf(0.0)
     assert chances.mean() == pytest.approx(zero.mean(), abs=0.01)
     assert chances.std() == pytest.approx((0.24 / 512) ** 0.5, rel=0.15)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HeavyTailed(tercet.Gaussian):
+    def log_prob(self, y):
+        return StudentT(self.loc, self.scale, 4.0).log_prob(y)
+
+
+class HeavyHead(tercet.GaussianHead):
+    def __call__(self, x):
+        return HeavyTailed(*vars(super().__call__(x)).values())
+
+
+def test_a_mean_model_with_a_log_prob_of_its_own_keeps_it_in_the_posterior():
+    loader, model = tercet.ArrayLoader(X, Z, 128), HeavyHead(2, 1, rngs=nnx.Rngs(0))
+    state = through(mean_stage(model, loader), variance_stage(Constant(), loader))
+    stage, own = posterior(state.branch(), loader)
+    normal = posterior(state.branch(), loader, Normal())[1]
+    ratio = np.linalg.norm(own.scale, axis=1) / np.linalg.norm(normal.scale, axis=1)
+    assert_allclose(ratio.max(), (5 / 7) ** -0.5, rtol=0.03)
+    assert stage.predict(X[:1]).log_prob(Z[:1] + 10) > -20  # a Gaussian's is about -200
 
 
 def test_the_posterior_stage_alone_may_change_the_noise_but_not_the_scale():

@@ -74,6 +74,13 @@ def test_a_prior_that_drags_the_posterior_away_is_named(method):
     assert np.std(draws(state).mean(axis=0) - y) == pytest.approx(50, rel=0.15)
 
 
+def test_the_default_prior_is_for_targets_on_a_unit_scale_whatever_their_own():
+    y = 100 * Y + 500
+    loader = tercet.ArrayLoader(X, y, 32)
+    stages = mean_stage(None, loader), variance_stage(None, loader), posterior_stage(PSGLD, loader)
+    assert np.std(draws(through(*stages)).mean(axis=0) - y) == pytest.approx(50, rel=0.15)
+
+
 @pytest.mark.parametrize("name", STAGES)
 def test_flat_targets_are_refused_in_training_and_validation(name):
     (stage, start), flat = STAGES[name], batches(X[:64], Y[:64, 0])

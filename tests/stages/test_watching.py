@@ -149,8 +149,9 @@ def test_nothing_compiles_after_the_first_validated_epoch_or_in_a_second_run():
             "event_sinks": [SimpleNamespace(on_event=on_event)],
             "loader": tercet.ArrayLoader(X[:100], Y[:100], 32),
         }
-        # Rates that no other test uses, so that the first run has to compile.
-        stages = mean_stage(rate=0.031, **options), variance_stage(rate=0.032, **options)
+        stages = mean_stage(**options), variance_stage(**options)
+        for stage in stages:  # a rate that no other test uses, so that the first run has to compile
+            stage.optimizer = tercet.create_optimizer(stage.model, optax.adam(0.031))
         state = tercet.TrainingState()
         with compilations() as seen:
             for stage in stages:

@@ -7,6 +7,7 @@ from .parameter_intervals import CoverageMatch, coarsened_temperature, match_cov
 from .pit import Calibration, calibration
 from .replication import PredictiveCheck, predictive_check
 from .simulation import SBC, sbc
+from .staged_networks import sbc_network
 from .sweeping import temperature_sweep
 from .temperature import TemperatureSweep, compare_temperatures
 from .variational import PSIS, VSBC, psis, vsbc
@@ -30,6 +31,7 @@ __all__ = [
     "predictive_check",
     "psis",
     "sbc",
+    "sbc_network",
     "sbc_regressor",
     "temperature_sweep",
     "total_variation",

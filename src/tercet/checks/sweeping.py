@@ -11,11 +11,14 @@ from tercet.checks.folds import Splitter
 from tercet.checks.labelled import LabelledRows, some_of
 from tercet.checks.plug_in import plug_in_predictive
 from tercet.checks.predicted import new_unit_clusters
+from tercet.checks.staged_networks import sweep_network
 from tercet.checks.temperature import TemperatureSweep, compare_temperatures, read_grid
 from tercet.errors import TercetError, require_level
 from tercet.files.names import quote
+from tercet.stages.network import StagedNetwork
 from tercet.tabular.model.rows import read_rows
 from tercet.tabular.settings import Settings
+from tercet.training.batch import Batch
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
@@ -27,7 +30,7 @@ _MOST_SCORED = 2000  # enough to compare temperatures; each row is scored agains
 
 
 def temperature_sweep(
-    model: "StagedRegressor",
+    model: "StagedRegressor | StagedNetwork",
     X: Any,
     y: Any,
     X_test: Any = None,
@@ -51,6 +54,7 @@ def temperature_sweep(
     used for that, since it is only briefly trained.
 
     Args:
+        model: for a `StagedNetwork`, `X` and `y` are as in its `fit`, and no row is flagged.
         X_test, y_test: by default a fifth of `X` is set aside, as a fit would to judge itself:
             whole units, or else the latest dates, or else rows at random.
         temperatures: by default 1/8, 1/4, 1/2, 1, 2 and 4.
@@ -58,9 +62,14 @@ def temperature_sweep(
         test_weight, test_censored: the same, of the test rows.
         level: of the intervals whose coverage is reported.
     """
-    observations.require_posterior(model)
     require_level("level", level)
     grid = read_grid(TEMPERATURES if temperatures is None else temperatures)
+    if isinstance(model, StagedNetwork):
+        if groups is not None:
+            raise TercetError("a StagedNetwork takes no groups; give other units as X_test")
+        given = Batch(X_test, y_test, test_weight, test_censored)
+        return sweep_network(model, Batch(X, y, sample_weight, censored), given, grid, level)
+    observations.require_posterior(model)
     positive = model.target_scale == "log"
     rows = LabelledRows.to_fit(X, y, sample_weight, censored, positive)
     splitter, clusters, description = Splitter.like_the_fit(rows, groups), None, ""

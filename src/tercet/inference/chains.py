@@ -67,8 +67,13 @@ class Convergence:
     ess: np.ndarray
 
     @classmethod
-    def of(cls, means: np.ndarray, chains: int) -> "Convergence":
-        """From each draw's means, chain after chain."""
+    def of(cls, means: np.ndarray, chains: int | None) -> "Convergence":
+        """From each draw's means, chain after chain. `chains` is None for independent draws."""
+        if chains is None:
+            raise TercetError(
+                "these draws are independent ones from a single fit, so R-hat would be 1 however "
+                "poor that fit is. It needs a sampler, or several chains"
+            )
         if len(means) < _FEWEST_DRAWS * chains:
             raise TercetError(
                 f"R-hat needs {_FEWEST_DRAWS} draws of each chain; got {len(means) // chains}"

@@ -10,7 +10,14 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TercetError
-from tercet.inference.priors import DefaultPrior, Prior, adaptive_log_prior, adaptive_precision
+from tercet.inference.priors import (
+    DefaultPrior,
+    IsotropicGaussianPrior,
+    Prior,
+    adaptive_draw,
+    adaptive_log_prior,
+    adaptive_precision,
+)
 from tercet.likelihoods import Likelihood, Normal, Outputs
 from tercet.networks.functional import (
     ModelPair,
@@ -56,9 +63,7 @@ class ModelFamily:
     @property
     def start(self) -> np.ndarray:
         """The position of the warm start."""
-        leaves = [*jax.tree.leaves(self.warm_start), np.zeros(self.level_size)]
-        real = jax.dtypes.canonicalize_dtype(float)
-        return np.concatenate([np.ravel(np.asarray(leaf, real)) for leaf in leaves])
+        return _flattened((self.warm_start, np.zeros(self.level_size)))
 
     @property
     def warm_start(self) -> Tree:
@@ -96,6 +101,22 @@ class ModelFamily:
         else:
             own = prior.log_prob(self.parameters(position))
         return own - sum((each**2).sum() for each in others if each.size) / 2
+
+    def draw_from(self, prior: Prior, generator: np.random.Generator) -> np.ndarray:
+        """A position drawn from `log_prior`, if the noise's level is not inferred."""
+        if not isinstance(prior, IsotropicGaussianPrior):
+            raise TercetError(
+                f"networks can be drawn only from the default prior or an IsotropicGaussianPrior; "
+                f"got {prior!r}. For another, write your own simulation and call sbc"
+            )
+
+        def draw(name: str, part: Tree) -> Tree:
+            if name != "shape_model" and self.adapts(prior):
+                return adaptive_draw(part, self.widths[name], generator)
+            sd = 1 if name == "shape_model" else prior.precision**-0.5
+            return jax.tree.map(lambda leaf: generator.normal(0, sd, leaf.shape), part)
+
+        return _flattened({name: draw(name, part) for name, part in self.warm_start.items()})
 
     def adapts(self, prior: Prior) -> bool:
         return self.widths is not None and isinstance(prior, DefaultPrior)
@@ -144,6 +165,11 @@ class ModelFamily:
         *parts, level = jax.lax.split(position, [*(leaf.size for leaf in leaves), self.level_size])
         shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
         return jax.tree.unflatten(layout, shaped), level
+
+
+def _flattened(tree: Tree) -> np.ndarray:
+    real = jax.dtypes.canonicalize_dtype(float)
+    return np.concatenate([np.ravel(np.asarray(leaf, real)) for leaf in jax.tree.leaves(tree)])
 
 
 def _times(variance: Array, factor: Array | None) -> Array:

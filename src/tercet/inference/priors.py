@@ -81,6 +81,18 @@ def adaptive_log_prior(parameters: Any, widths: Any) -> Array:
     return sum(jax.tree.leaves(jax.tree.map(log_prob, parameters, widths)))
 
 
+def adaptive_draw(parameters: Any, widths: Any, generator: np.random.Generator) -> Any:
+    """Arrays like `parameters`, drawn from `adaptive_log_prior`."""
+
+    def draw(leaf: Array, width: Array) -> np.ndarray:
+        normal = width * generator.standard_normal(leaf.shape)
+        if leaf.ndim < 2:
+            return normal
+        return normal / np.sqrt(generator.chisquare(_NU, (len(leaf), *[1] * (leaf.ndim - 1))) / _NU)
+
+    return jax.tree.map(draw, parameters, widths)
+
+
 def adaptive_precision(parameters: Any, widths: Any) -> Any:
     """Each weight's expected precision, given its row: (nu + m) / (nu width^2 + |w|^2)."""
 

@@ -68,8 +68,8 @@ def buffers_of(module: nnx.Module) -> Tree:
     return nnx.to_pure_dict(nnx.state(module, nnx.Not((nnx.Param, nnx.RngState))))
 
 
-def parameters_of(module: nnx.Module) -> Tree:
-    return nnx.to_pure_dict(nnx.state(module, nnx.Param))
+def parameters_of(module: nnx.Module, selection: Any = nnx.Param) -> Tree:
+    return nnx.to_pure_dict(nnx.state(module, nnx.All(nnx.Param, selection)))
 
 
 def weights_of(module: nnx.Module) -> Tree:

@@ -18,6 +18,7 @@ from tercet.networks.inputs import Inputs
 from tercet.networks.twin import Twin
 from tercet.stages import identity, saving
 from tercet.stages.own_noise import implied_likelihood
+from tercet.stages.posterior import PosteriorStage
 from tercet.stages.safeguards import output_shape
 from tercet.storage.archive import Archive, read_archive, write_archive
 from tercet.storage.stores import Checkpoint
@@ -34,6 +35,7 @@ class FittedNetworks:
     Attributes:
         mean, variance: The modules as their own stages left them.
         draws: The posterior, chain after chain.
+        chains: None if the draws are independent.
         history: `"stage/split/metric"` to one float per epoch.
         probe: Made-up inputs, at which a file records what the modules compute.
         outputs: The targets' axis of outputs, if they have one.
@@ -42,13 +44,14 @@ class FittedNetworks:
     mean: nnx.Module
     variance: nnx.Module
     draws: FinitePosterior
-    chains: int
+    chains: int | None
     history: dict[str, list[float]]
     probe: Inputs
     outputs: tuple[int, ...]
 
     @classmethod
-    def of(cls, state: TrainingState, draws: FinitePosterior, chains: int, survey: Survey) -> Self:
+    def of(cls, state: TrainingState, stage: PosteriorStage, survey: Survey) -> Self:
+        draws, chains = stage.draws(), stage.chain_count()
         mean, variance = (state.model_components[name] for name in ("mean_model", "variance_model"))
         probe = jax.tree.map(identity.probe_inputs, survey.sample.inputs)
         return cls(mean, variance, draws, chains, state.metric_history, probe, output_shape(survey))

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from flax import nnx
 from tercet.errors import TercetError, require_choice, require_count, require_positive
 from tercet.inference.chains import Convergence
 from tercet.inference.laplace import Laplace
+from tercet.inference.posteriors import FinitePosterior
 from tercet.inference.priors import DefaultPrior, Prior
 from tercet.inference.problem import InferenceMethod
 from tercet.inference.sghmc import SGHMC
@@ -25,7 +27,7 @@ from tercet.stages.base import Stage, StageResult
 from tercet.stages.fitted import FittedNetworks
 from tercet.stages.mean import MeanStage
 from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
-from tercet.stages.posterior import PosteriorStage
+from tercet.stages.posterior import GivenFamilyStage, PosteriorStage
 from tercet.stages.safeguards import can_overfit, output_shape, row_count
 from tercet.stages.variance import GammaVarianceStage
 from tercet.training.batch import ArrayLoader, Batch, Loader, WithValidation
@@ -33,7 +35,7 @@ from tercet.training.events import EventSink
 from tercet.training.feed import Feed
 from tercet.training.observing import Observer
 from tercet.training.schedule import cosine_adam
-from tercet.training.state import TrainingState
+from tercet.training.state import StageState, TrainingState
 
 _LEARNING_RATE = 0.01
 # Weight decay is so many rows over the number there are, as a prior's pull would be. On noisy rows
@@ -146,11 +148,11 @@ class StagedNetwork:
             for name in changes:
                 require_choice("a variant's setting", name, _POSTERIOR_SETTINGS)
             copies.append(replace(self, **changes))
-        loader = self._loader(Batch(inputs, targets, sample_weight, censored), validation)
-        feed = Feed(loader, "train", "mean", observe=Observer(self.likelihood, warm_start=True))
+        feed = self._feed(Batch(inputs, targets, sample_weight, censored), validation)
+        stages = [copy._posterior_stage(PosteriorStage, feed) for copy in copies]
         warm = self._warm_up(feed)
-        for copy in copies:
-            copy._fitted = copy._infer(warm.branch(), feed)
+        for copy, stage in zip(copies, stages, strict=True):
+            copy._fitted = copy._infer(stage, warm.branch(), feed)
         return copies
 
     @property
@@ -167,6 +169,23 @@ class StagedNetwork:
     def convergence(self, inputs: Inputs) -> Convergence:
         """R-hat and the effective sample size of the draws' means at `inputs`."""
         return Convergence.of(self.fitted.draws.moments(inputs)[0], self.fitted.chains)
+
+    def posterior_of(self, inputs: Inputs, targets: Any, seed: int = 0) -> FinitePosterior:
+        """The draws that other rows would give, under the prior and the noise of this fit."""
+        model, fitted = replace(self, seed=seed), self.fitted
+        feed, family = model._feed(Batch(inputs, targets), None), fitted.draws.family
+        mean = nnx.clone(fitted.mean)
+        _, optimizer, *rest = model._supervised(mean, feed, model._mean_epochs(feed), decay=0.0)
+        first = MeanStage(mean, replace(optimizer, wrt=self.inferred_subnetwork), *rest)
+        state = _run(first, TrainingState(seed, likelihood=self.likelihood)).state
+        state.model_components["variance_model"] = fitted.variance
+        state.lifecycle_state = StageState.VARIANCE_READY
+        start = family.network.parameters | {
+            "mean_model": parameters_of(mean, self.inferred_subnetwork)
+        }
+        family = replace(family, network=replace(family.network, parameters=start))
+        _run(last := model._posterior_stage(partial(GivenFamilyStage, family=family), feed), state)
+        return last.draws()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of arrays and JSON. It holds no code and none of your rows."""
@@ -188,6 +207,10 @@ class StagedNetwork:
         modules = ModelPair(mean, variance, model.shape_model)
         model._fitted = FittedNetworks.load(Path(path), modules, model.likelihood)
         return model
+
+    def _feed(self, rows: Batch, validation: tuple[Inputs, Any] | Batch | None) -> Feed:
+        observe = Observer(self.likelihood, warm_start=True)
+        return Feed(self._loader(rows, validation), "train", "mean", observe=observe)
 
     def _loader(self, rows: Batch, validation: tuple[Inputs, Any] | Batch | None) -> Loader:
         extras = {"sample_weight": rows.sample_weight, "censored": rows.censored}
@@ -238,12 +261,13 @@ class StagedNetwork:
             GammaVarianceStage(*self._supervised(variance, feed, epochs, decay), ("train",)), state
         )
 
-    def _infer(self, state: TrainingState, feed: Feed) -> FittedNetworks:
-        options = PosteriorStageOptions(
-            self._posterior_epochs(feed), self.num_draws, **self._options
-        )
+    def _posterior_stage(self, kind: Callable[..., PosteriorStage], feed: Feed) -> PosteriorStage:
+        epochs = self._posterior_epochs(feed)
+        options = PosteriorStageOptions(epochs, self.num_draws, **self._options)
         settings = {name: getattr(self, name) for name in _STAGE_SETTINGS}
-        stage = PosteriorStage(self.method, feed.loader, row_count(feed), options, **settings)
+        return kind(self.method, feed.loader, row_count(feed), options, **settings)
+
+    def _infer(self, stage: PosteriorStage, state: TrainingState, feed: Feed) -> FittedNetworks:
         _run(stage, state)
         for _ in range(1, self.rounds):
             state = state.next_round()
@@ -253,7 +277,7 @@ class StagedNetwork:
             )
             self._learn_noise(models["variance_model"], state, feed)
             _run(stage, state)
-        return FittedNetworks.of(state, stage.draws(), self.chains, feed.survey)
+        return FittedNetworks.of(state, stage, feed.survey)
 
     def _supervised(
         self, model: nnx.Module, feed: Feed, epochs: int, decay: float

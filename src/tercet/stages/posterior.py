@@ -1,6 +1,6 @@
 """Stage three: a posterior over networks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ from flax import nnx
 from tercet.errors import TercetError, require_choice, require_count, require_positive
 from tercet.inference.chains import Chains, Convergence
 from tercet.inference.family import ModelFamily, warm_started_family
+from tercet.inference.laplace import Laplace
 from tercet.inference.posteriors import FinitePosterior, Posterior, by_draw, pooled_predictive
 from tercet.inference.priors import DefaultPrior, Prior, adaptive_widths
 from tercet.inference.problem import BatchWithVariance, InferenceMethod, PosteriorProblem
@@ -101,6 +102,8 @@ class PosteriorStage(Stage):
         require_count("chains", self.chains)
         require_positive("temperature", self.temperature)
         require_choice("noise", self.noise, ("fixed", "averaged"))
+        if self.chains > 1 and isinstance(self.inference_method, Laplace):
+            raise TercetError("every chain of Laplace would find the same posterior; use one")
         stops_early = getattr(self.inference_method, "early_stopping", False)
         if self.options.early_stopper is not None and not stops_early:
             raise TercetError(
@@ -121,7 +124,11 @@ class PosteriorStage(Stage):
 
     def convergence(self, inputs: Inputs) -> Convergence:
         """R-hat and the effective sample size of the draws' means at `inputs`."""
-        return Convergence.of(self.draws().moments(inputs)[0], self.chains)
+        return Convergence.of(self.draws().moments(inputs)[0], self.chain_count())
+
+    def chain_count(self) -> int | None:
+        """How many chains the draws come from; None if they are independent."""
+        return self.chains if self._finished().model_components["posterior"].num_draws else None
 
     def _draws(
         self, state: TrainingState, posterior: Posterior, key: Any = None, count: int | None = None
@@ -295,6 +302,22 @@ class PosteriorStage(Stage):
         if reason := identity.differences(self._settings(family), metadata["settings"]):
             raise identity.MisfitError(self.name, reason)
         _install(state, saving.saved_posterior(family, checkpoint))
+
+
+@dataclass(eq=False)
+class GivenFamilyStage(PosteriorStage):
+    """A posterior stage whose prior, noise and start are those of `family`, whatever the rows."""
+
+    family: ModelFamily = field(kw_only=True)
+
+    def _register(self, state: TrainingState) -> None:
+        pass
+
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+        return Rows(feed, None, Safeguards())
+
+    def _starting_family(self, state: TrainingState, rows: Rows) -> ModelFamily:
+        return self.family
 
 
 def _install(state: TrainingState, posterior: Posterior) -> None:

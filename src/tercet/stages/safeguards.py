@@ -75,9 +75,9 @@ def unseen_rows(
 def no_unseen_rows(stage: str) -> TercetError:
     return TercetError(
         f"{stage} stage: the mean network is large enough to overfit its rows, so the noise must "
-        "be measured on rows that it has never seen, and there are none. Serve some as the "
-        "loader's 'validation' split, or as validation_loader. If you have seen to this yourself, "
-        "pass safeguard=False in the options"
+        "be measured on rows that it has never seen, and there are none. Give some as the "
+        "loader's 'validation' split, as validation_loader, or as a StagedNetwork's validation=. "
+        "If you have seen to this yourself, pass safeguard=False"
     )
 
 

@@ -1,0 +1,99 @@
+"""The temperature sweep and simulation-based calibration, for a `StagedNetwork`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from tercet.checks.plug_in import plug_in_predictive
+from tercet.checks.simulation import SBC, sbc
+from tercet.checks.temperature import TemperatureSweep, compare_temperatures
+from tercet.errors import TercetError
+from tercet.inference.posteriors import FinitePosterior
+from tercet.likelihoods import Outputs
+from tercet.networks.inputs import Inputs, as_arrays, row_count, take_rows
+from tercet.predictive.numerics import Key, numpy_generator
+from tercet.stages.network import StagedNetwork
+from tercet.training.batch import Batch
+
+_SHARE_SET_ASIDE = 0.2
+
+
+def sweep_network(
+    model: StagedNetwork, rows: Batch, test: Batch, grid: list[float], level: float
+) -> TemperatureSweep:
+    """`temperature_sweep`. With no `test` rows, it sets some aside at random."""
+    if test.inputs is None and test.targets is None:
+        rows = as_arrays(rows)
+        order = np.random.default_rng(model.seed).permutation(row_count(rows))
+        chosen = order < _SHARE_SET_ASIDE * len(order)
+        rows, test = take_rows(rows, ~chosen), take_rows(rows, chosen)
+    elif test.inputs is None or test.targets is None:
+        raise TercetError("give both X_test and y_test, or neither")
+    variants = [{"temperature": temperature} for temperature in grid]
+    fits = model.fit_variants(
+        variants, rows.inputs, rows.targets, rows.sample_weight, rows.censored
+    )
+    predictives = [fit.predict(test.inputs) for fit in fits]
+    reference = np.argmin(abs(np.log(grid) - np.log(model.temperature)))
+    return compare_temperatures(
+        dict(zip(grid, predictives, strict=True)),
+        test.targets,
+        plug_in_predictive(predictives[reference]),
+        sample_weight=test.sample_weight,
+        censored=test.censored,
+        level=level,
+    )
+
+
+def sbc_network(
+    model: StagedNetwork,
+    X: Inputs,
+    *,
+    n_simulations: int,
+    key: Key,
+    n_jobs: int = 1,
+    alpha: float = 0.05,
+) -> SBC:
+    """Test whether a fitted `StagedNetwork`'s method finds its own posterior, on inputs `X`.
+
+    Each simulation draws a network from the prior that the fit used, simulates targets under the
+    noise that it found, and runs the mean and posterior stages on them. The prior and the noise
+    stay the same throughout, so the safeguards, which fit those to the rows, are not tested.
+
+    The quantities ranked are the log-likelihood, the mean at the first row, and its average.
+
+    Args:
+        key, n_jobs, alpha: as in `sbc`.
+    """
+    if not isinstance(model, StagedNetwork):
+        raise TercetError(f"model must be a fitted StagedNetwork; got {type(model).__name__}")
+    family = model.fitted.draws.family
+    if family.frozen is None:
+        raise TercetError("SBC holds the noise as it was fitted, so fit with noise='fixed'")
+    likelihood = family.likelihood.value
+
+    def by_draw(draws: FinitePosterior) -> Outputs:
+        """With the draws first in every array, the shape's too."""
+        mean, variance, shape = jax.tree.map(np.float64, draws.outputs(X))
+        shape = None if shape is None else np.moveaxis(shape, 0, 1)
+        return Outputs(mean, np.broadcast_to(variance, mean.shape), shape)
+
+    def simulate(key: Key) -> tuple[Outputs, np.ndarray]:
+        generator = numpy_generator(key)
+        position = family.draw_from(model.prior, generator)
+        truth = take_rows(by_draw(FinitePosterior(family, position[None])), 0)
+        return truth, likelihood.distribution(*truth).sample(int(generator.integers(2**31)))
+
+    def fit(key: Key, y: np.ndarray) -> Outputs:
+        seed = int(numpy_generator(key).integers(2**31))
+        return by_draw(model.posterior_of(X, y, seed))
+
+    quantities: dict[str, Callable[[Outputs, Any], Any]] = {
+        "log-likelihood": lambda f, y: likelihood.distribution(*f).log_prob(y).sum(),
+        "mean at the first row": lambda f, _: f.mean[0].mean(),
+        "average mean": lambda f, _: f.mean.mean(),
+    }
+    settings: dict[str, Any] = {"key": key, "n_jobs": n_jobs, "alpha": alpha}
+    return sbc(simulate, fit, quantities, n_simulations=n_simulations, **settings)
