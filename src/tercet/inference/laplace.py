@@ -156,7 +156,9 @@ def _dense(
         values = np.maximum(values, max(least * 1e-2, 1e-8))
     if axes is None:
         return anchor, sd * values**-0.5
-    return anchor + sd * (axes @ (axes.T @ gradient / values)), sd[:, None] * axes / np.sqrt(values)
+    # The symmetric root: the axes' signs are arbitrary, and must not decide what a key draws.
+    root = axes / np.sqrt(values) @ axes.T
+    return anchor + sd * (axes @ (axes.T @ gradient / values)), sd[:, None] * root
 
 
 def _low_rank(
