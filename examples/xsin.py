@@ -17,8 +17,7 @@ import tercet
 from tercet.report.plots import INK, MISS, plot_band
 
 LEVEL, WIDTH, BATCH_SIZE, DRAWS = 0.95, 32, 50, 200
-# The unit prior suits inputs and targets of about unit size.
-X_CENTRE, X_SCALE, Y_SCALE = 5.0, 2.5, 4.0
+X_CENTRE, X_SCALE = 5.0, 2.5  # the stages see to the targets' units, but not to the inputs'
 ADAM = optax.adam(lambda step: 1e-2 / (1 + step / 1000))
 
 
@@ -34,14 +33,13 @@ class Network(nnx.Module):
         return self.head(self.dropout(nnx.tanh(self.second(hidden))))
 
 
-def methods(epochs, batches):
+def methods(epochs):
     """Each method, with its epochs. The samplers get the longer runs that they need to travel."""
-    half = 5 * epochs * batches
     return {
         "bbb": (tercet.BayesByBackprop(), 4 * epochs),
         "dropout": (tercet.MCDropout(), epochs),
         "laplace": (tercet.Laplace(), 1),
-        "psgld": (tercet.PreconditionedSGLD(1e-3, half, max(1, half // DRAWS)), 10 * epochs),
+        "psgld": (tercet.PreconditionedSGLD(1e-3), 10 * epochs),
         "sghmc": (tercet.SGHMC(), 10 * epochs),
         "mclmc": (tercet.MCLMC(full_batch_steps=40), epochs),
     }
@@ -53,15 +51,10 @@ def run(stage, state):
     return stage
 
 
-def in_target_units(dist):
-    parts = dist.to_numpy()[:, 0].components()
-    return tercet.PosteriorPredictive(Y_SCALE * parts.mean(), Y_SCALE**2 * parts.variance())
-
-
 def predictives(problem, chosen, epochs, seed):
     """Yield each model's name and its predictive at the test inputs."""
     rngs, inputs = nnx.Rngs(seed), problem.X_test
-    loader = tercet.ArrayLoader(problem.X, problem.y[:, None] / Y_SCALE, BATCH_SIZE, seed=seed)
+    loader = tercet.ArrayLoader(problem.X, problem.y[:, None], BATCH_SIZE, seed=seed)
 
     def supervised(stage, network, epochs, state):
         optimizer = tercet.create_optimizer(network, ADAM)
@@ -71,19 +64,19 @@ def predictives(problem, chosen, epochs, seed):
     supervised(tercet.MeanStage, Network(nnx.Linear, rngs), epochs, state)
     noise = Network(tercet.GammaHead, rngs)
     variance = supervised(tercet.GammaVarianceStage, noise, max(1, epochs // 5), state)
-    yield "variance stage", in_target_units(variance.predict(inputs))
+    yield "variance stage", variance.predict(inputs)
 
     joint = Network(tercet.GaussianHead, rngs)
     supervised(tercet.MeanStage, joint, epochs, tercet.TrainingState(rng_state=seed))
-    yield "joint head", in_target_units(joint(inputs))
+    yield "joint head", joint(inputs)
 
-    for name, (method, length) in methods(epochs, len(problem.y) // BATCH_SIZE).items():
+    for name, (method, length) in methods(epochs).items():
         if name in chosen:
             options = tercet.PosteriorStageOptions(length, num_draws=DRAWS)
             stand_in = Network(nnx.Linear, rngs, dropout=0.05) if name == "dropout" else None
             stage = tercet.PosteriorStage(method, loader, len(problem.y), options, model=stand_in)
             # Each method starts from the same two networks, which it never changes.
-            yield name, in_target_units(run(stage, state.branch()).predict(inputs))
+            yield name, run(stage, state.branch()).predict(inputs)
 
 
 def scores(dist, problem):
@@ -120,7 +113,8 @@ def draw(problem, dists):
 
 def main(output, chosen, epochs, seed):
     problem = tercet.problems.xsin(seed=seed)
-    dists = dict(predictives(problem, chosen, epochs, seed))
+    found = predictives(problem, chosen, epochs, seed)
+    dists = {name: dist.to_numpy()[:, 0] for name, dist in found}
     table = pd.DataFrame({name: scores(dist, problem) for name, dist in dists.items()}).T
     table.loc["truth"] = scores(problem.truth, problem)
     table["growth"] = table["epistemic sd out"] / table["epistemic sd in"]
@@ -133,7 +127,7 @@ def main(output, chosen, epochs, seed):
 
 
 if __name__ == "__main__":
-    names = list(methods(1, 1))
+    names = list(methods(1))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=names, default=names)
     parser.add_argument("--epochs", type=int, default=400, help="of the mean; the rest follow")

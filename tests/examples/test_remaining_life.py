@@ -25,7 +25,7 @@ def write_engines(path, left, rng):
     np.savetxt(path, np.concatenate(tables), "%.7g", newline="  \n")
 
 
-def test_it_learns_the_life_of_simulated_engines(example, tmp_path):
+def test_it_learns_the_life_of_simulated_engines(example, tmp_path, band_holds):
     rng, left = np.random.default_rng(0), np.arange(5, 145, 5)
     write_engines(tmp_path / "train_FD001.txt", np.zeros(16, int), rng)
     write_engines(tmp_path / "test_FD001.txt", left, rng)
@@ -33,7 +33,11 @@ def test_it_learns_the_life_of_simulated_engines(example, tmp_path):
     scores = example["main"](tmp_path, tmp_path, epochs=20, seed=0, validate=False)
     assert scores["RMSE"] < np.minimum(left, 125).std() / 4
     assert scores["95% coverage"] >= 0.85
-    assert imread(tmp_path / "remaining_life.png").std() > 0
+    assert scores["mean width"] < 1.5 * 2 * 1.96 * scores["RMSE"]  # so not by being wide
+    assert scores["NLL"] < np.log(scores["RMSE"] * (2 * np.pi * np.e) ** 0.5) + 0.2
+    drawn = "The engine with the longest record", "true remaining life"
+    assert band_holds(*drawn) > 0.8 and band_holds(*drawn, shift=40) == 0
+    assert imread(tmp_path / "remaining_life.png").shape[1] == 1100
 
 
 def test_a_window_never_sees_a_later_cycle(example):

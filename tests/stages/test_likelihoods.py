@@ -1,11 +1,13 @@
 """A likelihood is honoured in every stage, against maximum likelihood by SciPy."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import optax
 import pytest
 from flax import nnx
+from likelihood_contract import check_contract
 from linear_gaussian import make_rows
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
@@ -85,6 +87,19 @@ def test_a_mean_model_with_a_log_prob_of_its_own_keeps_it_in_the_posterior():
     ratio = np.linalg.norm(own.scale, axis=1) / np.linalg.norm(normal.scale, axis=1)
     assert_allclose(ratio.max(), (5 / 7) ** -0.5, rtol=0.03)
     assert stage.predict(X[:1]).log_prob(Z[:1] + 10) > -20  # a Gaussian's is about -200
+
+
+def test_the_guides_own_likelihood_passes_the_contract_and_goes_through_the_stages():
+    guide = (Path(__file__).parents[2] / "docs" / "stages.md").read_text(encoding="utf-8")
+    code = guide.partition("## Your own likelihood")[2].split("```")[1].removeprefix("python")
+    exec(code, names := {"np": np, "tercet": tercet, "__name__": "__main__"})
+    check_contract(likelihood := names["LogisticNoise"]())
+    state, loader, _ = warm_start(Z, likelihood)
+    (stage, own), (_, normal) = (posterior(state.branch(), loader, each) for each in (None, Normal()))
+    assert isinstance(stage.predict(X).components(), names["Logistic"])
+    # A logistic's information about its centre is pi^2 / 9 over its variance.
+    ratio = np.linalg.norm(own.scale, axis=1) / np.linalg.norm(normal.scale, axis=1)
+    assert_allclose(ratio, 3 / np.pi, rtol=0.01)
 
 
 def test_the_posterior_stage_alone_may_change_the_noise_but_not_the_scale():

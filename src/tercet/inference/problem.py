@@ -62,6 +62,7 @@ class PosteriorProblem:
         return self.family.start
 
     def log_prior(self, position: Array) -> Array:
+        """The prior's log density, up to a constant."""
         return self.family.log_prior(self.prior.value, position)
 
     def with_variance(self, batch: Batch) -> Any:

@@ -58,7 +58,9 @@ class StagedNetwork:
         mean: Maps inputs to an array shaped as the targets are.
         variance: Maps inputs to a `Gamma`, as a `GammaHead` does. By default it is a copy of the
             trained mean under such a head.
-        trained: Whether `mean` is trained already, and skips its stage.
+        method: How the posterior is inferred.
+        trained: Whether `mean` is trained already, and skips its stage. If it can overfit, `fit`
+            then needs `validation` rows that it has never seen.
         chains: Runs of the method, whose draws are pooled.
         rounds: How often the variance and posterior stages take turns.
         optimizer: For the mean and the variance. By default Adam, from 0.01 down a cosine. A mean

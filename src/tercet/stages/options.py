@@ -116,7 +116,7 @@ class PosteriorStageOptions(_Running):
     """Options of the posterior stage.
 
     Attributes:
-        num_draws: The draws that validate an unlimited posterior, and that MCLMC and SGHMC retain.
+        num_draws: The draws that validate an unlimited posterior, and that a sampler retains.
     """
 
     epochs: int
