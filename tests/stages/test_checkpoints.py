@@ -180,16 +180,18 @@ def test_a_finished_run_is_kept_until_a_second_one_has_a_result():
     store = tercet.InMemoryCheckpointStore()
     options = {"checkpoint_store": store, "validation_loader": VALIDATION}
     options["early_stopper"] = tercet.EarlyStopper()
-    through(first := mean_stage(Network(), **options))
+    through(first := mean_stage(Network(), **options), variance_stage(checkpoint_store=store))
     with pytest.raises(KeyboardInterrupt):
         through(mean_stage(Network(seed=1), event_sinks=interrupting(3), **options))
     restored(store, again := mean_stage(Network()))
     assert_equal(weights(again.model), weights(first.model))
 
-    through(second := mean_stage(Network(seed=1), **options))
+    for _ in range(2):  # as when the second run is interrupted in its next stage, and repeated
+        through(second := mean_stage(Network(seed=1), **options))
     for key, expected in [("mean/best", second), ("mean/previous", first)]:
-        again.restore(tercet.TrainingState(), store.load(key))
+        again.restore(state := tercet.TrainingState(), store.load(key))
         assert_equal(weights(again.model), weights(expected.model))
+    variance_stage().restore(state, store.load("variance/best"))
 
 
 def test_a_model_in_bfloat16_is_restored(tmp_path):

@@ -95,7 +95,9 @@ def test_the_guides_own_likelihood_passes_the_contract_and_goes_through_the_stag
     exec(code, names := {"np": np, "tercet": tercet, "__name__": "__main__"})
     check_contract(likelihood := names["LogisticNoise"]())
     state, loader, _ = warm_start(Z, likelihood)
-    (stage, own), (_, normal) = (posterior(state.branch(), loader, each) for each in (None, Normal()))
+    (stage, own), (_, normal) = (
+        posterior(state.branch(), loader, each) for each in (None, Normal())
+    )
     assert isinstance(stage.predict(X).components(), names["Logistic"])
     # A logistic's information about its centre is pi^2 / 9 over its variance.
     ratio = np.linalg.norm(own.scale, axis=1) / np.linalg.norm(normal.scale, axis=1)

@@ -9,15 +9,16 @@ from typing import Any, ClassVar
 
 import jax
 
-from tercet.errors import FileFormatError, TercetError, TrainingError
+from tercet.errors import TercetError, TrainingError
 from tercet.likelihoods import Likelihood
 from tercet.networks.functional import weights_of
 from tercet.networks.inputs import join_by_shape, take_rows
 from tercet.stages import resuming
 from tercet.stages.identity import MisfitError, differences, digest, without_addresses
+from tercet.stages.keeping import COMPONENTS, Shelf
 from tercet.stages.options import StageOptions
 from tercet.stages.safeguards import Rows
-from tercet.storage.stores import Checkpoint, CheckpointStore
+from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
 from tercet.training.driver import Driver, Progress, Scores
 from tercet.training.feed import Feed
@@ -25,8 +26,6 @@ from tercet.training.keys import derive_seed
 from tercet.training.loop import Loop, Task
 from tercet.training.observing import Observer
 from tercet.training.state import Safeguards, StageState, TrainingState
-
-_COMPONENTS = {"mean": "mean_model", "variance": "variance_model", "posterior": "posterior"}
 
 
 @dataclass(frozen=True)
@@ -139,12 +138,12 @@ class Stage(ABC):
         loop = Loop(plan.task, derive_seed(state.rng_state, self.name), devices, plan.repeats)
         loop.start(plan.initial)
 
-        interrupted = self._interrupted()
+        shelf = Shelf(store, self.name)
+        interrupted = self._resume_from or shelf.interrupted()
         run = self._describe(state, rows, plan) if store is not None or interrupted else {}
         progress = resuming.resume(interrupted, run, loop) if interrupted else Progress()
         pace = resuming.Pace(options.checkpoint_every)
-        # A finished run's checkpoint stays until this one has a result of its own.
-        holds_result = self._finalized() is not None
+        holds_result = shelf.result() is not None  # which stays until this run has its own
 
         def on_epoch(progress: Progress) -> None:
             state.metric_history.update(progress.history)
@@ -152,37 +151,24 @@ class Stage(ABC):
                 return
             if progress.best_epoch == progress.epochs_done - 1 and not holds_result:
                 best = plan.snapshot(progress.best_state)
-                self._save_best(state, best, "best", progress, rows.safeguards)
+                shelf.save("best", self._labelled(state, best, "best", progress, rows.safeguards))
             periodic = partial(resuming.periodic_checkpoint, self.name, run, loop, progress)
-            pace.save_if_due(
-                progress.epochs_done, lambda: store.save(f"{self.name}/latest", periodic())
-            )
+            pace.save_if_due(progress.epochs_done, lambda: shelf.save("latest", periodic()))
 
         blocks = _whole_data(feed) if plan.repeats else _epochs(feed)
-        sinks, epochs = options.event_sinks, options.epochs
-        driver = Driver(
-            self.name,
-            epochs,
-            loop,
-            blocks,
-            plan.score,
-            on_epoch,
-            stopper,
-            sinks,
-            plan.advice,
-            plan.judge,
-        )
+        running = self.name, options.epochs, loop, blocks, plan.score, on_epoch
+        driver = Driver(*running, stopper, options.event_sinks, plan.advice, plan.judge)
         try:
             final = plan.settle(driver.run(progress))
             safeguards = plan.finish(final)
         except TrainingError:
-            self._end_resuming()
+            shelf.end_resuming()
             raise
         self._advance(state, progress.history, safeguards)
         if store is not None:
-            self._keep_previous(store)
-            self._save_best(state, plan.snapshot(final), "finalized", progress, safeguards)
-        self._end_resuming()
+            result = plan.snapshot(final)
+            shelf.save_result(self._labelled(state, result, "finalized", progress, safeguards))
+        shelf.end_resuming()
         at = -1 if progress.best_epoch is None else progress.best_epoch
         metrics = {name.split("/", 1)[1]: values[at] for name, values in progress.history.items()}
         unseen_loss = progress.best_value if stopper is None else None
@@ -267,7 +253,7 @@ class Stage(ABC):
     def _advance(
         self, state: TrainingState, history: dict[str, list[float]], safeguards: Safeguards
     ) -> None:
-        for stage, component in list(_COMPONENTS.items())[len(self._earlier) :]:
+        for stage, component in list(COMPONENTS.items())[len(self._earlier) :]:
             for name in [name for name in state.metric_history if name.startswith(f"{stage}/")]:
                 del state.metric_history[name]
             if stage != self.name:
@@ -281,7 +267,7 @@ class Stage(ABC):
 
     @property
     def _earlier(self) -> list[str]:
-        return list(_COMPONENTS.values())[: list(_COMPONENTS).index(self.name)]
+        return list(COMPONENTS.values())[: list(COMPONENTS).index(self.name)]
 
     def _earlier_models(self, state: TrainingState) -> dict[str, str]:
         return {name: digest(weights_of(state.model_components[name])) for name in self._earlier}
@@ -300,37 +286,14 @@ class Stage(ABC):
             **plan.describe(),
         }
 
-    def _interrupted(self) -> Checkpoint | None:
-        store, key = self.options.checkpoint_store, f"{self.name}/latest"
-        if self._resume_from is not None or store is None or not store.exists(key):
-            return self._resume_from
-        latest = store.load(key)
-        return latest if resuming.is_resumable(latest) else None
-
-    def _finalized(self) -> Checkpoint | None:
-        store, key = self.options.checkpoint_store, f"{self.name}/best"
-        if store is None or not store.exists(key):
-            return None
-        try:
-            best = store.load(key)
-        except FileFormatError:  # nothing is lost by replacing it
-            return None
-        return best if best.metadata.get("status") == "finalized" else None
-
-    def _keep_previous(self, store: CheckpointStore) -> None:
-        """A finished run's later stages are of no use without the one that is to be replaced."""
-        if self.name != "posterior" and (previous := self._finalized()) is not None:
-            store.save(f"{self.name}/previous", previous)
-
-    def _save_best(
+    def _labelled(
         self,
         state: TrainingState,
         snapshot: Checkpoint,
         status: str,
         progress: Progress,
         safeguards: Safeguards,
-    ) -> None:
-        assert self.options.checkpoint_store is not None
+    ) -> Checkpoint:
         metadata = snapshot.metadata | {
             "stage": self.name,
             "status": status,
@@ -339,14 +302,7 @@ class Stage(ABC):
             "history": progress.history,
             "safeguards": safeguards.to_json(),
         }
-        self.options.checkpoint_store.save(
-            f"{self.name}/best", Checkpoint(metadata, snapshot.arrays)
-        )
-
-    def _end_resuming(self) -> None:
-        store, key = self.options.checkpoint_store, f"{self.name}/latest"
-        if store is not None and store.exists(key):
-            store.save(key, resuming.ended_checkpoint(self.name))
+        return Checkpoint(metadata, snapshot.arrays)
 
 
 def _epochs(feed: Feed) -> Callable[[int], Iterable[Batch]]:

@@ -17,7 +17,7 @@ from tercet.networks.heads import SharedShape
 from tercet.networks.inputs import Inputs
 from tercet.networks.twin import Twin
 from tercet.stages import identity, saving
-from tercet.stages.own_noise import implied_likelihood
+from tercet.stages.implied import implied_likelihood
 from tercet.stages.posterior import PosteriorStage
 from tercet.stages.safeguards import output_shape
 from tercet.storage.archive import Archive, read_archive, write_archive

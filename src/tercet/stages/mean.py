@@ -19,8 +19,8 @@ from tercet.networks.rescaling import (
 from tercet.networks.static import Static
 from tercet.predictive import Predictive, require_same_shape
 from tercet.stages.base import Plan
+from tercet.stages.implied import abstract_output
 from tercet.stages.objectives import Objective, SquaredError, Weights
-from tercet.stages.own_noise import abstract_output
 from tercet.stages.safeguards import FEWEST_ROWS, Rows, can_overfit, row_count, unseen_rows
 from tercet.stages.supervised import SupervisedStage
 from tercet.training.batch import Batch

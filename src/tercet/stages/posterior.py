@@ -25,11 +25,11 @@ from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.numerics import Key
 from tercet.stages import identity, safeguards, saving
 from tercet.stages.base import Plan, Stage
-from tercet.stages.guards import require_sound
+from tercet.stages.implied import implied_likelihood
 from tercet.stages.options import PosteriorStageOptions
-from tercet.stages.own_noise import implied_likelihood
 from tercet.stages.posterior_noise import NoiseLevel, at_average_level
 from tercet.stages.safeguards import Rows
+from tercet.stages.soundness import require_sound
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
 from tercet.training.driver import Scores
@@ -174,6 +174,9 @@ class PosteriorStage(Stage):
             raise safeguards.no_unseen_rows(self.name)
         return rows
 
+    def _is_guarded(self, rows: Rows) -> bool:
+        return bool(self.options.safeguard and rows.safeguards.mean_can_overfit)
+
     def _starting_family(self, state: TrainingState, rows: Rows) -> ModelFamily:
         """The family with the scale, the prior and the noise from which inference starts."""
         survey, known, noise = rows.feed.survey, rows.safeguards, self._likelihood(state).noise
@@ -182,14 +185,14 @@ class PosteriorStage(Stage):
             raise TercetError(f"with targets of varying length, {noise!r} needs a shape_model")
         start = noise.start_shape(sample.observation, sample.sample_weight)
         family = self._family(state, np.tile(start, (*sample.targets.shape[1:], 1)), sample.inputs)
-        is_guarded = self.options.safeguard and known.mean_can_overfit
+        is_guarded = self._is_guarded(rows)
         if is_guarded or known.noise_factor != 1:
             factor = np.broadcast_to(known.noise_factor, safeguards.output_shape(survey))
             family = family.with_noise_times(factor)
         if self.options.safeguard and isinstance(self.prior, DefaultPrior):
             weight = sample.sample_weight * noise.teaches_warm_start(sample.observation)
             found = find_rescaling(
-                family.network, sample.inputs, sample.targets, weight, always=bool(is_guarded)
+                family.network, sample.inputs, sample.targets, weight, always=is_guarded
             )
             family = replace(family, rescaling=found or {})
             if is_guarded:
@@ -211,8 +214,7 @@ class PosteriorStage(Stage):
                 "Correct it or, if the loader subsamples, pass subsamples=True"
             )
         epoch_scale = self.dataset_size / survey.rows
-        is_guarded = self.options.safeguard and rows.safeguards.mean_can_overfit
-        if is_guarded and self.noise == "fixed" and NoiseLevel(rows).may_fall:
+        if self._is_guarded(rows) and self.noise == "fixed" and NoiseLevel(rows).may_fall:
             family = replace(family, infers_level=getattr(self.inference_method, "samples", False))
         variance = family.fixed_variance(survey.sample.inputs)
         return PosteriorProblem(
