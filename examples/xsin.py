@@ -56,7 +56,7 @@ def predictives(problem, chosen, epochs, seed):
     rngs, inputs = nnx.Rngs(seed), problem.X_test
     loader = tercet.ArrayLoader(problem.X, problem.y[:, None], BATCH_SIZE, seed=seed)
 
-    def supervised(stage, network, epochs, state):
+    def supervised(stage, network, epochs, state, loader=loader):
         optimizer = tercet.create_optimizer(network, ADAM)
         return run(stage(network, optimizer, loader, tercet.SupervisedStageOptions(epochs)), state)
 
@@ -66,9 +66,12 @@ def predictives(problem, chosen, epochs, seed):
     variance = supervised(tercet.GammaVarianceStage, noise, max(1, epochs // 5), state)
     yield "variance stage", variance.predict(inputs)
 
-    joint = Network(tercet.GaussianHead, rngs)
-    supervised(tercet.MeanStage, joint, epochs, tercet.TrainingState(rng_state=seed))
-    yield "joint head", joint(inputs)
+    # A head that gives its own sd cannot be rescaled, so this one learns on targets of unit size.
+    joint, unit = Network(tercet.GaussianHead, rngs), problem.y.std()
+    scaled = tercet.ArrayLoader(problem.X, problem.y[:, None] / unit, BATCH_SIZE, seed=seed)
+    supervised(tercet.MeanStage, joint, epochs, tercet.TrainingState(rng_state=seed), scaled)
+    dist = joint(inputs).to_numpy()
+    yield "joint head", tercet.Gaussian(unit * dist.loc, unit * dist.scale)
 
     for name, (method, length) in methods(epochs).items():
         if name in chosen:

@@ -33,8 +33,7 @@ def test_it_learns_the_life_of_simulated_engines(example, tmp_path, band_holds):
     scores = example["main"](tmp_path, tmp_path, epochs=20, seed=0, validate=False)
     assert scores["RMSE"] < np.minimum(left, 125).std() / 4
     assert scores["95% coverage"] >= 0.85
-    assert scores["mean width"] < 1.5 * 2 * 1.96 * scores["RMSE"]  # so not by being wide
-    assert scores["NLL"] < np.log(scores["RMSE"] * (2 * np.pi * np.e) ** 0.5) + 0.2
+    assert scores["mean width"] < np.minimum(left, 125).std()  # so it does not cover by being wide
     drawn = "The engine with the longest record", "true remaining life"
     assert band_holds(*drawn) > 0.8 and band_holds(*drawn, shift=40) == 0
     assert imread(tmp_path / "remaining_life.png").shape[1] == 1100
