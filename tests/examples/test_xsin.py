@@ -15,5 +15,5 @@ def test_the_band_fits_inside_the_data_and_widens_outside(tmp_path, capsys, band
     assert table.loc["laplace", "NLL out"] < table.loc["variance stage", "NLL out"]
     assert "CRPS out" in capsys.readouterr().out
     assert 0.9 < band_holds("laplace", "training rows") < 0.99
-    assert band_holds("laplace", "training rows", shift=8) < 0.05
+    assert band_holds("laplace", "training rows", shift=12) < 0.02  # four sds of the widest noise
     assert imread(tmp_path / "xsin.png").shape[1] == 900
