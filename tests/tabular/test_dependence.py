@@ -75,6 +75,11 @@ def test_a_units_rows_share_its_effect_in_a_total(grouped):
     assert grouped.predict_total(many, by="batch")["sd"].mean() == pytest.approx(row_sd, rel=0.15)
 
 
+def test_totals_go_by_a_label_however_it_is_typed(grouped):
+    rows = pd.DataFrame({"a": 0.0, "batch": ["B1", " b1 ", "b2", None]})
+    assert grouped.predict_total(rows, by="batch")["rows"].tolist() == [2, 1, 1]
+
+
 def test_a_total_and_joint_samples_have_the_spread_of_least_squares(plain):
     X, _ = line(500, 1)
     exact = 0.3 * np.sqrt(500 + 500**2 / 120)  # the noise, and the doubt of the level

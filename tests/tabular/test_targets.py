@@ -63,6 +63,7 @@ def test_a_long_tail_keeps_its_total_and_no_mean_explodes():
     assert dist.mean().max() < 10 * truth.mean()
     assert np.median(dist.quantile(0.5)) == pytest.approx(np.median(y), rel=0.25)
     assert dist.quantile(0.001).min() >= 0
+    assert model.predict(NEW[:1].assign(a=60)).item() < 30 * y.max()
 
 
 def test_one_slipped_decimal_point_is_named_and_moves_nothing(clean):
@@ -93,6 +94,19 @@ def test_counts_get_whole_intervals_from_zero_and_nearly_their_true_masses(count
 def test_a_value_that_the_assumption_rules_out_is_named(counts):
     with pytest.warns(RuledOutWarning, match="at least 0, which rules out -3"):
         counts[0].predict_distribution(NEW[:2]).log_prob([1.0, -3.0])
+
+
+def test_conformal_intervals_of_counts_end_on_counts(counts):
+    model, y, _ = counts
+    ends = model.conformalize(X, y).predict_interval(X)
+    assert_array_equal(ends, ends.round())
+    assert np.mean((ends[:, 0] <= y) & (y <= ends[:, 1])) >= 0.9
+
+
+def test_a_limit_at_which_rows_are_censored_is_no_bound():
+    y = 3 * (mean_of(X) + NOISE)
+    model = fit(np.minimum(y, 100), censored=y > 100)
+    assert model.predict_interval(NEW).max() > 110
 
 
 def test_a_share_stays_between_zero_and_one():

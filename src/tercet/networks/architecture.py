@@ -10,6 +10,7 @@ class Architecture:
     Attributes:
         waves: Learnt periodic features for each input, which let a network follow fine detail.
         units: How many units have effects. The inputs then end with each row's unit, by number.
+        effects: How many each unit has, from 1 to 3.
     """
 
     inputs: int
@@ -17,6 +18,7 @@ class Architecture:
     waves: int = 0
     dropout: float = 0.0
     units: int = 0
+    effects: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

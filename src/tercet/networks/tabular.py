@@ -25,8 +25,8 @@ from tercet.predictive.numerics import Array
 # The prior of the noise's level is wide, around this variance of a standardised target.
 _USUAL_SCALE = np.full((1, 1), 0.1, np.float32)
 _SMALL_START = 0.3  # the sd at which biases and the output start, so that the first fit is smooth
-# A unit has an intercept, and two effects whose loadings vary with the inputs. Each row here is
-# the usual sd of a loading's bend, line and level, in sds of the target.
+# A unit has an intercept, and up to two effects whose loadings vary with the inputs. Each row
+# here is the usual sd of a loading's bend, line and level, in sds of the target.
 _LOADING_SDS = np.array([[0.0, 0.0, 0.3], [0.15, 0.1, 0.1], [0.15, 0.1, 0.1]])
 
 
@@ -94,9 +94,9 @@ class MeanNetwork(nnx.Module):
             self.frequencies = _setting(np.geomspace(prior.frequency, 1, shape.waves))
             self.ripple, self.log_ripple = _setting(prior.ripple), _parameter(0.0)
         if shape.units:
-            count = len(_LOADING_SDS)
+            count, loading_sds = shape.effects, _LOADING_SDS[: shape.effects]
             self.effects = _parameter(rng.normal(0, _SMALL_START, (shape.units, count)))
-            self.loadings = FurtherHeads(shape, _LOADING_SDS, (1, 1, 1), spread, np.ones(count))
+            self.loadings = FurtherHeads(shape, loading_sds, (1, 1, 1), spread, np.ones(count))
         self.dropout = nnx.data(None)
         if shape.dropout:
             self.dropout = nnx.Dropout(shape.dropout, broadcast_dims=(0,), rngs=nnx.Rngs(0))

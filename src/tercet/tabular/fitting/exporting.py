@@ -7,6 +7,7 @@ import numpy as np
 from tercet.inference.posteriors import FinitePosterior
 from tercet.networks.functional import Network, named_leaves
 from tercet.networks.perceptron import map_weights
+from tercet.tabular.fitting.population import with_drawn_population
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.assembling import assemble
 from tercet.tabular.model.networks import NetworkMember
@@ -29,6 +30,9 @@ def export(run: Run, posterior: FinitePosterior) -> NetworkMember:
         activation=run.plan.prior.activation,
         shape_size=run.assumption.likelihood.shape_size,
     )
+    if shape.units and run.plan.is_chain:
+        seen = np.unique(run.rows.inputs[:, shape.inputs]).astype(int)
+        member = with_drawn_population(member, seen, run.seed)
     # They were sampled in float32, and kept to that they take half the room in a file.
     rounded = map_weights(lambda array: array.astype(np.float32).astype(float), member.weights)
     return replace(member, weights=rounded)

@@ -26,7 +26,7 @@ from tercet.training.batch import Batch
 # Scales, the digest of a wide table and the baseline use at most so many rows, and cells.
 _SUMMARY_ROWS, _SUMMARY_CELLS, _FEWEST_SUMMARY_ROWS = 50_000, 20_000_000, 1000
 _CELLS_AT_ONCE = 2**22
-_FEWEST_AUDITED_ROWS = 30
+_FEWEST_AUDITED_ROWS, _FEWEST_AUDITOR_EPOCHS = 30, 4
 
 
 class TargetPlan:
@@ -94,7 +94,8 @@ class TargetPlan:
         return [replace(run, plan=plan)] if plan else []
 
     def run_on(self, rows: np.ndarray, plan: MemberPlan, assumption: Assumption, index: int) -> Run:
-        """A further member, which sees only these rows."""
+        """A further member, which sees only these rows. It is thrown away, so it runs less long."""
+        plan = plan.shortened(max(_FEWEST_AUDITOR_EPOCHS, plan.epochs // 3))
         held_out, training = np.split(
             self.generator.permutation(rows), [self.recipe.held_out * len(rows) // len(self.order)]
         )

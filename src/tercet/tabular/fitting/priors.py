@@ -59,6 +59,13 @@ SMALL_TABLE_KINDS = [
     ("sparse", _PLAIN),
     ("sharp", _PLAIN),
 ]
+# A sharp network could tell units apart by any column that differs between them.
+GROUPED_TABLE_KINDS = [
+    ("wavy", _COMPRESSED),
+    ("smooth", _PLAIN),
+    ("gentle", _COMPRESSED),
+    ("rippled", _COMPRESSED),
+]
 LARGE_TABLE_KINDS = [
     ("detailed", _COMPRESSED),
     ("smooth", _PLAIN),

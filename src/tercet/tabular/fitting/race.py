@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tercet.predictive.scores import log_scores
 from tercet.tabular.fitting.combining import rows_of
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.running import Run
@@ -18,6 +19,7 @@ from tercet.tabular.fitting.weighing import Weighed
 from tercet.tabular.fitting.workers import Workers
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.ensemble import pool
+from tercet.tabular.model.rows import Rows
 
 _PILOTS_OF_A_SCALE = 2
 _SURVEYED_ROWS = 1000
@@ -62,7 +64,8 @@ class Race:
         count = 2 * round(recipe.runs * open_share / 2)
         # Squared, since a kind that only guards the tails does that as well with its pilot.
         order = in_turn(shares[:kinds] ** 2, 2 * recipe.runs)
-        members = [] if recipe.held_out else [*self._pilots]
+        # A short chain has not yet learnt how far units differ.
+        members = [] if recipe.held_out or self.plan.table.units else [*self._pilots]
 
         def runs(places: range, leave_fold_out: bool = False) -> list[Run]:
             return [self._full_run(order, place, leave_fold_out) for place in places]
@@ -91,7 +94,8 @@ class Race:
     def _weigh(self, runs: list[Run], temperature: float) -> Weighed:
         plan, outcomes = self.plan, self.workers.outcomes(runs, temperature)
         weight = plan.sample.weight[plan.judged]
-        return Weighed.of([run.plan for run in runs], outcomes, weight, plan.recipe.draws)
+        plans, evenly = [run.plan for run in runs], plan.table.units is not None
+        return Weighed.of(plans, outcomes, weight, plan.recipe.draws, evenly)
 
     def _best_scale(self) -> tuple[Assumption, list[Run]]:
         """The scale on which the first pilots, and any Gaussian process, do best; and those."""
@@ -109,8 +113,21 @@ class Race:
             return scales[0], teams[0]
         self.workers.outcomes([run for team in teams for run in team], temperature)
         results = [self._weigh(team, temperature) for team in teams]
-        best = int(np.argmin([each.nll(each.log_scores) for each in results]))
+        losses = [each.nll(each.log_scores) for each in results]
+        if plan.table.units is not None:
+            losses = np.add(losses, list(map(self._nll_of_new_units, scales, results))).tolist()
+        best = int(np.argmin(losses))
         return scales[best], teams[best]
+
+    def _nll_of_new_units(self, scale: Assumption, pilots: Weighed) -> float:
+        """Of training rows, had their units been new: a scale must suit the units' spread too."""
+        plan, some = self.plan, self.plan.some.take(slice(_SURVEYED_ROWS))
+        rows = Rows.of(some.values, len(plan.table.encoder.columns))
+        outputs, loadings = pool(pilots.members, plan.views, scale, rows)
+        assert loadings is not None
+        variance = outputs.variance + np.sum(loadings**2, axis=0)
+        dist = scale.likelihood.distribution(*outputs._replace(variance=variance)).pooled()
+        return -float(np.average(log_scores(dist, some.y, some.side), weights=some.weight))
 
     def _assumption(self, scale: Assumption, pilots: Weighed) -> Assumption:
         """`scale`, with the bounds and the kind of noise that its pilots show."""
@@ -120,7 +137,7 @@ class Race:
         outputs = pool(pilots.members, plan.views, unrounded, rows).outputs
         if plan.settings.bounds == "auto":
             dist = unrounded.likelihood.distribution(*outputs).pooled()
-            assumption = with_natural_limits(assumption, plan.sample.y, dist)
+            assumption = with_natural_limits(assumption, plan.sample, dist)
         # Only a sampler can find a mixture's shape from a Gaussian start. And noise that is mere
         # rounding gets none, since its narrow parts would pile density on the recorded values.
         is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * self._pilots[0].floor

@@ -5,6 +5,7 @@ The numbers were set on the tables of `benchmarks/tables.py` and the problems of
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +17,12 @@ from tercet.inference.problem import InferenceMethod
 from tercet.inference.psgld import PreconditionedSGLD
 from tercet.inference.sghmc import SGHMC
 from tercet.networks.architecture import Architecture, NetworkPrior
-from tercet.tabular.fitting.priors import LARGE_TABLE_KINDS, PRIORS, SMALL_TABLE_KINDS
+from tercet.tabular.fitting.priors import (
+    GROUPED_TABLE_KINDS,
+    LARGE_TABLE_KINDS,
+    PRIORS,
+    SMALL_TABLE_KINDS,
+)
 from tercet.tabular.settings import Settings
 
 EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
@@ -34,7 +40,10 @@ _LONG_ROWS = 20_000  # enough to fill three wide layers
 _SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
 # A pilot chain needs this many steps to rank its kind, and gets more where rows make them cheap.
 _FEWEST_PILOT_STEPS, _PILOT_ROW_VISITS = 1000, 3e5
-_SMALL_RUNS, _LARGE_RUNS = 6, 4  # at full length
+_SMALL_RUNS, _OTHER_RUNS = 6, 4  # at full length; the others are those of large or grouped tables
+_GROUPED_STEPS = 10_000  # units' effects and the scale of their population mix slowly
+# A unit with as many effects as rows is fitted exactly, and the noise then collapses.
+_ROWS_PER_EFFECT, _MOST_EFFECTS = 3, 3
 # A large table's error falls as the root of its rows, and its steps grow to match, within these.
 _STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 70, 7000, 20_000
 _LARGE_WARM_SHARE = 0.25
@@ -88,6 +97,12 @@ class MemberPlan:
     noise: str
     epochs: int
     draws: int
+
+    def shortened(self, epochs: int) -> Self:
+        """With at most so many epochs, and as many draws."""
+        if epochs >= self.epochs:
+            return self
+        return replace(self, epochs=epochs, method=_with_schedule(self.method, epochs, self.draws))
 
     @property
     def prior(self) -> NetworkPrior:
@@ -146,22 +161,26 @@ def choose(
     method = settings.method
     if method == "auto":
         method = "mclmc" if small else "sghmc"
-    steps, warm_steps = (effort.steps * each for each in _steps(rows, method))
+    steps, warm_steps = (effort.steps * each for each in _steps(rows, method, units))
     epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
     draws_of_a_run = 64 if small else 32
+    kinds = (GROUPED_TABLE_KINDS if units else SMALL_TABLE_KINDS) if small else LARGE_TABLE_KINDS
+    effects = int(np.clip(rows // (_ROWS_PER_EFFECT * units), 1, _MOST_EFFECTS)) if units else 0
     plans = [
         MemberPlan(
             kind=kind,
             view=min(view, views - 1),
-            shape=replace(_architecture(PRIORS[kind], rows, width, method), units=units),
+            shape=replace(
+                _architecture(PRIORS[kind], rows, width, method), units=units, effects=effects
+            ),
             batch_size=128 if small else 256,
             warm_epochs=math.ceil((_SMALL_WARM_STEPS if small else warm_steps) / WARM_EPOCH_STEPS),
-            method=_method(method, rows, width, epochs * EPOCH_STEPS, draws_of_a_run),
+            method=_with_schedule(_method(method, rows, width), epochs, draws_of_a_run),
             noise=settings.noise,
             epochs=epochs,
             draws=draws_of_a_run,
         )
-        for kind, view in (SMALL_TABLE_KINDS if small else LARGE_TABLE_KINDS)[: effort.kinds]
+        for kind, view in kinds[: effort.kinds]
     ]
     if small:
         held_out = 0 if plans[0].samples_noise else math.ceil(rows / _SMALL_HELD_OUT_SHARE)
@@ -171,31 +190,30 @@ def choose(
         pilots = [replace(plan, method=None, epochs=0) for plan in plans]
     else:
         wanted = max(_FEWEST_PILOT_STEPS, effort.steps * _PILOT_ROW_VISITS / rows)
-        short = min(epochs, round(wanted / EPOCH_STEPS))
-        sampler = _method(method, rows, width, short * EPOCH_STEPS, draws_of_a_run)
-        pilots = [replace(plan, method=sampler, epochs=short) for plan in plans]
+        pilots = [plan.shortened(round(wanted / EPOCH_STEPS)) for plan in plans]
     draws = effort.draws if small else effort.draws // _LARGE_DRAWS_DIVISOR
     process = None
     is_free = suits_process and settings.method == "auto" and not held_out and not units
     if is_free and rows <= _PROCESS_ROWS and width <= _PROCESS_COLUMNS:
         process = replace(plans[0], kind=PROCESS, warm_epochs=0, epochs=0, draws=draws)
     is_lean = process is not None and settings.effort == "quick" and rows <= _LEAN_ROWS
-    kinds = _LEAN_KINDS if is_lean else len(plans)
+    tried = _LEAN_KINDS if is_lean else len(plans)
+    runs = _SMALL_RUNS if small and not units else _OTHER_RUNS
     return Recipe(
-        plans=plans[:kinds],
-        pilots=pilots[:kinds],
+        plans=plans[:tried],
+        pilots=pilots[:tried],
         process=process,
         is_lean=is_lean,
-        runs=2 * math.ceil((_SMALL_RUNS if small else _LARGE_RUNS) * effort.runs / 2),  # 2 cores
+        runs=2 * math.ceil(runs * effort.runs / 2),  # even, to fill two cores
         held_out=held_out,
         draws=1 if method == "none" else draws,
     )
 
 
-def _steps(rows: int, method: str) -> tuple[float, float]:
+def _steps(rows: int, method: str, units: int) -> tuple[float, float]:
     """Of the posterior stage and of the mean stage, at standard effort."""
     if rows <= SMALL_ROWS:
-        return _SMALL_STEPS, _SMALL_WARM_STEPS
+        return _GROUPED_STEPS if units else _SMALL_STEPS, _SMALL_WARM_STEPS
     steps = min(max(_STEPS_PER_ROOT_ROW * rows**0.5, _FEWEST_LARGE_STEPS), _MOST_LARGE_STEPS)
     full_batch = max(_FEWEST_FULL_BATCH_STEPS, _FULL_BATCH_ROW_VISITS / rows)
     return full_batch if method == "mclmc" else steps, _LARGE_WARM_SHARE * steps
@@ -229,17 +247,22 @@ def _energy_error(rows: int, width: int) -> float:
     return min((width / _WIDTH_OF_UNIT_ERROR) ** 3, _MOST_ENERGY_ERROR)
 
 
-def _method(name: str, rows: int, width: int, steps: int, draws: int) -> InferenceMethod | None:
+def _with_schedule(method: Any, epochs: int, draws: int) -> InferenceMethod | None:
+    """pSGLD is told to drop half its run, as the other samplers do by themselves."""
+    if not isinstance(method, PreconditionedSGLD):
+        return method
+    burn_in = epochs * EPOCH_STEPS // 2
+    return replace(method, burn_in=burn_in, thinning=burn_in // draws)
+
+
+def _method(name: str, rows: int, width: int) -> InferenceMethod | None:
     match name:
         case "mclmc":
             return MCLMC(full_batch_steps=EPOCH_STEPS, energy_error=_energy_error(rows, width))
         case "sghmc":  # three times the default heat, which predicts better in a given time
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
         case "psgld":  # its stable step shrinks as the gradient grows, with the rows
-            burn_in = steps // 2
-            return PreconditionedSGLD(
-                0.3 / (rows + 100), burn_in=burn_in, thinning=burn_in // draws
-            )
+            return PreconditionedSGLD(0.3 / (rows + 100))
         case "bbb":
             return BayesByBackprop(initial_std=0.01)
         case "laplace":

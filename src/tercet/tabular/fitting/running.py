@@ -139,7 +139,8 @@ class Run:
         """A chain that starts from a mean that fits too well can stay there, so it starts with more
         noise: the target's whole variance at four rows a column, and never under a fiftieth of it.
         """
-        return float(np.clip(4 * self.plan.shape.inputs / len(self.rows.inputs), 0.02, 1))
+        columns = self.plan.shape.inputs + self.plan.shape.units
+        return float(np.clip(4 * columns / len(self.rows.inputs), 0.02, 1))
 
     def _optimism(self, state: TrainingState) -> float:
         """How much larger the squared residuals of unseen rows are than the noise network says."""

@@ -56,23 +56,29 @@ def as_trained(assumption: Assumption, y: np.ndarray) -> Assumption:
     return replace(assumption, low=low, high=high, step=assumption.step if is_coarse else 0.0)
 
 
-def with_natural_limits(found: Assumption, y: np.ndarray, unbounded: Predictive) -> Assumption:
+def with_natural_limits(found: Assumption, sample: Sample, unbounded: Predictive) -> Assumption:
     """Add the limits that `unbounded`, a fit on the plain scale at some of the rows, shows."""
-    low, high, half = found.low, found.high, found.step / 2
+    y, low, high, half = sample.y, found.low, found.high, found.step / 2
     needed = _EXPECTED_NEGATIVE_COUNTS if found.step == 1 else _EXPECTED_PAST
     for floor in _NATURAL_FLOORS if low is None else ():
         curve = found.warp.curve if isinstance(found.warp, Straightened) else None
         nears_zero = isinstance(curve, Log) and y.min() < _NEAR_ZERO * np.median(y)
         expected = len(y) * unbounded.cdf_below(floor - half).mean()
-        if floor <= y.min() < y.max() and (nears_zero or expected >= needed):
+        if _may_bound(floor, BELOW, sample) and (nears_zero or expected >= needed):
             low = _on_grid(floor, BELOW, found.step, found.origin)
     ceiling = next((each for each in _NATURAL_CEILINGS if y.min() < y.max() <= each), None)
     # 1 and 100 are natural limits only of a share, and 0 only of what is never positive.
     if high is None and ceiling is not None and (ceiling == 0 or y.min() >= 0):
         expected = len(y) * (1 - unbounded.cdf(ceiling + half)).mean()
-        if expected >= _EXPECTED_PAST:
+        if _may_bound(ceiling, ABOVE, sample) and expected >= _EXPECTED_PAST:
             high = _on_grid(ceiling, ABOVE, found.step, found.origin)
     return replace(found, low=low, high=high)
+
+
+def _may_bound(limit: float, side: int, sample: Sample) -> bool:
+    """Whether no row passes the limit. One that is censored there says that the truth may."""
+    past = side * (sample.y - limit)
+    return bool(np.ptp(sample.y) and not ((past > 0) | ((past == 0) & (sample.side == side))).any())
 
 
 def _grid(y: np.ndarray, resolution: float | str) -> tuple[float, float]:

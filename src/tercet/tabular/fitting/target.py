@@ -20,7 +20,7 @@ from tercet.tabular.model.member import thinned
 from tercet.tabular.model.rows import NEW_UNIT
 
 _REMARKED_ROWS, _REMARKED_DRAWS = 3000, 32
-_AUDITORS_PER_RUN = 2 / 3
+_MOST_AUDITORS = 4
 _AUDITED_SHARES = {Basis.HELD_OUT_UNITS: 1 / 4, Basis.LATEST_ROWS: 1 / 5}
 _MOST_AUDITED_ROWS = 1000  # in a fold
 
@@ -90,7 +90,7 @@ class _TargetFit:
         Units and dates vary far more than members do.
         """
         plan = self.plan
-        count = 2 * max(1, round(_AUDITORS_PER_RUN * plan.recipe.runs / 2))
+        count = min(plan.recipe.runs, _MOST_AUDITORS)
         folds = split.folds(count, _AUDITED_SHARES[split.basis], plan.generator)
         chosen = in_turn(weighed.stacked, len(folds))
         return [

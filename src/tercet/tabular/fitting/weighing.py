@@ -40,8 +40,14 @@ class Weighed:
 
     @classmethod
     def of(
-        cls, plans: list[MemberPlan], outcomes: list[Outcome | None], weight: np.ndarray, draws: int
+        cls,
+        plans: list[MemberPlan],
+        outcomes: list[Outcome | None],
+        weight: np.ndarray,
+        draws: int,
+        evenly: bool = False,
     ) -> Self:
+        """`evenly` is for rows in units: those of known units say little about a new one."""
         finished = {index: outcome for index, outcome in enumerate(outcomes) if outcome}
         if not finished:
             raise TrainingError(
@@ -50,6 +56,8 @@ class Weighed:
         sound = {index: each for index, each in finished.items() if not each.fault} or finished
         shares = np.zeros(len(outcomes))
         shares[list(sound)] = stack(np.stack([o.scores.log_score for o in sound.values()]), weight)
+        if evenly:
+            shares[list(sound)] += 1 / len(sound)
         shares[[plan.kind == PROCESS for plan in plans] & (shares < _LEAST_PROCESS_SHARE)] = 0
         shares /= shares.sum()
         counts = apportion(shares, draws)

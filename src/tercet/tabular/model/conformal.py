@@ -33,8 +33,14 @@ def conformal_interval(dist: Predictive, scores: np.ndarray, level: float) -> np
     median, below, above = _centre_and_units(dist)
     # A tie with the held-out score counts as inside, so rounding must not leave it out.
     reach = scores[rank - 1].reshape(dist.shape[1:]) * (1 + 1e-9)
-    ends = np.stack([median - reach * below, median + reach * above], axis=-1)
     targets = [dist] if len(dist.shape) == 1 else [dist[:, k] for k in range(dist.shape[1])]
+    step = np.reshape([target.step for target in targets], dist.shape[1:])
+
+    def whole_steps(distance: np.ndarray) -> np.ndarray:
+        """The median is a possible value, and nothing is lost by ending on another."""
+        return np.where(step > 0, step * np.floor(distance / np.where(step > 0, step, 1)), distance)
+
+    ends = np.stack([median - whole_steps(reach * below), median + whole_steps(reach * above)], -1)
     bounds = np.reshape([target.bounds for target in targets], (*dist.shape[1:], 2))
     return ends.clip(bounds[..., :1], bounds[..., 1:])
 

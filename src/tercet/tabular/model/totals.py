@@ -9,14 +9,17 @@ import pandas as pd
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.rows import unit_labels
 from tercet.tabular.model.worlds import count_worlds, simulate
 
 MAX_TOTALS = 10_000
+Names = dict[str, tuple[int, Any]]
+"""For each label, whatever its case or spacing: its total's number, and its first spelling."""
 
 
 def predict_total(fitted: Fitted, tables: Iterable[Any], by: Any, level: float) -> pd.DataFrame:
     """`mean`, `sd`, `lower`, `upper`, `rows`, and how many of those are `extrapolating`."""
-    names: dict[Any, int] = {}
+    names: Names = {}
     means, worlds, counts = np.zeros((0, len(fitted.targets))), None, np.zeros((0, 2), int)
     first = 0
     for table in tables:
@@ -39,20 +42,24 @@ def predict_total(fitted: Fitted, tables: Iterable[Any], by: Any, level: float) 
     lower, upper = np.quantile(worlds, [(1 - level) / 2, (1 + level) / 2], 2, method="inverted_cdf")
     results = {"mean": means, "sd": worlds.std(axis=2), "lower": lower, "upper": upper}
     columns = fitted.by_target(results) | {"rows": counts[:, 0], "extrapolating": counts[:, 1]}
-    return pd.DataFrame(columns, pd.Index(list(names), name=None if by is None else str(by)))
+    spellings = [spelling for _, spelling in names.values()]
+    return pd.DataFrame(columns, pd.Index(spellings, name=None if by is None else str(by)))
 
 
-def _numbered(table: Any, by: Any, names: dict[Any, int]) -> np.ndarray:
+def _numbered(table: Any, by: Any, names: Names) -> np.ndarray:
     """The number of each row's total. `names` grows by the values that are new."""
     if by is None:
-        return np.full(len(table), names.setdefault("total", 0))
+        return np.full(len(table), names.setdefault("total", (0, "total"))[0])
     frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
     [position] = find_columns([str(by)], list(map(str, frame.columns)))
-    which, values = pd.factorize(frame.iloc[:, position], use_na_sentinel=False)
-    numbers = [names.setdefault(None if pd.isna(each) else each, len(names)) for each in values]
+    column = frame.iloc[:, position]
+    which, labels = pd.factorize(unit_labels(column))
+    spellings = column.iloc[np.unique(which, return_index=True)[1]]
+    for label, spelling in zip(labels, spellings, strict=True):
+        names.setdefault(label, (len(names), None if pd.isna(spelling) else spelling))
     if len(names) > MAX_TOTALS:
         raise TercetError(f"column {quote(by)} has over {MAX_TOTALS:,} values to total by")
-    return np.array(numbers, int)[which]
+    return np.array([names[label][0] for label in labels], int)[which]
 
 
 def _grown(array: np.ndarray, length: int) -> np.ndarray:
