@@ -17,8 +17,9 @@ from tercet.tabular.model.ensemble import Ensemble
 from tercet.tabular.model.rows import Rows
 
 LEVEL = 0.9
-# Extra sds to try, on the networks' scale: at a new unit, or a quarter of the dates' range ahead.
-_EXTRA_SDS = np.r_[0, np.geomspace(0.03, 3, 12)]
+# Extra sds to try: at a new unit, as multiples of its own; or a quarter of the dates' range ahead,
+# on the networks' scale.
+_EXTRA_SDS = np.r_[0, np.geomspace(0.03, 10, 15)]
 
 
 class Trial(NamedTuple):
@@ -106,7 +107,7 @@ def best_widening(trials: list[Trial], widen: Widening) -> tuple[float, Audit]:
 
 
 def for_new_units(ensemble: Ensemble, sd: float) -> Ensemble:
-    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, new_unit_sd=sd))
+    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, new_unit_excess=sd))
 
 
 def for_later_dates(column: int, span: float) -> Widening:

@@ -77,7 +77,7 @@ def fit_rule(
         linear=encoder.continuous * linear,
         quadratic=profiles.curvatures,
         unknown_sd=unknown_sd,
-        new_unit_sd=0.0,
+        new_unit_excess=0.0,
         multiples=_multiples(draws, _GOLDEN),
         unit_multiples=_multiples(draws, _SILVER),
         # A line on a warped scale is an exponential, and nothing to fall back on.

@@ -26,7 +26,8 @@ from tercet.training.batch import Batch
 # Scales, the digest of a wide table and the baseline use at most so many rows, and cells.
 _SUMMARY_ROWS, _SUMMARY_CELLS, _FEWEST_SUMMARY_ROWS = 50_000, 20_000_000, 1000
 _CELLS_AT_ONCE = 2**22
-_FEWEST_AUDITED_ROWS, _FEWEST_AUDITOR_EPOCHS = 30, 4
+_FEWEST_AUDITED_ROWS = 30
+_FEWEST_AUDITOR_EPOCHS, _AUDITORS_IN_A_RUN = 3, 5  # that many take the time of one full run
 
 
 class TargetPlan:
@@ -95,7 +96,7 @@ class TargetPlan:
 
     def run_on(self, rows: np.ndarray, plan: MemberPlan, assumption: Assumption, index: int) -> Run:
         """A further member, which sees only these rows. It is thrown away, so it runs less long."""
-        plan = plan.shortened(max(_FEWEST_AUDITOR_EPOCHS, plan.epochs // 3))
+        plan = plan.at_most(max(_FEWEST_AUDITOR_EPOCHS, plan.epochs // _AUDITORS_IN_A_RUN))
         held_out, training = np.split(
             self.generator.permutation(rows), [self.recipe.held_out * len(rows) // len(self.order)]
         )

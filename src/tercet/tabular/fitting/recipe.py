@@ -5,7 +5,7 @@ The numbers were set on the tables of `benchmarks/tables.py` and the problems of
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -50,6 +50,7 @@ _LARGE_WARM_SHARE = 0.25
 # Full-batch steps on a large table: as many rows in all as this, so that the time stays bounded.
 _FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000
 _MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 32, 8
+_FOLDS, _LARGE_FOLDS = 4, 2
 _DROPOUT_RATE = 0.1
 # A large table's members are weighed on a twentieth of its rows, within these limits. A small one
 # spares a sixth, and only where leave-one-out scores would not be those of a real posterior.
@@ -98,11 +99,8 @@ class MemberPlan:
     epochs: int
     draws: int
 
-    def shortened(self, epochs: int) -> Self:
-        """With at most so many epochs, and as many draws."""
-        if epochs >= self.epochs:
-            return self
-        return replace(self, epochs=epochs, method=_with_schedule(self.method, epochs, self.draws))
+    def at_most(self, epochs: int) -> Self:
+        return replace(self, epochs=min(epochs, self.epochs))
 
     @property
     def prior(self) -> NetworkPrior:
@@ -136,6 +134,7 @@ class Recipe:
         is_lean: Whether the process alone picks the scale, and no fold checks the networks' scores.
         runs: How many full runs the kinds share out, by the weights of their pilots.
         held_out: How many rows are set aside to weigh the members.
+        folds, auditors_of_a_fold: The further members that judge a table with units or dates.
         draws: How many the members end with between them.
     """
 
@@ -145,6 +144,8 @@ class Recipe:
     is_lean: bool
     runs: int
     held_out: int
+    folds: int
+    auditors_of_a_fold: int
     draws: int
 
 
@@ -175,7 +176,7 @@ def choose(
             ),
             batch_size=128 if small else 256,
             warm_epochs=math.ceil((_SMALL_WARM_STEPS if small else warm_steps) / WARM_EPOCH_STEPS),
-            method=_with_schedule(_method(method, rows, width), epochs, draws_of_a_run),
+            method=_method(method, rows, width),
             noise=settings.noise,
             epochs=epochs,
             draws=draws_of_a_run,
@@ -190,7 +191,7 @@ def choose(
         pilots = [replace(plan, method=None, epochs=0) for plan in plans]
     else:
         wanted = max(_FEWEST_PILOT_STEPS, effort.steps * _PILOT_ROW_VISITS / rows)
-        pilots = [plan.shortened(round(wanted / EPOCH_STEPS)) for plan in plans]
+        pilots = [plan.at_most(round(wanted / EPOCH_STEPS)) for plan in plans]
     draws = effort.draws if small else effort.draws // _LARGE_DRAWS_DIVISOR
     process = None
     is_free = suits_process and settings.method == "auto" and not held_out and not units
@@ -206,6 +207,9 @@ def choose(
         is_lean=is_lean,
         runs=2 * math.ceil(runs * effort.runs / 2),  # even, to fill two cores
         held_out=held_out,
+        folds=_FOLDS if small else _LARGE_FOLDS,
+        # One chain alone is too sure of itself, unless it has many rows.
+        auditors_of_a_fold=2 if small and effort.runs >= 1 else 1,
         draws=1 if method == "none" else draws,
     )
 
@@ -245,14 +249,6 @@ def _energy_error(rows: int, width: int) -> float:
     if rows < _SCARCE_ROWS_PER_COLUMN * width:
         return _MOST_ENERGY_ERROR
     return min((width / _WIDTH_OF_UNIT_ERROR) ** 3, _MOST_ENERGY_ERROR)
-
-
-def _with_schedule(method: Any, epochs: int, draws: int) -> InferenceMethod | None:
-    """pSGLD is told to drop half its run, as the other samplers do by themselves."""
-    if not isinstance(method, PreconditionedSGLD):
-        return method
-    burn_in = epochs * EPOCH_STEPS // 2
-    return replace(method, burn_in=burn_in, thinning=burn_in // draws)
 
 
 def _method(name: str, rows: int, width: int) -> InferenceMethod | None:

@@ -20,7 +20,6 @@ from tercet.tabular.model.member import thinned
 from tercet.tabular.model.rows import NEW_UNIT
 
 _REMARKED_ROWS, _REMARKED_DRAWS = 3000, 32
-_MOST_AUDITORS = 4
 _AUDITED_SHARES = {Basis.HELD_OUT_UNITS: 1 / 4, Basis.LATEST_ROWS: 1 / 5}
 _MOST_AUDITED_ROWS = 1000  # in a fold
 
@@ -42,7 +41,7 @@ class _TargetFit:
         self.plan, self.name, self.workers = plan, name, workers
         self.race = Race(plan, workers)
         self.assumption = self.race.assumption
-        self._auditors: list[tuple[Fold, Run]] | None = None
+        self._auditors: list[tuple[Fold, list[Run]]] | None = None
 
     def at(self, temperature: float) -> tuple[Ensemble, Assessment]:
         plan, result = self.plan, self.race.at(temperature)
@@ -72,30 +71,32 @@ class _TargetFit:
         plan, trials = self.plan, []
         if self._auditors is None:
             self._auditors = self._choose_auditors(split, weighed)
-        outcomes = self.workers.outcomes([run for _, run in self._auditors], temperature)
-        for (fold, _), outcome in zip(self._auditors, outcomes, strict=True):
-            if outcome is None:
+        self.workers.outcomes([run for _, team in self._auditors for run in team], temperature)
+        for fold, team in self._auditors:
+            outcomes = self.workers.outcomes(team, temperature)
+            if not (members := [each.member for each in outcomes if each]):
                 continue
             seen = plan.sample.take(fold.training)
-            ensemble = plan.ensemble([outcome.member], self.assumption, seen)
+            ensemble = plan.ensemble(members, self.assumption, seen)
             every = math.ceil(len(fold.held_out) / _MOST_AUDITED_ROWS)
             unseen = plan.sample.take(fold.held_out[::every])
             unseen = unseen._replace(unit=np.full_like(unseen.unit, NEW_UNIT))
             trials.append(audit.Trial(ensemble, unseen, rows_of(unseen, plan.table.encoder)))
         return trials
 
-    def _choose_auditors(self, split: Split, weighed: Weighed) -> list[tuple[Fold, Run]]:
-        """Members of the kinds that earned the weight, each with a fold of its own.
+    def _choose_auditors(self, split: Split, weighed: Weighed) -> list[tuple[Fold, list[Run]]]:
+        """For each fold, a team of the kinds that earned the weight."""
+        plan, size = self.plan, self.plan.recipe.auditors_of_a_fold
+        folds = split.folds(plan.recipe.folds, _AUDITED_SHARES[split.basis], plan.generator)
+        kinds = [weighed.plans[index] for index in in_turn(weighed.stacked, size * len(folds))]
 
-        Units and dates vary far more than members do.
-        """
-        plan = self.plan
-        count = min(plan.recipe.runs, _MOST_AUDITORS)
-        folds = split.folds(count, _AUDITED_SHARES[split.basis], plan.generator)
-        chosen = in_turn(weighed.stacked, len(folds))
+        def team(fold: Fold, first: int) -> list[Run]:
+            places = range(first, first + size)
+            return [plan.run_on(fold.training, kinds[at], self.assumption, at) for at in places]
+
         return [
-            (fold, plan.run_on(fold.training, weighed.plans[index], self.assumption, place))
-            for place, (fold, index) in enumerate(zip(folds[::-1], chosen, strict=True))
+            (fold, team(fold, size * number))
+            for number, fold in enumerate(folds[::-1])
             if (plan.sample.side[fold.training] == 0).any()
         ]
 

@@ -85,7 +85,8 @@ class Ensemble:
 
         sources = [(spread, rule.causes(rows, by_cause))] if joint else []
         if loadings is not None:
-            extra = np.broadcast_to(rule.new_unit_sd * (rows.unit == NEW_UNIT), mean.shape)
+            own = np.sqrt(np.sum(loadings**2, axis=0) + variance)
+            extra = rule.new_unit_excess * own * (rows.unit == NEW_UNIT)
             loadings = np.concatenate([loadings, extra[None]])
             effect = rule.unit_multiples[:, None] * np.linalg.norm(loadings, axis=0)
             mean, held = mean + effect, held + effect

@@ -27,7 +27,8 @@ class Extrapolation:
         farthest: Distances stop here, which keeps their fourth powers finite.
         drift, linear, quadratic: `(encoded columns,)`. Only a date drifts.
         unknown_sd: `(columns,)`.
-        new_unit_sd: What held-out units showed to be missing from the members' own effects.
+        new_unit_excess: What held-out units showed to be missing from the members' own effects,
+            as a multiple of a row's sd given the draw.
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
         unit_multiples: The same for a new unit's effect, in another order.
         reverting: `(draws,)`: which draws first fall back to the linear baseline, far out.
@@ -42,7 +43,7 @@ class Extrapolation:
     linear: np.ndarray
     quadratic: np.ndarray
     unknown_sd: np.ndarray
-    new_unit_sd: float
+    new_unit_excess: float
     multiples: np.ndarray
     unit_multiples: np.ndarray
     reverting: np.ndarray

@@ -80,7 +80,7 @@ def _ensemble(old: dict[str, Any]) -> dict[str, Any]:
             "linear": beyond["growth"],
             "quadratic": beyond["curl"],
             "unknown_sd": np.hypot(beyond["effects"], beyond["noise"]),
-            "new_unit_sd": 0.0,
+            "new_unit_excess": 0.0,
             "multiples": multiples,
             "unit_multiples": multiples[::-1],
             "damped": False,
