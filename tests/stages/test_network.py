@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from flax import nnx
 from linear_gaussian import NOISE_SD, exact_posterior
@@ -65,6 +66,22 @@ def test_a_file_loads_into_fresh_modules_and_into_no_others(chains, tmp_path):
     ]:
         with pytest.raises(tercet.TercetError, match=message):
             tercet.StagedNetwork.load(path, *modules, **settings)
+
+
+def test_a_data_frames_columns_are_matched_by_name(exact, tmp_path):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    replace(exact).fit(frame, Y).save(tmp_path / "file")
+    model = tercet.StagedNetwork.load(tmp_path / "file", linear(), Constant())
+    assert_array_equal(
+        model.predict(frame.assign(c="x")[["c", "b", "a"]]).draws, exact.predict(X).draws
+    )
+    for inputs, message in [
+        (frame[["b"]], "lack columns that training had: a"),
+        (frame.astype(str), "not numbers"),
+        (frame.shift(-1), "row 127 of the inputs holds NaN"),
+    ]:
+        with pytest.raises(tercet.TercetError, match=message):
+            model.predict(inputs)
 
 
 def test_a_trained_mean_is_taken_as_it_is(exact):

@@ -1,7 +1,8 @@
 """A network with more parameters than rows, run stage by stage, against the noise that is known."""
 
-from functools import cache
+from functools import cache, partial
 
+import jax
 import numpy as np
 import pytest
 from flax import nnx
@@ -9,6 +10,7 @@ from linear_gaussian import run
 from small_runs import mean_stage, posterior_stage, serving, through, variance_stage
 
 import tercet
+from tercet.inference.priors import DefaultPrior
 
 NOISE_SD = 0.3
 RNG = np.random.default_rng(0)
@@ -88,6 +90,16 @@ def test_with_no_validation_split_some_rows_are_set_aside():
 def test_the_targets_units_change_nothing(unit, origin):
     found = (unsplit(unit, origin).interval(0.9) - origin) / unit
     assert np.mean(abs(found - unsplit().interval(0.9))) < 0.1 * NOISE_SD
+
+
+def test_networks_are_drawn_from_the_density_that_the_default_prior_states():
+    # Stein's identity: under any density, E[w d log p / dw] = -1 for each parameter.
+    state = through(posterior_stage(LAPLACE[0], LOADER, 1, 512), state=warm().branch())
+    family, rng = state.model_components["posterior"].family, np.random.default_rng(0)
+    positions = np.stack([family.draw_from(DefaultPrior(), rng) for _ in range(200)])
+    slopes = jax.jit(jax.vmap(jax.grad(partial(family.log_prior, DefaultPrior()))))(positions)
+    assert family.widths is not None
+    assert np.mean(positions * np.asarray(slopes)) == pytest.approx(-1, abs=0.02)
 
 
 def test_a_second_round_stays_calibrated_and_takes_the_doubt_out_of_the_noise():

@@ -69,7 +69,7 @@ def sbc_network(
     """
     if not isinstance(model, StagedNetwork):
         raise TercetError(f"model must be a fitted StagedNetwork; got {type(model).__name__}")
-    family = model.fitted.draws.family
+    family, X = model.fitted.draws.family, model.fitted.read(X)
     if family.frozen is None:
         raise TercetError("SBC holds the noise as it was fitted, so fit with noise='fixed'")
     likelihood = family.likelihood.value

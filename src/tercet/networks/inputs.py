@@ -9,14 +9,56 @@ import numpy as np
 
 from tercet.errors import TercetError
 
+NOT_NUMBERS = "OSUM"  # NumPy's kinds for objects, bytes, text and dates
+
 Inputs = Any
+Columns = dict[str, list[str]]
+"""The column names of each data frame among some inputs, by its place in them."""
 
 
 def as_arrays(inputs: Inputs, convert: Callable[[Any], Any] = np.asarray) -> Inputs:
     """Convert each array. A list is an array too, and not a container of them."""
     if isinstance(inputs, np.ndarray):
         return convert(inputs)
-    return jax.tree.map(convert, inputs, is_leaf=lambda node: isinstance(node, list))
+    return jax.tree.map(convert, inputs, is_leaf=_is_list)
+
+
+def columns_of(inputs: Inputs) -> Columns:
+    return {
+        jax.tree_util.keystr(path): list(map(str, leaf.columns))
+        for path, leaf in jax.tree.leaves_with_path(inputs, is_leaf=_is_list)
+        if hasattr(leaf, "columns")
+    }
+
+
+def in_order(inputs: Inputs, columns: Columns) -> Inputs:
+    """With each data frame's columns as they were in training, since a network knows no names."""
+
+    def ordered(path: jax.tree_util.KeyPath, leaf: Any) -> Any:
+        names = columns.get(jax.tree_util.keystr(path))
+        if names is None or not hasattr(leaf, "columns") or names == list(map(str, leaf.columns)):
+            return leaf
+        given = {str(name): name for name in leaf.columns}
+        if missing := [name for name in names if name not in given]:
+            raise TercetError(f"the inputs lack columns that training had: {', '.join(missing)}")
+        return leaf[[given[name] for name in names]]
+
+    return jax.tree.map_with_path(ordered, inputs, is_leaf=_is_list)
+
+
+def finite_arrays(inputs: Inputs) -> Inputs:
+    """`as_arrays`, if they hold nothing but finite numbers."""
+    inputs = as_arrays(inputs)
+    for array in jax.tree.leaves(inputs):
+        if array.dtype.kind in NOT_NUMBERS:
+            raise TercetError(f"the inputs are not numbers, but {array.dtype}")
+        if len(bad := np.argwhere(~np.isfinite(np.atleast_1d(array)))):
+            raise TercetError(f"row {bad[0, 0]} of the inputs holds NaN or infinity")
+    return inputs
+
+
+def _is_list(node: Any) -> bool:
+    return isinstance(node, list)
 
 
 def shapes_of(inputs: Inputs) -> Any:

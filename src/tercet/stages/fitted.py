@@ -14,7 +14,7 @@ from tercet.inference.posteriors import FinitePosterior
 from tercet.likelihoods import Likelihood, Normal
 from tercet.networks.functional import ModelPair, assign, named_leaves
 from tercet.networks.heads import SharedShape
-from tercet.networks.inputs import Inputs
+from tercet.networks.inputs import Columns, Inputs, finite_arrays, in_order
 from tercet.networks.twin import Twin
 from tercet.stages import identity, saving
 from tercet.stages.implied import implied_likelihood
@@ -39,6 +39,7 @@ class FittedNetworks:
         history: `"stage/split/metric"` to one float per epoch.
         probe: Made-up inputs, at which a file records what the modules compute.
         outputs: The targets' axis of outputs, if they have one.
+        columns: Those of any data frames among the training inputs.
     """
 
     mean: nnx.Module
@@ -48,13 +49,21 @@ class FittedNetworks:
     history: dict[str, list[float]]
     probe: Inputs
     outputs: tuple[int, ...]
+    columns: Columns
 
     @classmethod
-    def of(cls, state: TrainingState, stage: PosteriorStage, survey: Survey) -> Self:
+    def of(
+        cls, state: TrainingState, stage: PosteriorStage, survey: Survey, columns: Columns
+    ) -> Self:
         draws, chains = stage.draws(), stage.chain_count()
         mean, variance = (state.model_components[name] for name in ("mean_model", "variance_model"))
         probe = jax.tree.map(identity.probe_inputs, survey.sample.inputs)
-        return cls(mean, variance, draws, chains, state.metric_history, probe, output_shape(survey))
+        history, outputs = state.metric_history, output_shape(survey)
+        return cls(mean, variance, draws, chains, history, probe, outputs, columns)
+
+    def read(self, inputs: Inputs) -> Inputs:
+        """New inputs as checked arrays."""
+        return finite_arrays(in_order(inputs, self.columns))
 
     def save(self, path: Path) -> None:
         family, pair = self.draws.family, ModelPair(self.mean, self.variance)
@@ -73,6 +82,7 @@ class FittedNetworks:
             "chains": self.chains,
             "history": self.history,
             "outputs": self.outputs,
+            "columns": self.columns,
         }
         arrays = {
             f"{name}/{key}": array for name in parts for key, array in parts[name].arrays.items()
@@ -131,4 +141,5 @@ class FittedNetworks:
         if len(family.start) != saved["inferred_size"]:
             raise identity.MisfitError("shape_model", "pass one like that it was fitted with")
         draws = saving.saved_posterior(family, posterior).draws()
-        return cls(mean, variance, draws, saved["chains"], saved["history"], probe, outputs)
+        chains, history, columns = saved["chains"], saved["history"], saved["columns"]
+        return cls(mean, variance, draws, chains, history, probe, outputs, columns)

@@ -20,7 +20,7 @@ from tercet.inference.problem import InferenceMethod
 from tercet.inference.sghmc import SGHMC
 from tercet.likelihoods import Likelihood, Normal
 from tercet.networks.functional import ModelPair, parameters_of
-from tercet.networks.inputs import Inputs
+from tercet.networks.inputs import Inputs, columns_of, in_order
 from tercet.networks.twin import Twin
 from tercet.predictive import Predictive
 from tercet.stages.base import Stage, StageResult
@@ -154,7 +154,8 @@ class StagedNetwork:
         stages = [copy._posterior_stage(PosteriorStage, feed) for copy in copies]
         warm = self._warm_up(feed)
         for copy, stage in zip(copies, stages, strict=True):
-            copy._fitted = copy._infer(stage, warm.branch(), feed)
+            state = copy._infer(stage, warm.branch(), feed)
+            copy._fitted = FittedNetworks.of(state, stage, feed.survey, columns_of(inputs))
         return copies
 
     @property
@@ -166,16 +167,17 @@ class StagedNetwork:
 
     def predict(self, inputs: Inputs) -> Predictive:
         """The posterior predictive, in NumPy and in the targets' units."""
-        return self.fitted.draws.predictive(inputs).to_numpy()
+        return self.fitted.draws.predictive(self.fitted.read(inputs)).to_numpy()
 
     def convergence(self, inputs: Inputs) -> Convergence:
         """R-hat and the effective sample size of the draws' means at `inputs`."""
-        return Convergence.of(self.fitted.draws.moments(inputs)[0], self.fitted.chains)
+        fitted = self.fitted
+        return Convergence.of(fitted.draws.moments(fitted.read(inputs))[0], fitted.chains)
 
     def posterior_of(self, inputs: Inputs, targets: Any, seed: int = 0) -> FinitePosterior:
         """The draws that other rows would give, under the prior and the noise of this fit."""
         model, fitted = replace(self, seed=seed), self.fitted
-        feed, family = model._feed(Batch(inputs, targets), None), fitted.draws.family
+        feed, family = model._feed(Batch(fitted.read(inputs), targets), None), fitted.draws.family
         mean = nnx.clone(fitted.mean)
         _, optimizer, *rest = model._supervised(mean, feed, model._mean_epochs(feed), decay=0.0)
         first = MeanStage(mean, replace(optimizer, wrt=self.inferred_subnetwork), *rest)
@@ -232,7 +234,8 @@ class StagedNetwork:
         if not isinstance(validation, Batch):
             came = type(validation).__name__
             raise TercetError(f"validation must be (inputs, targets) or a Batch; got {came}")
-        return WithValidation(loader, validation)
+        inputs = in_order(validation.inputs, columns_of(rows.inputs))
+        return WithValidation(loader, replace(validation, inputs=inputs))
 
     def _warm_up(self, feed: Feed) -> TrainingState:
         if self.trained:
@@ -269,7 +272,7 @@ class StagedNetwork:
         settings = {name: getattr(self, name) for name in _STAGE_SETTINGS}
         return kind(self.method, feed.loader, row_count(feed), options, **settings)
 
-    def _infer(self, stage: PosteriorStage, state: TrainingState, feed: Feed) -> FittedNetworks:
+    def _infer(self, stage: PosteriorStage, state: TrainingState, feed: Feed) -> TrainingState:
         _run(stage, state)
         for _ in range(1, self.rounds):
             state = state.next_round()
@@ -279,7 +282,7 @@ class StagedNetwork:
             )
             self._learn_noise(models["variance_model"], state, feed)
             _run(stage, state)
-        return FittedNetworks.of(state, stage, feed.survey)
+        return state
 
     def _supervised(
         self, model: nnx.Module, feed: Feed, epochs: int, decay: float

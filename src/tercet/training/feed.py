@@ -12,6 +12,7 @@ import numpy as np
 
 from tercet.errors import TercetError
 from tercet.networks.inputs import (
+    NOT_NUMBERS,
     Inputs,
     as_arrays,
     bytes_per_row,
@@ -246,7 +247,7 @@ class Feed:
         targets = np.concatenate([batch.targets for batch in batches]).astype(float, copy=False)
 
         def numbers(array: np.ndarray) -> np.ndarray:
-            if array.dtype.kind in "OSUM":
+            if array.dtype.kind in NOT_NUMBERS:
                 raise self._error(epoch, f"has inputs that are not numbers, but {array.dtype}")
             return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 
