@@ -66,6 +66,13 @@ def test_a_long_tail_keeps_its_total_and_no_mean_explodes():
     assert model.predict(NEW[:1].assign(a=60)).item() < 30 * y.max()
 
 
+def test_a_heavy_tail_that_happened_to_stay_positive_gets_no_floor():
+    noise = stats.t(2).ppf((stats.rankdata(NOISE) - 0.5) / 200)
+    y = mean_of(X) + noise
+    model = fit(y - y.min() + 1)
+    assert "with no bounds, with skewed or heavy-tailed noise" in str(model.diagnostics_)
+
+
 def test_one_slipped_decimal_point_is_named_and_moves_nothing(clean):
     y = mean_of(X) + NOISE
     y[17] *= 1000

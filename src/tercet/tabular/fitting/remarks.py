@@ -13,12 +13,19 @@ from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.fitting.sample import Sample
 from tercet.tabular.fitting.wild import isolated
 from tercet.tabular.model.diagnostics import Finding
+from tercet.tabular.model.member import Member
+from tercet.tabular.model.process import ProcessMember
 
 _MOST_NAMED = 5
 _FEWEST_ROWS = 30
 _LEAST_SERIAL_CORRELATION, _SERIAL_ERRORS = 0.25, 4  # large enough to matter, and beyond chance
 _LEAK_CORRELATION = 0.999
 _FAR_SCORE = 10  # half widths of the central half of the predictive: 6.7 sds of a Gaussian
+
+
+def on_kept_inputs(members: list[Member]) -> Iterator[Finding]:
+    if any(isinstance(member, ProcessMember) for member in members):
+        yield Finding("One member is a Gaussian process, so the model holds the training inputs.")
 
 
 def on_wild_rows(labels: pd.Index, y: np.ndarray) -> Iterator[Finding]:

@@ -24,11 +24,13 @@ _OFF_GRID = 1e-4  # in steps
 _FEWEST_PILED, _LEAST_PILED_SHARE = 5, 0.005
 _FEWEST_ON_A_NATURAL_LIMIT = 3
 _FEWEST_BETWEEN_ATOMS = 10
-_NATURAL_FLOORS, _NATURAL_CEILINGS = (0.0,), (0.0, 1.0, 100.0)
+_NATURAL_FLOOR, _NATURAL_CEILINGS = 0.0, (0.0, 1.0, 100.0)
 # If a fit expects this many rows past a limit, finding none has a chance of 5%. Whole numbers that
 # are never negative are most likely counts, and need less evidence.
 _EXPECTED_PAST, _EXPECTED_NEGATIVE_COUNTS = 3.0, 0.5
-_NEAR_ZERO = 0.25  # of the median: a log scale that wins on values this small shows a floor
+# A bound has rows near it: this many, within this share of the median distance. A few far values of
+# a heavy tail are no evidence.
+_FEWEST_NEAR, _LEAST_NEAR_SHARE, _NEAR = 3, 0.01, 0.25
 
 
 def find_support(sample: Sample, settings: Settings) -> Assumption:
@@ -57,20 +59,23 @@ def as_trained(assumption: Assumption, y: np.ndarray) -> Assumption:
 
 
 def with_natural_limits(found: Assumption, sample: Sample, unbounded: Predictive) -> Assumption:
-    """Add the limits that `unbounded`, a fit on the plain scale at some of the rows, shows."""
+    """Add the limits that `unbounded`, a fit without them at some of the rows, shows."""
     y, low, high, half = sample.y, found.low, found.high, found.step / 2
-    needed = _EXPECTED_NEGATIVE_COUNTS if found.step == 1 else _EXPECTED_PAST
-    for floor in _NATURAL_FLOORS if low is None else ():
-        curve = found.warp.curve if isinstance(found.warp, Straightened) else None
-        nears_zero = isinstance(curve, Log) and y.min() < _NEAR_ZERO * np.median(y)
-        expected = len(y) * unbounded.cdf_below(floor - half).mean()
-        if _may_bound(floor, BELOW, sample) and (nears_zero or expected >= needed):
-            low = _on_grid(floor, BELOW, found.step, found.origin)
-    ceiling = next((each for each in _NATURAL_CEILINGS if y.min() < y.max() <= each), None)
+    if low is None and _may_bound(_NATURAL_FLOOR, BELOW, sample):
+        expected = len(y) * unbounded.cdf_below(_NATURAL_FLOOR - half).mean()
+        is_count = found.step == 1 and expected >= _EXPECTED_NEGATIVE_COUNTS
+        # A logarithm that wins on values near zero shows a floor, though it expects none past it.
+        is_log = isinstance(found.warp, Straightened) and isinstance(found.warp.curve, Log)
+        if is_count or (
+            _is_approached(_NATURAL_FLOOR, y) and (is_log or expected >= _EXPECTED_PAST)
+        ):
+            low = _on_grid(_NATURAL_FLOOR, BELOW, found.step, found.origin)
+    ceiling = next((each for each in _NATURAL_CEILINGS if y.max() <= each), None)
     # 1 and 100 are natural limits only of a share, and 0 only of what is never positive.
     if high is None and ceiling is not None and (ceiling == 0 or y.min() >= 0):
         expected = len(y) * (1 - unbounded.cdf(ceiling + half)).mean()
-        if _may_bound(ceiling, ABOVE, sample) and expected >= _EXPECTED_PAST:
+        is_shown = expected >= _EXPECTED_PAST and _is_approached(ceiling, y)
+        if is_shown and _may_bound(ceiling, ABOVE, sample):
             high = _on_grid(ceiling, ABOVE, found.step, found.origin)
     return replace(found, low=low, high=high)
 
@@ -79,6 +84,12 @@ def _may_bound(limit: float, side: int, sample: Sample) -> bool:
     """Whether no row passes the limit. One that is censored there says that the truth may."""
     past = side * (sample.y - limit)
     return bool(np.ptp(sample.y) and not ((past > 0) | ((past == 0) & (sample.side == side))).any())
+
+
+def _is_approached(limit: float, y: np.ndarray) -> bool:
+    distances = abs(y - limit)
+    near = np.sum(distances <= _NEAR * np.median(distances))
+    return bool(near >= max(_FEWEST_NEAR, _LEAST_NEAR_SHARE * len(y)))
 
 
 def _grid(y: np.ndarray, resolution: float | str) -> tuple[float, float]:
@@ -125,7 +136,7 @@ def _piled_bound(sample: Sample, side: int, step: float) -> float | None:
     bound, count, beside = _end_counts(sample.exact, side)
     if not beside or (sample.side == side).any() or (side * (sample.y - bound) > 0).any():
         return None
-    if bound in (_NATURAL_FLOORS if side == BELOW else _NATURAL_CEILINGS):
+    if bound in ((_NATURAL_FLOOR,) if side == BELOW else _NATURAL_CEILINGS):
         return bound if count >= _FEWEST_ON_A_NATURAL_LIMIT else None
     if count < max(_FEWEST_PILED, _LEAST_PILED_SHARE * len(sample.y)):
         return None

@@ -114,6 +114,7 @@ class _TargetFit:
     def _remarks(self, ensemble: Ensemble, basis: Basis) -> Iterator[Finding]:
         plan, table = self.plan, self.plan.table
         yield Finding(self.assumption.sentence)
+        yield from remarks.on_kept_inputs(ensemble.members)
         yield from remarks.on_wild_rows(table.labels[plan.wild], plan.wild_targets)
         first = plan.sample.take(slice(_REMARKED_ROWS))
         counts = np.array([member.num_draws for member in ensemble.members])
