@@ -13,7 +13,7 @@ from table_summary import markdown
 
 from tercet import Batch, StagedRegressor
 from tercet.networks.architecture import Architecture
-from tercet.tabular.fitting import recipe
+from tercet.tabular.fitting import plans, recipe
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.settings import Settings
@@ -48,7 +48,7 @@ def operations(shape: Architecture, rows: int) -> int:
     return 2 * rows * (3 * sum(products) - (0 if shape.waves else products[0]))
 
 
-def step_seconds(plan: recipe.MemberPlan, rows: int, columns: int) -> float:
+def step_seconds(plan: plans.MemberPlan, rows: int, columns: int) -> float:
     rng, clock = np.random.default_rng(0), Clock()
     inputs = rng.standard_normal((rows, columns), np.float32)
     targets = np.sin(2 * inputs[:, :1]) + 0.3 * rng.standard_normal((rows, 1), np.float32)
@@ -63,7 +63,7 @@ def step_seconds(plan: recipe.MemberPlan, rows: int, columns: int) -> float:
         sinks=[clock],
     )
     run.infer(run.warm_up(), temperature=1.0)
-    return float(np.median(np.diff(clock.ends))) / recipe.EPOCH_STEPS
+    return float(np.median(np.diff(clock.ends))) / plans.EPOCH_STEPS
 
 
 def main() -> None:

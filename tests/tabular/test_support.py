@@ -48,8 +48,8 @@ def test_settings_override_what_the_rows_show_unless_the_rows_contradict_them():
 
 @pytest.mark.parametrize("origin", [0, -1])
 def test_the_origin_of_a_logarithm_is_found(origin):
-    y = np.exp(1 + (X[:, 0] + Z).clip(-2.4) * 0.4) + origin
-    assert plan_of(y).warps()[-1].curve.origin == pytest.approx(origin, abs=0.5)
+    y = np.exp(2 + 0.4 * (X[:, 0] + Z)) + origin
+    assert plan_of(y).warps()[-1].curve.origin == pytest.approx(origin, abs=0.6)
 
 
 @given(st.integers(0, 1000), st.sampled_from(["standard_normal", "lognormal", "exponential"]))

@@ -11,7 +11,7 @@ from tercet import RuledOutWarning, StagedRegressor
 
 rng = np.random.default_rng(0)
 X, NEW = (pd.DataFrame(rng.uniform(0, 10, (rows, 3)), columns=list("abc")) for rows in (200, 500))
-NOISE, NEW_NOISE = rng.normal(size=200), rng.normal(size=500)
+NOISE, NEW_NOISE = (rng.permutation(stats.norm.ppf((np.arange(n) + 0.5) / n)) for n in (200, 500))
 
 
 def mean_of(X):

@@ -13,13 +13,12 @@ from tercet.predictive.scores import covered, log_scores, pit_range
 from tercet.tabular.fitting.race import Result
 from tercet.tabular.fitting.sample import Sample
 from tercet.tabular.fitting.weighing import Weighed
-from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.ensemble import Ensemble, pool
 from tercet.tabular.model.rows import Rows
 
 LEVEL = 0.9
-# Extra sds to try: at a new unit, as multiples of its own; or a quarter of the dates' range ahead,
-# on the networks' scale.
-_EXTRA_SDS = np.r_[0, np.geomspace(0.03, 10, 15)]
+# Sds to try, on the networks' scale: at a new unit, or a quarter of the dates' range ahead.
+_SDS = np.geomspace(0.03, 3, 20)
 
 
 class Trial(NamedTuple):
@@ -95,9 +94,9 @@ def score(trials: list[Trial]) -> Audit:
 
 
 def best_widening(trials: list[Trial], widen: Widening) -> tuple[float, Audit]:
-    """The extra sd that gives the held-out rows their best log score, and the scores with it."""
+    """The sd that gives the held-out rows their best log score, and the scores with it."""
     best = 0.0, score(trials)
-    for sd in _EXTRA_SDS[1:].tolist():
+    for sd in _SDS.tolist():
         audit = score([trial._replace(ensemble=widen(trial.ensemble, sd)) for trial in trials])
         if audit.nll < best[1].nll:
             best = sd, audit
@@ -106,8 +105,22 @@ def best_widening(trials: list[Trial], widen: Widening) -> tuple[float, Audit]:
     return best
 
 
-def for_new_units(ensemble: Ensemble, sd: float) -> Ensemble:
-    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, new_unit_excess=sd))
+def for_new_units(rows: Rows) -> Widening:
+    """Widen new units in proportion, until their typical sd at `rows` is at least `sd`.
+
+    A level carries over to the whole fit, where a factor would carry over an auditor's own faults.
+    """
+
+    def widen(ensemble: Ensemble, sd: float) -> Ensemble:
+        outputs, loadings = pool(ensemble.members, ensemble.views, ensemble.assumption, rows)
+        assert loadings is not None
+        own = np.mean(outputs.variance + np.sum(loadings**2, axis=0), axis=0)
+        lacking = max(0.0, sd**2 - np.median(own + outputs.mean.var(axis=0)))
+        excess = float(np.sqrt(lacking / np.median(own)))
+        rule = replace(ensemble.extrapolation, new_unit_excess=excess)
+        return replace(ensemble, extrapolation=rule)
+
+    return widen
 
 
 def for_later_dates(column: int, span: float) -> Widening:

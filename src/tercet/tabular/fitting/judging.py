@@ -11,6 +11,7 @@ from tercet.inference.convergence import effective_sample_size
 from tercet.likelihoods import Outputs
 from tercet.tabular.fitting.exporting import export
 from tercet.tabular.fitting.leave_one_out import UnseenScores
+from tercet.tabular.fitting.level import level_shifts, shifted
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.diagnostics import Fault
 from tercet.tabular.model.member import Member
@@ -80,17 +81,24 @@ def _attempt(run: Run, warm: TrainingState | None, temperature: float) -> Outcom
     y, side = rows.targets[:, 0], None if rows.censored is None else rows.censored[:, 0]
     # All of a heavy row is left out, or its other copies would reward overfitting it.
     power = temperature * rows.sample_weight * (run.held_out is None)
+    seen, is_stuck = likelihood.observe(y, side), _is_stuck(outputs)
+    if run.held_out is None and not is_stuck:
+        shifts = level_shifts(likelihood.noise, outputs, seen, power, run.seed)
+        member, outputs = shifted(member, shifts), outputs._replace(mean=outputs.mean + shifts)
     probes = outputs.mean[:, :: -(-len(y) // _PROBE_ROWS)] if run.plan.is_chain else None
     ess = np.inf if probes is None else float(np.median(effective_sample_size(probes[None])))
     draws = likelihood.noise.distribution(*outputs)
-    scores = UnseenScores.of(draws, likelihood.observe(y, side), power, ess)
+    scores = UnseenScores.of(draws, seen, power, ess)
     in_own_units = replace(scores, log_score=scores.log_score + likelihood.log_jacobian(y, side))
-    return Outcome(member=member, scores=in_own_units, probes=probes, fault=_fault(outputs, scores))
+    fault = Fault.STUCK if is_stuck else _fault(scores)
+    return Outcome(member=member, scores=in_own_units, probes=probes, fault=fault)
 
 
-def _fault(outputs: Outputs, scores: UnseenScores) -> Fault | None:
-    if len(outputs.mean) > 1 and not np.ptp(outputs.mean, axis=0).any():
-        return Fault.STUCK
+def _is_stuck(outputs: Outputs) -> bool:
+    return len(outputs.mean) > 1 and not np.ptp(outputs.mean, axis=0).any()
+
+
+def _fault(scores: UnseenScores) -> Fault | None:
     if -np.median(scores.log_score) > _COLLAPSED_NLL:
         return Fault.COLLAPSED
     return Fault.OVERFITS if np.median(scores.optimism) > _OVERFITTING_OPTIMISM else None

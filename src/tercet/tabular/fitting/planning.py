@@ -8,8 +8,8 @@ from tercet.likelihoods import Log, Straightened, Warp
 from tercet.tabular.encoding.views import fit_views
 from tercet.tabular.fitting import recipe
 from tercet.tabular.fitting.combining import build_ensemble
+from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.fitting.process import suits_process
-from tercet.tabular.fitting.recipe import MemberPlan
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.sample import Sample
 from tercet.tabular.fitting.scales import candidate_warps, noise_floor, on_scale

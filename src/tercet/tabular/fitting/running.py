@@ -18,7 +18,7 @@ from tercet.stages.mean import MeanStage
 from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
 from tercet.stages.posterior import PosteriorStage
 from tercet.stages.variance import GammaVarianceStage
-from tercet.tabular.fitting.recipe import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
+from tercet.tabular.fitting.plans import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
 from tercet.tabular.model.assumption import Assumption
 from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.events import EventSink

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.errors import TercetError
-from tercet.likelihoods import Log, Straightened
+from tercet.likelihoods import Log, Logit, Straightened
 from tercet.predictive import Predictive
 from tercet.predictive.observation import ABOVE, BELOW
 from tercet.tabular.fitting.sample import Sample
@@ -61,21 +61,20 @@ def as_trained(assumption: Assumption, y: np.ndarray) -> Assumption:
 def with_natural_limits(found: Assumption, sample: Sample, unbounded: Predictive) -> Assumption:
     """Add the limits that `unbounded`, a fit without them at some of the rows, shows."""
     y, low, high, half = sample.y, found.low, found.high, found.step / 2
+    # A scale that wins on values near its end shows a limit, though it expects none past it.
+    curve = found.warp.curve if isinstance(found.warp, Straightened) else None
     if low is None and _may_bound(_NATURAL_FLOOR, BELOW, sample):
         expected = len(y) * unbounded.cdf_below(_NATURAL_FLOOR - half).mean()
         is_count = found.step == 1 and expected >= _EXPECTED_NEGATIVE_COUNTS
-        # A logarithm that wins on values near zero shows a floor, though it expects none past it.
-        is_log = isinstance(found.warp, Straightened) and isinstance(found.warp.curve, Log)
-        if is_count or (
-            _is_approached(_NATURAL_FLOOR, y) and (is_log or expected >= _EXPECTED_PAST)
-        ):
+        is_shown = isinstance(curve, Log | Logit) or expected >= _EXPECTED_PAST
+        if is_count or (is_shown and _is_approached(_NATURAL_FLOOR, y)):
             low = _on_grid(_NATURAL_FLOOR, BELOW, found.step, found.origin)
     ceiling = next((each for each in _NATURAL_CEILINGS if y.max() <= each), None)
     # 1 and 100 are natural limits only of a share, and 0 only of what is never positive.
     if high is None and ceiling is not None and (ceiling == 0 or y.min() >= 0):
         expected = len(y) * (1 - unbounded.cdf(ceiling + half)).mean()
-        is_shown = expected >= _EXPECTED_PAST and _is_approached(ceiling, y)
-        if is_shown and _may_bound(ceiling, ABOVE, sample):
+        is_shown = isinstance(curve, Logit) or expected >= _EXPECTED_PAST
+        if is_shown and _is_approached(ceiling, y) and _may_bound(ceiling, ABOVE, sample):
             high = _on_grid(ceiling, ABOVE, found.step, found.origin)
     return replace(found, low=low, high=high)
 

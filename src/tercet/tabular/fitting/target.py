@@ -17,10 +17,11 @@ from tercet.tabular.fitting.workers import Workers, working
 from tercet.tabular.model.diagnostics import Assessment, Basis, Finding
 from tercet.tabular.model.ensemble import Ensemble, pool
 from tercet.tabular.model.member import thinned
-from tercet.tabular.model.rows import NEW_UNIT
+from tercet.tabular.model.rows import NEW_UNIT, Rows
 
 _REMARKED_ROWS, _REMARKED_DRAWS = 3000, 32
 _AUDITED_SHARES = {Basis.HELD_OUT_UNITS: 1 / 4, Basis.LATEST_ROWS: 1 / 5}
+_TYPICAL_ROWS = 64
 _MOST_AUDITED_ROWS = 1000  # in a fold
 
 
@@ -103,11 +104,12 @@ class _TargetFit:
     def _widened(
         self, ensemble: Ensemble, split: Split, trials: list[audit.Trial]
     ) -> tuple[Ensemble, audit.Audit]:
-        widen: audit.Widening = audit.for_new_units
-        if isinstance(split, LatestSplit):
-            column = self.plan.table.time
-            assert column is not None
+        plan, column = self.plan, self.plan.table.time
+        if isinstance(split, LatestSplit) and column is not None:
             widen = audit.for_later_dates(column, float(ensemble.extrapolation.unit[column]))
+        else:
+            typical = Rows.of(plan.some.values[:_TYPICAL_ROWS], len(plan.table.encoder.columns))
+            widen = audit.for_new_units(typical)
         sd, scores = audit.best_widening(trials, widen)
         return widen(ensemble, sd), scores
 

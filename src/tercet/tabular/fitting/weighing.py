@@ -11,7 +11,7 @@ from tercet.inference.convergence import effective_sample_size, rhat
 from tercet.predictive.numerics import log_sum_exp
 from tercet.tabular.fitting.judging import Outcome
 from tercet.tabular.fitting.leave_one_out import pareto_k
-from tercet.tabular.fitting.recipe import PROCESS, MemberPlan
+from tercet.tabular.fitting.plans import PROCESS, MemberPlan
 from tercet.tabular.fitting.stacking import apportion, stack
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
 from tercet.tabular.model.member import Member, thinned

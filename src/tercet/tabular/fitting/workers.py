@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from tercet.tabular.fitting.judging import Outcome, conclude
+from tercet.tabular.fitting.plans import PROCESS
 from tercet.tabular.fitting.process import conclude_process
-from tercet.tabular.fitting.recipe import PROCESS
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.settings import Settings
 from tercet.training.events import TrainingEvent, progress_display
