@@ -118,9 +118,12 @@ def test_a_limit_at_which_rows_are_censored_is_no_bound():
 
 def test_a_share_stays_between_zero_and_one():
     truth = stats.beta(0.7 + X.a / 5, 2.7 - X.a / 5)
-    model = fit(truth.rvs(random_state=1))
+    y = truth.rvs(random_state=1)
+    model = fit(y)
     assert 0 <= model.predict_interval(NEW, 0.99).min() < model.predict_interval(NEW).max() <= 1
-    assert np.mean(abs(model.predict(X) - truth.mean())) < 0.05
+    assert_total_is_right(model, y)
+    lower, upper = model.predict_interval(X).T
+    assert np.mean(truth.cdf(upper) - truth.cdf(lower)) == pytest.approx(0.9, abs=0.05)
 
 
 def test_two_modes_leave_the_middle_nearly_empty():

@@ -19,6 +19,8 @@ from tercet.tabular.model.rows import Rows
 LEVEL = 0.9
 # Sds to try, on the networks' scale: at a new unit, or a quarter of the dates' range ahead.
 _SDS = np.geomspace(0.03, 3, 20)
+_ODD_SHARE = 0.05
+_WELL_PAST_THE_BEST = 0.1  # nats
 
 
 class Trial(NamedTuple):
@@ -94,13 +96,23 @@ def score(trials: list[Trial]) -> Audit:
 
 
 def best_widening(trials: list[Trial], widen: Widening) -> tuple[float, Audit]:
-    """The sd that gives the held-out rows their best log score, and the scores with it."""
-    best = 0.0, score(trials)
-    for sd in _SDS.tolist():
-        audit = score([trial._replace(ensemble=widen(trial.ensemble, sd)) for trial in trials])
-        if audit.nll < best[1].nll:
-            best = sd, audit
-        elif audit.nll > best[1].nll + 0.1:  # well past the best
+    """The sd that gives the held-out rows their best log score, and the scores with it.
+
+    In choosing, each density is mixed with a little of the widest, so that one odd unit or one
+    holiday does not set the width for all.
+    """
+
+    def widened(sd: float) -> Audit:
+        return score([trial._replace(ensemble=widen(trial.ensemble, sd)) for trial in trials])
+
+    odd = widened(_SDS[-1]).log_scores + np.log(_ODD_SHARE)
+    best, least = (0.0, widened(0.0)), np.inf
+    for sd in [0.0, *_SDS.tolist()]:
+        audit = widened(sd) if sd else best[1]
+        loss = replace(audit, log_scores=np.logaddexp(audit.log_scores, odd)).nll
+        if loss < least:
+            best, least = (sd, audit), loss
+        elif loss > least + _WELL_PAST_THE_BEST:
             break
     return best
 

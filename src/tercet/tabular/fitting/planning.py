@@ -58,8 +58,15 @@ class TargetPlan:
         y = first.likelihood.to_networks_scale(some.y)
         self.views = fit_views(some.values, table.encoder.continuous, y, some.weight)
         units = len(table.units.labels) if table.units else 0
-        width, suits = self.views[0].width, suits_process(self.support, self.sample)
-        self.recipe = recipe.choose(rows, width, len(self.views), settings, units, suits)
+        self.recipe = recipe.choose(
+            rows,
+            self.views[0].width,
+            len(self.views),
+            settings,
+            units=units,
+            varies_in_units=bool(units) and _varies_in_units(some),
+            suits_process=suits_process(self.support, self.sample),
+        )
 
         # An uncensored row comes last, so that the training rows always hold one.
         last = np.flatnonzero(self.sample.side[self.order] == 0)[-1]
@@ -155,3 +162,9 @@ class TargetPlan:
             inputs = np.column_stack([inputs, sample.unit[rows].astype(np.float32)])
         censored = None if sample.censoring is None else sample.side[rows, None]
         return Batch(inputs, sample.y[rows, None], sample.weight[rows].astype(np.float32), censored)
+
+
+def _varies_in_units(sample: Sample) -> bool:
+    """Whether any input differs between two rows of one unit."""
+    _, first, unit = np.unique(sample.unit, return_index=True, return_inverse=True)
+    return bool((sample.values != sample.values[first[unit]]).any())

@@ -82,6 +82,7 @@ def choose(
     views: int,
     settings: Settings,
     units: int = 0,
+    varies_in_units: bool = False,
     suits_process: bool = False,
 ) -> Recipe:
     """The recipe for `rows` rows, seen through `views` views of `width` columns."""
@@ -93,7 +94,8 @@ def choose(
     epochs = {"laplace": 1, "none": 0}.get(method, math.ceil(steps / EPOCH_STEPS))
     draws_of_a_run = 64 if small else 32
     kinds = (GROUPED_TABLE_KINDS if units else SMALL_TABLE_KINDS) if small else LARGE_TABLE_KINDS
-    effects = int(np.clip(rows // (_ROWS_PER_EFFECT * units), 1, _MOST_EFFECTS)) if units else 0
+    most_effects = _MOST_EFFECTS if varies_in_units else 1  # or there is no slope to learn
+    effects = int(np.clip(rows // (_ROWS_PER_EFFECT * units), 1, most_effects)) if units else 0
     plans = [
         MemberPlan(
             kind=kind,
