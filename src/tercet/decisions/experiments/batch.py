@@ -19,7 +19,7 @@ from tercet.tabular.model.fitted import Fitted
 _MOST_HELD = 4096
 _LEAST_CHANCE = 1e-3  # of meeting the requirements; with less, a suggestion would only mislead
 # Within ranges, the best few points are moved at random, by less each time.
-_REACHES, _CLIMBERS, _MOVES = (0.25, 0.12, 0.06, 0.03, 0.01), 6, 128
+_REACHES, _CLIMBERS, _MOVES = (0.25, 0.1, 0.04, 0.015, 0.005, 0.002), 4, 96
 
 
 class Batch(NamedTuple):

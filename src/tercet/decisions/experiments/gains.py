@@ -7,13 +7,12 @@ import numpy as np
 from tercet.decisions.experiments.forecast import Forecast
 
 _TINY = 1e-100  # keeps a ratio finite
-# Plain expected improvement explores more than a campaign of a few rounds can repay. So
-# it is first taken with this share of the doubt, which was set on pools of rows from
-# regression tables.
+# Plain expected improvement explores more than a campaign of a few rounds can repay, and a few wild
+# draws can carry it. So it is taken with this share of the doubt, and less of any unusual doubt.
 _CAUTIOUS_SHARE = 0.5
-# The weights of: that; the plain one; the rise in the batch's own best, for when no draw beats the
-# past; and last, merit alone. Each matters where those before it have next to nothing to say.
-_CAUTIOUS, _PLAIN, _IN_BATCH, _ALONE = 1.0, 0.1, 1e-4, 1e-8
+# Where no cautious draw improves, the plain ones decide; and where none of those does, merit alone.
+_PLAIN_WEIGHT, _MERIT_WEIGHT = 1e-2, 1e-6
+_LEAST_NOVELTY = 1e-6  # it still ranks candidates that share all their doubt
 
 
 class Gain(Protocol):
@@ -25,48 +24,58 @@ class Gain(Protocol):
 
 
 class Improvement:
-    """With u the merit of a result, and c the chance that it meets the requirements, draw s values
+    """With u the merit of a result and c its chance of meeting the requirements, over draws s,
 
-        v_s(x) = c_s(x) max(0, u_s(x) - best so far),
+        gain(x) = novelty(x) mean of c_s(x) max(0, u_s(x) - best so far).
 
-    and gain(x) is the mean over draws of how far v_s(x) exceeds v_s of every chosen experiment.
-    Merits are of results without their noise, and a copy gains nothing, so luck is never sought.
+    Merits are of results without their noise, so luck earns nothing. The novelty is the share of
+    x's epistemic sd that would be left if the chosen experiments' true results were known.
 
     Args:
         goal: `"max"`, `"min"` or a number to hit.
         past: The acceptable results so far. With none, any acceptable one is an improvement.
-        pool: The candidates, whose worst merit then stands in for the best so far.
+        is_whole: Whether `pool` holds all the candidates, and not a sample of some ranges.
     """
 
-    def __init__(self, goal: str | float, past: np.ndarray, pool: Forecast) -> None:
-        self._goal, self._chosen = goal, np.zeros((3, 1, 1))
-        expected = self._merit(pool.means[0]).mean(axis=0)
-        self._best = self._merit(past).max(initial=-np.inf)
-        start = self._best if len(past) else expected.min()
-        # A past result may lie nearer a number than the doubt lets any candidate be aimed. Only a
-        # few lucky draws would beat that, and they would choose the batch.
-        within_aim = start if isinstance(goal, str) else min(start, expected.max())
-        self._bars = np.reshape([within_aim, start, expected.min()], (3, 1, 1))
+    def __init__(self, goal: str | float, past: np.ndarray, is_whole: bool, pool: Forecast) -> None:
+        self._goal = goal
+        merits = self._merit(pool.means[0])
+        typical, self._usual_doubt = (
+            np.median(merits, axis=0),
+            np.median(merits.std(axis=0)) + _TINY,
+        )
+        self._best, self._worst = self._merit(past).max(initial=-np.inf), typical.min()
+        self._bar = self._cautious_bar = self._best if len(past) else self._worst
+        # The past may be better than any candidate is likely to be, or nearer a number than the
+        # doubt lets one aim. Flukes would then choose the batch, so the best candidate is the bar.
+        if is_whole or not isinstance(goal, str):
+            chance = pool.chance.mean(axis=0)
+            self._cautious_bar = min(self._bar, typical[chance >= chance.max() / 2].max())
+        self._left, self._gained = np.eye(len(merits)), np.zeros((len(merits), 1))
 
     def gains(self, forecast: Forecast) -> np.ndarray:
-        values = self._values(forecast)
-        cautious, plain, in_batch = np.maximum(values - self._chosen, 0).mean(axis=1)
-        alone = values[2].mean(axis=0)
-        return _CAUTIOUS * cautious + _PLAIN * plain + _IN_BATCH * in_batch + _ALONE * alone
+        merits, unit = self._merit(forecast.means[0]), self._usual_doubt
+        typical = np.median(merits, axis=0)
+        cautious = typical + unit * np.arcsinh(_CAUTIOUS_SHARE * (merits - typical) / unit)
+        values = np.maximum(cautious - self._cautious_bar, 0)
+        values += _PLAIN_WEIGHT * np.maximum(merits - self._bar, 0)
+        values += _MERIT_WEIGHT * np.maximum(merits - self._worst, 0)
+        d = self._doubts(forecast)
+        left, whole = (np.linalg.norm(each, axis=0) + _TINY for each in (self._left @ d, d))
+        return (left / whole + _LEAST_NOVELTY) * np.mean(forecast.chance * values, axis=0)
 
     def choose(self, forecast: Forecast) -> dict[str, float]:
-        before, self._chosen = self._chosen, np.maximum(self._chosen, self._values(forecast))
-        is_better = self._merit(forecast.means[0]) > self._best
+        self._left = _after_result(self._left @ self._doubts(forecast), 0.0) @ self._left
+        merits, chance, before = self._merit(forecast.means[0]), forecast.chance, self._gained
+        self._gained = np.maximum(before, chance * (merits - self._bar))
         return {
-            "expected_improvement": float(np.mean(self._chosen[1] - before[1])),
-            "improvement_probability": float(np.mean(forecast.chance * is_better)),
+            "expected_improvement": float(np.mean(self._gained - before)),
+            "improvement_probability": float(np.mean(chance * (merits > self._best))),
         }
 
-    def _values(self, forecast: Forecast) -> np.ndarray:
-        """v, `(3, draws, rows)`: cautious, plain, and counted from the worst candidate."""
-        draws, mean = forecast.means[0], forecast.means[0].mean(axis=0)
-        cautious, plain = self._merit(mean + _CAUTIOUS_SHARE * (draws - mean)), self._merit(draws)
-        return forecast.chance * np.maximum(np.stack([cautious, plain, plain]) - self._bars, 0)
+    def _doubts(self, forecast: Forecast) -> np.ndarray:
+        """The deviations of c (u - best so far), so that doubt about a requirement counts too."""
+        return _deviations(forecast.chance * (self._merit(forecast.means[0]) - self._bar))
 
     def _merit(self, results: np.ndarray) -> np.ndarray:
         if isinstance(self._goal, str):
@@ -83,7 +92,7 @@ class Learning:
     """
 
     def __init__(self, pool: Forecast) -> None:
-        deviations = _deviations(pool)
+        deviations = _deviations(pool.means)
         products = deviations @ deviations.mT
         self._products = products / (np.trace(products, axis1=1, axis2=2)[:, None, None] + _TINY)
         # What the chosen experiments leave of any deviation.
@@ -93,21 +102,26 @@ class Learning:
         return self._shares(forecast) * forecast.chance.mean(axis=0)
 
     def choose(self, forecast: Forecast) -> dict[str, float]:
-        share, d = self._shares(forecast).item(), self._left @ _deviations(forecast)
-        noise = forecast.noise[:, None] + _TINY
-        total = d.mT @ d + noise
-        # Potter's square root of the Kalman update, I - d d' / total.
-        update = np.eye(d.shape[1]) - d @ d.mT / (total + np.sqrt(total * noise))
+        share, d = self._shares(forecast).item(), self._left @ _deviations(forecast.means)
+        update = _after_result(d, forecast.noise[:, None])
         self._left, self._products = update @ self._left, update @ self._products @ update
         return {"doubt_removed": share}
 
     def _shares(self, forecast: Forecast) -> np.ndarray:
-        d = self._left @ _deviations(forecast)
+        d = self._left @ _deviations(forecast.means)
         removed = np.maximum((d * (self._products @ d)).sum(axis=1), 0)
         return np.mean(removed / ((d**2).sum(axis=1) + forecast.noise + _TINY), axis=0)
 
 
-def _deviations(forecast: Forecast) -> np.ndarray:
+def _deviations(draws: np.ndarray) -> np.ndarray:
     """Scaled so that the product of two rows' is their covariance."""
-    means = forecast.means
-    return (means - means.mean(axis=1, keepdims=True)) / np.sqrt(means.shape[1])
+    return (draws - draws.mean(axis=-2, keepdims=True)) / np.sqrt(draws.shape[-2])
+
+
+def _after_result(d: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+    """What shrinks any deviations once the row whose own are `d`, `(draws, 1)`, has been measured.
+
+    It is Potter's square root of the Kalman update, I - d d' / (d'd + noise).
+    """
+    total = d.mT @ d + noise + _TINY
+    return np.eye(d.shape[-2]) - d @ d.mT / (total + np.sqrt(total * noise))

@@ -15,7 +15,7 @@ from tercet.tabular.model.fitted import Fitted
 
 _SPREAD_ROWS = 2048
 _MOST_COMBINATIONS = 20_000  # up to here, every combination of the lists is tried
-_DIGITS = 3  # a value is rounded to a thousandth of its range or finer: nobody sets more
+_FEWEST_STEPS = 2000  # in a range, once its values are rounded to some decimals
 
 
 class Ranges:
@@ -78,5 +78,5 @@ def _at(choice: tuple[float, float] | pd.Series, shares: np.ndarray) -> Any:
     if isinstance(choice, pd.Series):
         return choice.array[np.minimum(shares * len(choice), len(choice) - 1).astype(int)]
     low, high = choice
-    decimals = _DIGITS - math.floor(math.log10(high - low))
+    decimals = -math.floor(math.log10((high - low) / _FEWEST_STEPS))
     return np.round(low + shares * (high - low), decimals).clip(low, high)

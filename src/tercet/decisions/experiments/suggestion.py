@@ -82,7 +82,7 @@ def plan_batch(
     """`suggest`, with the rows apart from their figures."""
     require_count("n", n)
     require_level("level", level)
-    forecaster, make_gain = _read_goal(fitted, goal, target, require)
+    forecaster = _read_goal(fitted, goal, target, require)
     pending = (
         None if pending is None or not len(pending) else _read_table(fitted, pending, "pending")
     )
@@ -93,6 +93,10 @@ def plan_batch(
     else:
         candidates = _read_table(fitted, candidates, "candidates")
 
+    is_whole = not is_ranges or candidates.is_listed
+    make_gain: Callable[[Forecast], Gain] = Learning
+    if goal != "learn":
+        make_gain = partial(Improvement, goal, _acceptable_past(forecaster), is_whole)
     rows, places, reasons = choose_batch(forecaster, make_gain, candidates, n, pending)
     if fitted.past_results is None and "improvement_probability" in reasons:
         reasons[["expected_improvement", "improvement_probability"]] = np.nan
@@ -101,9 +105,7 @@ def plan_batch(
     return Batch(rows.reset_index(drop=True) if is_ranges else rows, places, figures)
 
 
-def _read_goal(
-    fitted: Fitted, goal: Any, target: Any, require: Any
-) -> tuple[Forecaster, Callable[[Forecast], Gain]]:
+def _read_goal(fitted: Fitted, goal: Any, target: Any, require: Any) -> Forecaster:
     is_number = isinstance(goal, Real) and not isinstance(goal, bool) and math.isfinite(goal)
     if not is_number and not (isinstance(goal, str) and goal in ("max", "min", "learn")):
         raise TercetError(f"goal must be 'max', 'min', 'learn' or a number to hit; got {goal!r}")
@@ -116,15 +118,16 @@ def _read_goal(
     forecaster = Forecaster(fitted, targets, limits)
     if forecaster.draws < 2:
         raise TercetError("a model fitted with method 'none' has no doubt to go by; use 'auto'")
-    if goal == "learn":
-        return forecaster, Learning
+    return forecaster
 
-    past = (
-        np.empty((0, len(fitted.targets))) if fitted.past_results is None else fitted.past_results
-    )
-    for index, (low, high) in limits.items():
+
+def _acceptable_past(forecaster: Forecaster) -> np.ndarray:
+    """The goal's target in the training rows that meet the requirements."""
+    if (past := forecaster.fitted.past_results) is None:
+        return np.empty(0)
+    for index, (low, high) in forecaster.limits.items():
         past = past[(low <= past[:, index]) & (past[:, index] <= high)]
-    return forecaster, partial(Improvement, goal, past[:, targets[0]])
+    return past[:, forecaster.targets[0]]
 
 
 def _read_table(fitted: Fitted, given: Any, name: str) -> pd.DataFrame:
