@@ -25,6 +25,7 @@ nav:
       - calibration.md
       - temperature.md
       - decisions.md
+      - experiments.md
       - random-effects.md
   - Your own networks:
       - stages.md

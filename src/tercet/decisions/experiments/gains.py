@@ -29,7 +29,8 @@ class Improvement:
         gain(x) = novelty(x) mean of c_s(x) max(0, u_s(x) - best so far).
 
     Merits are of results without their noise, so luck earns nothing. The novelty is the share of
-    x's epistemic sd that would be left if the chosen experiments' true results were known.
+    x's epistemic sd that would be left if the chosen experiments' true results were known. Each u_s
+    is first drawn toward their median m, to m + d asinh(share (u_s - m) / d) for a usual doubt d.
 
     Args:
         goal: `"max"`, `"min"` or a number to hit.
@@ -40,10 +41,8 @@ class Improvement:
     def __init__(self, goal: str | float, past: np.ndarray, is_whole: bool, pool: Forecast) -> None:
         self._goal = goal
         merits = self._merit(pool.means[0])
-        typical, self._usual_doubt = (
-            np.median(merits, axis=0),
-            np.median(merits.std(axis=0)) + _TINY,
-        )
+        typical = np.median(merits, axis=0)
+        self._usual_doubt = np.median(merits.std(axis=0)) + _TINY
         self._best, self._worst = self._merit(past).max(initial=-np.inf), typical.min()
         self._bar = self._cautious_bar = self._best if len(past) else self._worst
         # The past may be better than any candidate is likely to be, or nearer a number than the

@@ -83,11 +83,10 @@ def plan_batch(
     require_count("n", n)
     require_level("level", level)
     forecaster = _read_goal(fitted, goal, target, require)
-    pending = (
-        None if pending is None or not len(pending) else _read_table(fitted, pending, "pending")
-    )
-    if max(n, 0 if pending is None else len(pending)) > MAX_EXPERIMENTS:
+    under_way = 0 if pending is None else len(pending)
+    if max(n, under_way) > MAX_EXPERIMENTS:
         raise TercetError(f"at most {MAX_EXPERIMENTS} experiments can be suggested, or be pending")
+    pending = _read_table(fitted, pending, "pending") if under_way else None
     if is_ranges := isinstance(candidates, Mapping):
         candidates = Ranges(candidates, fitted)
     else:

@@ -1,0 +1,33 @@
+"""Time a repeated quick fit on 50 rows and five suggestions from 1,000 candidates."""
+
+import numpy as np
+import pandas as pd
+from functions import SIMULATORS
+from searching import by_process
+from tables import stopwatch
+
+from tercet import StagedRegressor
+from tercet.decisions import suggest
+
+ROWS, CANDIDATES, BATCH, REPEATS, NOISE = 50, 1000, 5, 5, 0.1
+
+
+def main() -> None:
+    records = []
+    for name in ("friedman", "piston", "hartmann"):
+        function = SIMULATORS[name]
+        for seed in range(1 + REPEATS):  # the first compiles
+            generator, inputs = np.random.default_rng(seed), len(function.ranges)
+            X, candidates = (function.at(generator.random((n, inputs))) for n in (ROWS, CANDIDATES))
+            y = pd.DataFrame({"y": generator.normal(function(X), NOISE * function(X).std())})
+            with stopwatch() as ours:
+                suggest(StagedRegressor("quick", verbose=False).fit(X, y), candidates, BATCH)
+            with stopwatch() as theirs:
+                by_process(X, y, candidates, BATCH, seed, sign=-1)
+            if seed:
+                records.append({"table": name, **ours, "process_seconds": theirs["seconds"]})
+    print(pd.DataFrame(records).groupby("table").median().round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
