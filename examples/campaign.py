@@ -51,7 +51,7 @@ def main(output, rounds):
     ax.plot(yields[~affordable], "x", color="C3", label="too costly")
     ax.axvline(FIRST_TRIALS + 0.5, color="0.5", linestyle=":")
     ax.set(xlabel="trial: ten at random, then suggested in fours", ylabel="yield", ylim=(0, 100))
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0.48, 0))
     output.mkdir(parents=True, exist_ok=True)
     sheet.to_csv(output / "trials.csv", index=False)
     figure.savefig(output / "campaign.png", dpi=100)
