@@ -1,4 +1,4 @@
-"""Emulate standard simulators without noise, beside a Gaussian process that is tuned with restarts."""
+"""Emulate simulators without noise, beside a Gaussian process that is tuned with restarts."""
 
 import argparse
 from typing import Any
