@@ -1,5 +1,6 @@
 import gc
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 # Compiling is most of the suite's time, so its workers and their child processes share the code.
@@ -8,6 +9,9 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 # Each of the suite's workers has one core, on which more threads only wait for each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+# This jaxlib still has its older code generator, which compiles in half the time.
+if version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 import jax
 import matplotlib
