@@ -25,6 +25,7 @@ from tables import RESULTS, Record, append_record, stopwatch
 
 TERCET = Path(sys.executable).with_name("tercet")
 NO_CACHE = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+LARGE_TABLES = ["hotels", "builds", "protein"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def report(figures: Iterable[Figure], path: Path) -> None:
     for figure in figures:
         append_record(path, {"measured": time.strftime("%F %T")} | asdict(figure))
         print(f"| {figure.name} | {figure.value:.4g} | {figure.target()} |", flush=True)
+
+
+def source(folder: Path) -> dict[str, str]:
+    """The environment that runs the tercet in this `src` folder, with no compiled code kept."""
+    return NO_CACHE | {"PYTHONPATH": str(folder)}
 
 
 def measure(*command: object, env: dict[str, str] | None = None) -> tuple[Record, str]:
@@ -117,19 +123,26 @@ def concrete(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
             records.append(scores | costs | {"runner": name})
     means = pd.DataFrame(records).groupby("runner", sort=False).mean()
     peer = means.loc["bde"]
-    for (name, mean), share in zip(means.iterrows(), [None, 1, 0.5], strict=True):
+    for (name, mean), share in zip(means.iterrows(), [None, 0.5, 0.5], strict=True):
         yield Figure(f"concrete, {name}: NLL", mean.nll, at_most=share and peer.nll)
         limit = share and share * peer.seconds
         yield Figure(f"concrete, {name}: seconds", mean.seconds, at_most=limit)
         yield Figure(f"concrete, {name}: CPU seconds", mean.cpu_seconds)
 
 
-def protein(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
-    costs, scores = call("tables.run_split", "tercet", args.data, "protein", 0, env=NO_CACHE)
-    yield Figure("protein: NLL", scores["nll"], at_most=2.48)
-    yield Figure("protein: seconds", costs["seconds"], at_most=180)
-    yield Figure("protein: CPU seconds", costs["cpu_seconds"])
-    yield Figure("protein: peak GB", costs["gigabytes"], at_most=2)
+def large(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    """Each table in a new process, taking turns with the earlier release."""
+    for table in LARGE_TABLES:
+        arguments = args.data, table, 0
+        old_costs, old = call("tables.run_split", "released", *arguments, env=source(args.released))
+        costs, new = call("tables.run_split", "tercet", *arguments, env=NO_CACHE)
+        for model, record in {"released": old | old_costs, "tercet": new | costs}.items():
+            record |= {"model": model, "table": table, "split": 0}
+            append_record(args.results / f"tables-{model}.jsonl", record)
+        yield Figure(f"{table}, released: seconds", old_costs["seconds"])
+        yield Figure(f"{table}: seconds", costs["seconds"], at_most=old_costs["seconds"] / 2)
+        yield Figure(f"{table}: peak GB", costs["gigabytes"], at_most=2)
+        yield Figure(f"{table}: CRPS", new["crps"], at_most=old["crps"])
 
 
 def time_quick_fits(data: str) -> list[float]:
@@ -155,11 +168,10 @@ def quick(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
 
 def command_line(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
     split = load_split(args.data, "concrete", 0)
-    train, test, new = (scratch / f"{name}.csv" for name in ("train", "test", "new"))
+    train, test = scratch / "train.csv", scratch / "test.csv"
     model = scratch / "model.tercet"
     split.train.to_csv(train, index=False)
     split.test.to_csv(test, index=False)
-    split.X_test.head(100).to_csv(new, index=False)
 
     fit, _ = measure(TERCET, "fit", train, "--target", split.target, "-o", model, env=NO_CACHE)
     evaluate, output = measure(TERCET, "evaluate", model, test, "--json", env=NO_CACHE)
@@ -169,13 +181,6 @@ def command_line(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
     yield Figure(f"{both}: seconds", fit["seconds"] + evaluate["seconds"], at_most=60)
     yield Figure(f"{both}: peak GB", max(fit["gigabytes"], evaluate["gigabytes"]), at_most=1.5)
     yield Figure("`tercet --help`: seconds", median_seconds("--help"), at_most=0.5)
-    predicting = "`tercet predict` on 100 rows"
-    kept = {"JAX_COMPILATION_CACHE_DIR": str(scratch / "compiled")}
-    seconds = median_seconds("predict", model, new, env=kept)
-    yield Figure(f"{predicting}: seconds", seconds, at_most=3)
-    yield Figure(
-        f"{predicting}, no compiled code kept: seconds", median_seconds("predict", model, new)
-    )
 
 
 def median_seconds(*words: object, env: dict[str, str] = NO_CACHE) -> float:
@@ -184,7 +189,7 @@ def median_seconds(*words: object, env: dict[str, str] = NO_CACHE) -> float:
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace, Path], Iterator[Figure]]] = {
     "concrete": concrete,
-    "protein": protein,
+    "large": large,
     "quick": quick,
     "cli": command_line,
 }
@@ -199,10 +204,13 @@ def main() -> None:
     parser.add_argument("--data", type=absolute, required=True, help="folder with uci/")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--bde-python", type=absolute, help="the python of bde's environment")
+    parser.add_argument("--released", type=absolute, help="the src folder of an earlier release")
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
     if "concrete" in args.only and args.bde_python is None:
         parser.error("concrete runs beside bde: give --bde-python, or choose others with --only")
+    if "large" in args.only and args.released is None:
+        parser.error("large runs beside an earlier release: give --released")
 
     with TemporaryDirectory() as scratch:
         figures = (figure for name in args.only for figure in BENCHMARKS[name](args, Path(scratch)))

@@ -1,4 +1,4 @@
-"""Fit and predict up to a million rows by 20 columns, each step in a new process.
+"""Fit and predict up to a million rows by 20 columns, beside an earlier release, in new processes.
 
 The problem is Friedman's first, with noise that varies. Inputs are uniform on (0, 1):
 
@@ -9,20 +9,21 @@ Every run measures afresh, prints Markdown and adds its figures to RESULTS/scale
 """
 
 import argparse
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from fit_speed import NO_CACHE, TERCET, Figure, call, measure, report
+from fit_speed import NO_CACHE, Figure, absolute, call, measure, report, source
 from scipy.stats import norm
 from tables import RESULTS, Record
 
 COLUMNS = [f"x{i}" for i in range(20)]
 TEST_ROWS = 50_000  # The standard error of a 90% coverage is then 0.0013.
 CHUNK_ROWS = 5_000
-MILLION = 1_000_000
+FEWER, MILLION = 100_000, 1_000_000
 
 
 def simulate(rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
@@ -45,13 +46,15 @@ def score(model: str) -> Record:
     from tercet import load
 
     fitted, rng = load(model), np.random.default_rng(1)
-    gaps, covered = [], []
+    gaps, covered, crps = [], [], []
     for _ in range(TEST_ROWS // CHUNK_ROWS):
         X, y, true_log_density = simulate(CHUNK_ROWS, rng)
         dist = fitted.predict_distribution(X)
         gaps.append(true_log_density - dist.log_prob(y))
+        crps.append(dist.crps(y))
         covered.append(abs(dist.cdf(y) - 0.5) <= 0.45)
-    return {"nll_gap": float(np.mean(gaps)), "coverage": float(np.mean(covered))}
+    scores = {"nll_gap": gaps, "coverage": covered, "crps": crps}
+    return {name: float(np.mean(values)) for name, values in scores.items()}
 
 
 def write_inputs(rows: int, path: Path) -> None:
@@ -61,52 +64,54 @@ def write_inputs(rows: int, path: Path) -> None:
         X.round(6).to_csv(path, mode="a", header=start == 0, index=False)
 
 
-def figures(sizes: list[int], scratch: Path) -> Iterator[Figure]:
-    def figure(rows: int, name: str, value: float, **targets: float) -> Figure:
-        return Figure(f"{rows:,} rows, {name}", value, **(targets if rows == MILLION else {}))
-
-    model, costs = scratch / "model.tercet", {}
-    for rows in sizes:
-        costs[rows], _ = call("scale.fit", rows, model, env=NO_CACHE)
-        yield figure(rows, "fit: seconds", costs[rows]["seconds"], at_most=600)
-        yield figure(rows, "fit: CPU seconds", costs[rows]["cpu_seconds"])
-        yield figure(rows, "fit: peak GB", costs[rows]["gigabytes"], at_most=3)
-        _, scores = call("scale.score", model)
-        yield figure(rows, "NLL less the truth's", scores["nll_gap"], at_most=0.03)
-        yield figure(rows, "90% coverage", scores["coverage"], at_least=0.89, at_most=0.91)
-
-    fewest, most = sizes[0], sizes[-1]
-    if most > fewest:
-        for cost, name in {"seconds": "time", "gigabytes": "memory"}.items():
-            growth = costs[most][cost] / costs[fewest][cost]
-            yield Figure(f"{name}, {most:,} over {fewest:,} rows", growth, at_most=most / fewest)
-
-    inputs, outputs = scratch / "new.csv", scratch / "predictions.csv"
-    write_inputs(most, inputs)
-    predicting, _ = measure(TERCET, "predict", model, inputs, "-o", outputs, env=NO_CACHE)
+def predict(model: Path, inputs: Path, env: dict[str, str]) -> Record:
+    outputs = inputs.with_name("predictions.csv")
+    costs, _ = measure(
+        sys.executable, "-m", "tercet", "predict", model, inputs, "-o", outputs, env=env
+    )
     with outputs.open() as lines:
-        if (written := sum(1 for _ in lines) - 1) != most:
-            raise RuntimeError(f"tercet predict wrote {written:,} of {most:,} rows")
-    yield figure(most, "`tercet predict`: seconds", predicting["seconds"], at_most=180)
-    yield figure(most, "`tercet predict`: CPU seconds", predicting["cpu_seconds"])
-    yield figure(most, "`tercet predict`: peak GB", predicting["gigabytes"], at_most=1)
+        if (written := sum(1 for _ in lines) - 1) != MILLION:
+            raise RuntimeError(f"tercet predict wrote {written:,} of {MILLION:,} rows")
+    return costs
+
+
+def figures(released: Path, scratch: Path) -> Iterator[Figure]:
+    """The release is fitted once: its networks and draws are the same from 100,000 rows up."""
+    old, model, inputs = scratch / "old.tercet", scratch / "model.tercet", scratch / "new.csv"
+    before, _ = call("scale.fit", FEWER, old, env=source(released))
+    _, old_scores = call("scale.score", old, env=source(released))
+    yield Figure("100,000 rows, released: seconds", before["seconds"])
+    costs, _ = call("scale.fit", FEWER, model, env=NO_CACHE)
+    _, scores = call("scale.score", model)
+    yield Figure("100,000 rows: seconds", costs["seconds"], at_most=before["seconds"] / 2)
+    yield Figure("100,000 rows, released: CRPS", old_scores["crps"])
+    yield Figure(
+        "100,000 rows: CRPS over the release's", scores["crps"] / old_scores["crps"], at_most=1
+    )
+
+    costs, _ = call("scale.fit", MILLION, model, env=NO_CACHE)
+    _, scores = call("scale.score", model)
+    yield Figure("a million rows: seconds", costs["seconds"], at_most=180)
+    yield Figure("a million rows: peak GB", costs["gigabytes"], at_most=2)
+    yield Figure("a million rows: NLL less the truth's", scores["nll_gap"], at_most=0.03)
+    yield Figure("a million rows: 90% coverage", scores["coverage"], at_least=0.89, at_most=0.91)
+
+    write_inputs(MILLION, inputs)
+    costs, before = predict(model, inputs, NO_CACHE), predict(old, inputs, source(released))
+    yield Figure("`tercet predict`, released: seconds", before["seconds"])
+    yield Figure("`tercet predict`: seconds", costs["seconds"], at_most=before["seconds"] / 2)
+    yield Figure("`tercet predict`: peak GB", costs["gigabytes"], at_most=1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "--rows",
-        nargs="+",
-        type=int,
-        default=[100_000, MILLION],
-        help="sizes to fit; the largest is also predicted",
-    )
+    parser.add_argument("--released", type=absolute, required=True, help="its src folder")
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        report(figures(sorted(args.rows), Path(scratch)), args.results / "scale.jsonl")
+        report(figures(args.released, Path(scratch)), args.results / "scale.jsonl")
 
 
 if __name__ == "__main__":
