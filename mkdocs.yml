@@ -13,28 +13,30 @@ theme:
 
 nav:
   - index.md
-  - Start:
+  - Predict:
       - tutorial.md
       - concepts.md
-  - Tables:
       - estimator.md
+      - targets.md
       - tables.md
-      - command-line.md
+  - Check:
       - report.md
-  - Checks and decisions:
       - calibration.md
       - temperature.md
-      - decisions.md
-      - experiments.md
+  - Groups and time:
+      - groups-and-time.md
       - random-effects.md
-  - Your own networks:
+  - Decide: decisions.md
+  - Plan experiments: experiments.md
+  - Bring a network:
       - stages.md
       - methods.md
       - metrics.md
       - checkpoints.md
       - writing-a-method.md
+  - Reference:
+      - command-line.md
       - scale.md
-  - Background:
       - file-format.md
       - benchmarks.md
       - alternatives.md

@@ -1,4 +1,4 @@
-"""Which rows judge a fit: some at random, whole units, or the latest."""
+"""Which rows judge a fit: whole units, or the latest. Random rows are units of one row each."""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
@@ -20,16 +20,6 @@ class Split(Protocol):
 
     def folds(self, count: int, share: float, generator: np.random.Generator) -> list[Fold]:
         """Up to `count` folds, each of which holds out about `share` of the rows."""
-
-
-@dataclass(frozen=True)
-class RandomSplit:
-    basis: ClassVar[Basis] = Basis.HELD_OUT
-
-    rows: int
-
-    def folds(self, count: int, share: float, generator: np.random.Generator) -> list[Fold]:
-        return UnitSplit(np.arange(self.rows)).folds(count, share, generator)
 
 
 @dataclass(frozen=True)
