@@ -16,12 +16,16 @@ from tercet.tabular.fitting import recipe
 QUICK = tercet.StagedRegressor(effort="quick")
 X = np.random.default_rng(0).normal(size=(200, 2))
 Y = X[:, 0] + np.random.default_rng(1).normal(0, 0.5, 200)
+CHECKS_OF_TRAINING = ["check_fit2d_1sample", "check_fit2d_1feature", "check_fit_idempotent"]
 EXPECTED = {"check_sample_weight_equivalence_on_dense_data": "equal only in distribution"}
 
 
 @parametrize_with_checks([QUICK], expected_failed_checks=lambda _: EXPECTED)
-def test_estimator_checks(estimator, check, monkeypatch):
-    # The checks fit many times, and two short members show the conventions as well as four.
+def test_estimator_checks(estimator, check, monkeypatch, request):
+    # Each new shape of table compiles anew. Most checks are of what happens around the networks,
+    # and for those an exact line stands in for them.
+    if check.func.__name__ not in CHECKS_OF_TRAINING:
+        request.getfixturevalue("fits")
     tiny = recipe.Effort(kinds=2, runs=0.1, steps=0.1, draws=16)
     monkeypatch.setitem(recipe.EFFORTS, "quick", tiny)
     check(estimator)

@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import blackjax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -8,8 +11,10 @@ from scipy import stats
 
 from tercet import Gaussian
 from tercet.predictive.observation import Observation
+from tercet.tabular.fitting.judging import Outcome
 from tercet.tabular.fitting.leave_one_out import UnseenScores, pareto_k
 from tercet.tabular.fitting.stacking import apportion, stack
+from tercet.tabular.fitting.weighing import Weighed
 
 
 def test_the_score_is_the_exact_leave_one_out_density_and_warier_of_a_slow_chain():
@@ -47,6 +52,16 @@ def test_k_hat_sees_that_ninety_parameters_are_too_many_for_a_hundred_rows():
         return np.mean(pareto_k(-stats.norm(means).logpdf(y)) > 0.7)
 
     assert share_of_high_k(3) < 0.02 < 0.5 < share_of_high_k(90)
+
+
+@pytest.mark.parametrize(("power", "share"), [(1, 0.5), (0, 1)])
+def test_a_chain_takes_over_half_the_weight_only_on_rows_that_it_never_saw(power, share):
+    def outcome(score):
+        scores = SimpleNamespace(log_score=np.full(9, score), log_ratios=np.full((4, 9), power))
+        return Outcome(member=None, scores=scores, probes=None, fault=None)
+
+    plans, outcomes = [SimpleNamespace(kind="smooth")] * 4, list(map(outcome, [3, 0, 0, 0]))
+    assert Weighed.of(plans, outcomes, np.ones(9), draws=96).shares[0] == share
 
 
 def test_stacking_finds_a_mixtures_weights_and_keeps_equal_members_equal():

@@ -22,8 +22,8 @@ def stack(log_densities: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def in_turn(shares: np.ndarray, total: int) -> list[int]:
     """`total` indices, so that every first few are in proportion to `shares` (Sainte-Lague).
 
-    >>> in_turn(np.array([0.6, 0.3, 0.1]), 5)
-    [0, 1, 0, 0, 1]
+    >>> in_turn(np.array([0.65, 0.25, 0.1]), 5)
+    [0, 1, 0, 0, 2]
     """
     quotients = shares[:, None] / (2 * np.arange(total) + 1)
     return (np.argsort(-quotients, axis=None, kind="stable")[:total] // total).tolist()

@@ -21,6 +21,9 @@ _NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does 
 _FEWEST_TESTED, _MOST_TESTED = 20, 5000
 # A process keeps the rows' inputs in the model, and slows prediction. With less it is not worth it.
 _LEAST_PROCESS_SHARE = 0.15
+# A chain that has memorised the rows can pass for the best, since importance sampling cannot take a
+# row back out of it. So where there are others to turn to, none has more weight than this.
+_MOST_CHAIN_SHARE, _FEWEST_OTHERS = 0.5, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +58,20 @@ class Weighed:
             )
         sound = {index: each for index, each in finished.items() if not each.fault} or finished
         shares = np.zeros(len(outcomes))
-        shares[list(sound)] = stack(np.stack([o.scores.log_score for o in sound.values()]), weight)
+        shares[list(sound)] = _stacked(sound, weight)
         if evenly:
-            shares[list(sound)] += 1 / len(sound)
-        shares[[plan.kind == PROCESS for plan in plans] & (shares < _LEAST_PROCESS_SHARE)] = 0
-        shares /= shares.sum()
-        counts = apportion(shares, draws)
+            shares[list(sound)] = (shares[list(sound)] + 1 / len(sound)) / 2
+        is_process = np.array([plan.kind == PROCESS for plan in plans])
+        used, best = shares.copy(), int(shares.argmax())
+        others = {index: each for index, each in sound.items() if index != best}
+        saw_the_rows = sound[best].scores.log_ratios.any() and not is_process[best]
+        if saw_the_rows and shares[best] > _MOST_CHAIN_SHARE and len(others) >= _FEWEST_OTHERS:
+            used[list(others)] = (1 - _MOST_CHAIN_SHARE) * _stacked(others, weight)
+            used[best] = _MOST_CHAIN_SHARE
+        for each in (shares, used):
+            each[is_process & (each < _LEAST_PROCESS_SHARE)] = 0
+            each /= each.sum()
+        counts = apportion(used, draws)
         return cls(plans=plans, outcomes=outcomes, stacked=shares, counts=counts, weight=weight)
 
     @property
@@ -139,3 +150,7 @@ class Weighed:
             average_rhat += weight * np.median(rhat(probes))
             inverse_ess += weight**2 / np.median(effective_sample_size(probes))
         return (float(average_rhat), float(1 / inverse_ess)) if groups else (None, None)
+
+
+def _stacked(outcomes: dict[int, Outcome], weight: np.ndarray) -> np.ndarray:
+    return stack(np.stack([each.scores.log_score for each in outcomes.values()]), weight)

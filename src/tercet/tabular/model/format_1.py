@@ -33,6 +33,7 @@ def migrate(archive: Archive) -> Archive:
         "units": None,
         "fingerprints": None,
         "conformal_scores": None,
+        "past_results": None,
         "targets": [_ensemble(each) | {"assessment": _assessment(said)} for each, said in pairs],
     }
     # These models assumed no bounds and no rounding, and a refit with their settings does the same.
