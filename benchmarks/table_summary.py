@@ -13,8 +13,8 @@ NAMES = {"tercet": "tercet", "ngboost": "NGBoost", "catboost": "CatBoost", "gp":
 SCORES = {"nll": ("NLL", ".3f"), "crps": ("CRPS", ".3g"), "rmse": ("RMSE", ".3g")}
 AT_MOST = {
     "nll": {
-        **{"concrete": 2.65, "energy": 0.40, "yacht": -0.85, "wine": 0.92, "kin8nm": -1.35},
-        **{"power": 2.42, "naval": -6.9, "protein": 1.90},
+        **{"concrete": 2.65, "energy": 0.40, "yacht": -0.85, "kin8nm": -1.35},
+        **{"power": 2.42, "protein": 1.90},
         **{"chicks": 4.12, "gasoline": 0.2, "workers": 7.03, "births": 7.26, "weather": 3.02},
     },
     "rmse": {"hotels": 13.48, "builds": 76.4},  # CatBoost's

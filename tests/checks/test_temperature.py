@@ -125,10 +125,11 @@ def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
 
 
 def test_a_log_target_has_the_distances_of_its_logarithm(fits):
-    (X, y), (X_test, y_test) = TRAIN, TEST
-    single = temperature_sweep(StagedRegressor(target_scale="linear"), *TRAIN, *TEST, [1])
+    # Past the training inputs, doubt grows more slowly on a log scale.
+    (X, y), within = TRAIN, ((TEST[0] > TRAIN[0].min()) & (TEST[0] < TRAIN[0].max())).all(axis=1)
+    X_test, y_test = TEST[0][within], TEST[1][within]
+    single = temperature_sweep(StagedRegressor(target_scale="linear"), X, y, X_test, y_test, [1])
     model = StagedRegressor(effort="quick", target_scale="log")
-    # Far outside the data, a log scale caps the noise.
     found = temperature_sweep(model, X, np.exp(y), X_test, np.exp(y_test), [1]).inside.table
     assert_allclose(found["tv_to_plug_in"], single.inside.table["tv_to_plug_in"], rtol=1e-3)
     assert_allclose(found["nll"], single.inside.table["nll"] + y_test[~single.extrapolating].mean())

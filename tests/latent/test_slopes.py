@@ -86,7 +86,8 @@ def test_a_sample_shares_the_parameters_and_each_groups_effects(fit):
     assert covariance[0, 1] == pytest.approx(doubt[0], abs=0.03)
     assert covariance[2, 3] == pytest.approx(covariance[2, 2] - split.aleatoric_variance[0], 0.02)
     assert_allclose([covariance[2, 4], covariance[5, 6]], doubt[2], atol=0.2)
-    assert abs(covariance[0, 2]) < 0.06
+    # A known group shares only a little of the parameters' doubt with a new one.
+    assert np.corrcoef(samples.T)[0, 2] == pytest.approx(0.014, abs=3 / 40_000**0.5)
     assert np.cov(dist[2:4].sample(1, (10_000,)).T) == pytest.approx(covariance[2:4, 2:4], 0.1)
     assert dist[0].sample(0).shape == ()
 

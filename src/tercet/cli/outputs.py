@@ -68,14 +68,14 @@ def write_results(
     with open_output(output) as stream:
         for chunk in _chunks(fitted, source, reading):
             added = fitted.tabulate(chunk.values, results, n_jobs=-1).set_axis(chunk.cells.index)
-            names = names or _make_room(list(chunk.cells.columns), set(added.columns))
+            names = names or make_room(list(chunk.cells.columns), set(added.columns))
             both = pd.concat([chunk.cells.set_axis(names, axis=1), added], axis=1)
-            stream.write(to_csv(both, header=not rows, separator=_separator(output)))
+            stream.write(to_csv(both, header=not rows, separator=separator_of(output)))
             stream.flush()
             rows += len(both)
             unfamiliar += int(added["extrapolating"].sum())
-    _note_extrapolation(unfamiliar, rows)
-    _note_output(output, count(rows, "row"))
+    note_extrapolation(unfamiliar, rows)
+    note_output(output, count(rows, "row"))
 
 
 def write_totals(
@@ -92,14 +92,14 @@ def write_totals(
     tables = (chunk.values for chunk in _chunks(fitted, source, reading))
     totals = written = predict_total(fitted, tables, by, level)
     if by is not None:
-        [name] = _make_room([by], set(totals.columns))
+        [name] = make_room([by], set(totals.columns))
         written = totals.rename_axis(name).reset_index()
     with open_output(output) as stream:
-        stream.write(to_csv(written, separator=_separator(output)))
+        stream.write(to_csv(written, separator=separator_of(output)))
     if fitted.conformal_scores is not None:
         say("The conformal guarantee is for single rows. Totals come from the model itself.")
-    _note_extrapolation(int(totals["extrapolating"].sum()), int(totals["rows"].sum()))
-    _note_output(output, count(len(totals), "total"))
+    note_extrapolation(int(totals["extrapolating"].sum()), int(totals["rows"].sum()))
+    note_output(output, count(len(totals), "total"))
 
 
 def _chunks(fitted: "Fitted", source: Path, reading: Reading) -> Iterator[Table]:
@@ -110,21 +110,21 @@ def _chunks(fitted: "Fitted", source: Path, reading: Reading) -> Iterator[Table]
         yield chunk
 
 
-def _separator(output: Path | None) -> str:
+def separator_of(output: Path | None) -> str:
     return "\t" if output is not None and output.suffix.lower() == ".tsv" else ","
 
 
-def _note_extrapolation(unfamiliar: int, rows: int) -> None:
+def note_extrapolation(unfamiliar: int, rows: int) -> None:
     if unfamiliar:
         say(f"Extrapolating on {unfamiliar:,} of {count(rows, 'row')}: unlike any in training.")
 
 
-def _note_output(output: Path | None, written: str) -> None:
+def note_output(output: Path | None, written: str) -> None:
     if output is not None and str(output) != "-":
         say(f"Wrote {written} to {output}.")
 
 
-def _make_room(names: list[str], results: set[str]) -> list[str]:
+def make_room(names: list[str], results: set[str]) -> list[str]:
     """Programs look for the results by name, so an input column of the same name gives way."""
     for position, name in enumerate(list(names)):
         if name in results:

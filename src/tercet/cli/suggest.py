@@ -86,12 +86,12 @@ def _write(rows: "pd.DataFrame", figures: "pd.DataFrame", output: Path | None) -
     from tercet.cli import outputs
     from tercet.files import open_output, to_csv
 
-    names = outputs._make_room(list(rows.columns), set(figures.columns))
+    names = outputs.make_room(list(rows.columns), set(figures.columns))
     both = rows.set_axis(names, axis=1).reset_index(drop=True).join(figures)
     with open_output(output) as stream:
-        stream.write(to_csv(both, separator=outputs._separator(output)))
-    outputs._note_extrapolation(int(figures["extrapolating"].sum()), len(both))
-    outputs._note_output(output, count(len(both), "suggestion"))
+        stream.write(to_csv(both, separator=outputs.separator_of(output)))
+    outputs.note_extrapolation(int(figures["extrapolating"].sum()), len(both))
+    outputs.note_output(output, count(len(both), "suggestion"))
 
 
 def _read(source: Path, fitted: "Fitted", reading: options.Reading) -> "Table":
