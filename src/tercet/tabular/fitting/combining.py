@@ -37,8 +37,7 @@ def build_ensemble(
 ) -> Ensemble:
     """`values` are all the training rows', and `some` a random part of those rows."""
     counts = np.array([member.num_draws for member in members])
-    few_counts = apportion(counts / counts.sum(), min(_PROFILE_DRAWS, counts.sum()))
-    few = [thinned(each, count) for each, count in zip(members, few_counts, strict=True) if count]
+    few = with_draws(members, min(_PROFILE_DRAWS, counts.sum()))
 
     def means_of(values: np.ndarray) -> np.ndarray:
         return pool(few, views, assumption, Rows.of(values, 0)).outputs.mean
@@ -79,6 +78,13 @@ def build_ensemble(
         baseline=LinearBaseline.fit(views[0](some.values), z, some.weight, floor),
         importances=profiles.by_column(encoder),
     )
+
+
+def with_draws(members: list[Member], total: int) -> list[Member]:
+    """The members with `total` draws between them, in the shares that they have now."""
+    counts = np.array([member.num_draws for member in members])
+    counts = apportion(counts / counts.sum(), total)
+    return [thinned(each, count) for each, count in zip(members, counts, strict=True) if count]
 
 
 def rows_of(sample: Sample, encoder: TableEncoder) -> Rows:

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tercet.tabular.fitting import audit, remarks
-from tercet.tabular.fitting.combining import rows_of, with_right_total
+from tercet.tabular.fitting.combining import rows_of, with_draws, with_right_total
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.race import Race
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.splits import Fold, LatestSplit, Split
-from tercet.tabular.fitting.stacking import apportion, in_turn
+from tercet.tabular.fitting.stacking import in_turn
 from tercet.tabular.fitting.weighing import Weighed
 from tercet.tabular.fitting.workers import Workers, working
 from tercet.tabular.model.diagnostics import Assessment, Basis, Finding
 from tercet.tabular.model.ensemble import Ensemble, pool
-from tercet.tabular.model.member import thinned
 from tercet.tabular.model.rows import NEW_UNIT, Rows
 
 _REMARKED_ROWS, _REMARKED_DRAWS = 3000, 32
@@ -119,9 +118,7 @@ class _TargetFit:
         yield from remarks.on_kept_inputs(ensemble.members)
         yield from remarks.on_wild_rows(table.labels[plan.wild], plan.wild_targets)
         first = plan.sample.take(slice(_REMARKED_ROWS))
-        counts = np.array([member.num_draws for member in ensemble.members])
-        counts = apportion(counts / counts.sum(), _REMARKED_DRAWS)
-        few = [thinned(each, n) for each, n in zip(ensemble.members, counts, strict=True) if n]
+        few = with_draws(ensemble.members, _REMARKED_DRAWS)
         outputs = pool(few, plan.views, self.assumption, rows_of(first, table.encoder)).outputs
         dist = ensemble.distribution(outputs)
         yield from remarks.on_far_rows(plan.labels, first, dist)
