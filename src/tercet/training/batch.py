@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from tercet.errors import TercetError, require_choice, require_count
-from tercet.networks.inputs import Inputs, as_arrays
+from tercet.networks.inputs import Inputs, as_arrays, bytes_per_row
 from tercet.predictive.numerics import Array
 from tercet.predictive.observation import Observation, read_sides
 
@@ -105,12 +105,29 @@ class ArrayLoader:
         return self.batches_per_epoch is not None
 
     def __call__(self, *, split: str, epoch: int) -> Iterator[Batch]:
+        return self.joined(split, epoch, 1)
+
+    def joined(self, split: str, epoch: int, count: int) -> Iterator[Batch]:
+        """An epoch's batches, `count` at a time end to end, in new arrays."""
         require_choice("split", split, self._splits)
         rows = self._splits[split] if split == "validation" else self._training_rows(epoch)
         arrays, layout = jax.tree.flatten(self._rows)
-        for start in range(0, len(rows), self.batch_size):
-            chosen = rows[start : start + self.batch_size]
+        for start in range(0, len(rows), size := count * self.batch_size):
+            chosen = rows[start : start + size]
             yield jax.tree.unflatten(layout, [_take(array, chosen) for array in arrays])
+
+    def batches_within(self, split: str, size: int, most: int) -> int:
+        """How many batches to join for inputs of about `size` bytes; at most `most`.
+
+        If it can be, it is a divisor of an epoch's length, so that all parts have one shape.
+        """
+        require_choice("split", split, self._splits)
+        batches = -(-len(self._splits[split]) // self.batch_size)
+        if split == "train" and self.batches_per_epoch is not None:
+            batches = self.batches_per_epoch
+        fitting = min(most, -(-size // (self.batch_size * bytes_per_row(self._rows.inputs))))
+        counts = range(fitting, fitting // 4, -1) if batches > fitting else ()
+        return next((count for count in counts if batches % count == 0), fitting)
 
     def _training_rows(self, epoch: int) -> np.ndarray:
         if self.batches_per_epoch is None:

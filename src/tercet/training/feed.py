@@ -21,13 +21,14 @@ from tercet.networks.inputs import (
     take_rows,
 )
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, read_sides
-from tercet.training.batch import Batch, Loader
+from tercet.training.batch import ArrayLoader, Batch, Loader
 
 _BLOCK_BATCHES = 1024
 _TRAINING_BLOCK_BYTES = 32 * 2**20
 # Whole blocks pass through a network at once when they are scored, so these are smaller.
 SCORING_BLOCK_BYTES = 2**19
 _FEWEST_SAMPLED, _MOST_SAMPLED = 32, 1024
+_NO_ROWS = "has no rows; a loader must give its batches at every call"
 
 
 class _Rows(NamedTuple):
@@ -122,6 +123,9 @@ class Feed:
             yield from self._first_epoch
             return
         self._first_epoch = None
+        if type(self.loader) is ArrayLoader:
+            yield from self._array_blocks(self.loader, epoch)
+            return
         given = self.loader(split=self.split, epoch=epoch)
         if self._unchanging is not None and _same_objects(given, self._unchanging[0]):
             yield self._unchanging[1]
@@ -144,12 +148,22 @@ class Feed:
                 yield self._stack(pending, epoch)
                 pending, size = [], 0
         if not count:
-            raise self._error(epoch, "has no rows; a loader must give its batches at every call")
+            raise self._error(epoch, _NO_ROWS)
         if pending:
             block = self._stack(pending, epoch)
             if len(pending) == count and _is_immutable(given):
                 self._unchanging = tuple(given), block  # type: ignore[arg-type]
             yield block
+
+    def _array_blocks(self, loader: ArrayLoader, epoch: int) -> Iterator[Block]:
+        """The same blocks, each taken from the arrays at once and not batch by batch."""
+        count, rows = loader.batches_within(self.split, self._block_bytes, _BLOCK_BATCHES), None
+        for batches in loader.joined(self.split, epoch, count):
+            rows, size = self._checked(batches, epoch, np.asarray)[0], len(batches.targets)
+            sizes = np.minimum(size - np.arange(0, size, loader.batch_size), loader.batch_size)
+            yield self._stack([rows], epoch, sizes)
+        if rows is None:
+            raise self._error(epoch, _NO_ROWS)
 
     def _admit(self, layout: Any, epoch: int) -> None:
         kinds = {(tree, tuple(map(len, shapes))) for tree, shapes in (*self._layouts, layout)}
@@ -159,12 +173,16 @@ class Feed:
             )
         self._layouts.add(layout)
 
-    def _checked(self, batch: Batch, epoch: int) -> tuple[_Rows, Any, int]:
-        """The batch's arrays, their layout but for the number of rows, and its inputs' bytes."""
+    def _checked(
+        self, batch: Batch, epoch: int, convert: Callable[[Any], Any] = np.array
+    ) -> tuple[_Rows, Any, int]:
+        """The batch's arrays, their layout but for the number of rows, and its inputs' bytes.
+
+        They are copies by default, since a loader may refill the same buffer for its next batch.
+        """
         if not isinstance(batch, Batch):
             raise self._error(epoch, f"holds a {type(batch).__name__}, not a tercet.Batch")
-        # Copies, since a loader may refill the same buffer for its next batch.
-        inputs, targets = as_arrays(batch.inputs, np.array), np.array(batch.targets)
+        inputs, targets = as_arrays(batch.inputs, convert), convert(batch.targets)
         arrays, tree = jax.tree.flatten(inputs)
         if not targets.ndim or {array.shape[:1] for array in arrays} != {targets.shape[:1]}:
             shapes = f"inputs {shapes_of(inputs)} and targets {targets.shape}"
@@ -223,14 +241,16 @@ class Feed:
             raise self._error(epoch, f"has {found}; give one value per row or per target")
         return np.broadcast_to(value.reshape(-1, *[1] * (targets.ndim - 1)), targets.shape)
 
-    def _stack(self, batches: list[_Rows], epoch: int) -> Block:
+    def _stack(self, batches: list[_Rows], epoch: int, sizes: Any = None) -> Block:
+        """`sizes` are those of the batches, if they come joined."""
         rows = self._join(batches, epoch)
         weight: Any = rows.sample_weight
         if not (np.isfinite(weight).all() and weight.min() >= 0):
             raise self._error(epoch, "has a sample_weight that is negative, NaN or infinite")
         if self._keeps is not None:
             weight[~self._keeps(rows)] = 0
-        sizes = np.array([len(batch.targets) for batch in batches])
+        if sizes is None:
+            sizes = np.array([len(batch.targets) for batch in batches])
         multiple = self._row_multiple
         self._width = max(self._width, -(-int(sizes.max()) // multiple) * multiple)
         if sizes.min() < self._width or weight.min() == 0:
@@ -238,7 +258,7 @@ class Feed:
         for name in ("inputs", "targets"):
             if not all(np.isfinite(array).all() for array in jax.tree.leaves(getattr(rows, name))):
                 raise self._error(epoch, f"has NaN or infinity in its {name}")
-        shape = (len(batches), self._width)
+        shape = (len(sizes), self._width)
         stacked = jax.tree.map(lambda array: array.reshape(*shape, *array.shape[1:]), rows)
         return Block(stacked, int(sizes.sum()))
 
@@ -261,7 +281,8 @@ class Feed:
             ]
             return np.concatenate(parts).astype(dtype, copy=False)
 
-        inputs = jax.tree.map(numbers, join_rows([batch.inputs for batch in batches]))
+        inputs = [batch.inputs for batch in batches]
+        inputs = jax.tree.map(numbers, join_rows(inputs) if len(inputs) > 1 else inputs[0])
         weight, sides = joined("sample_weight", 1, real), joined("censored", EXACT, np.int8)
         # Targets are observed before they lose digits, which may hold a large offset or a bound.
         rows = self._observe(Batch(inputs, targets, weight, sides, joined("cell_width", 0, real)))
