@@ -17,7 +17,7 @@ METHODS = {
     "psgld": (tercet.PreconditionedSGLD(1e-2, burn_in=2000, thinning=10, decay=0.999), 50, LONG),
     "laplace": (tercet.Laplace(tune_prior=False), 1),
     "mclmc": (tercet.MCLMC(), 400),
-    "sghmc": (tercet.SGHMC(), 50, LONG),
+    "sghmc": (tercet.SGHMC(), 400, LONG),
 }
 
 

@@ -25,7 +25,7 @@ def line(**settings):
 
 @pytest.fixture(scope="module")
 def chains():
-    return line(chains=4, posterior_epochs=1500).fit(X, Y)
+    return line(chains=4, posterior_epochs=3000).fit(X, Y)
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,7 @@ from tercet.inference.priors import (
     adaptive_draw,
     adaptive_log_prior,
     adaptive_precision,
+    sum_of_squares,
 )
 from tercet.likelihoods import Likelihood, Normal, Outputs
 from tercet.networks.functional import (
@@ -100,7 +101,7 @@ class ModelFamily:
             own = adaptive_log_prior(tree, {name: self.widths[name] for name in tree})
         else:
             own = prior.log_prob(self.parameters(position))
-        return own - sum((each**2).sum() for each in others if each.size) / 2
+        return own - sum_of_squares(others) / 2
 
     def draw_from(self, prior: Prior, generator: np.random.Generator) -> np.ndarray:
         """A position drawn from `log_prior`, if the noise's level is not inferred."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpy as np
 
 from tercet.errors import TercetError, require_count, require_positive
 from tercet.inference.chain import Chain, require_schedule
+from tercet.inference.isokinetic import Dynamics, velocity_verlet
 from tercet.inference.posteriors import Posterior
 from tercet.inference.problem import PosteriorProblem
 from tercet.predictive.numerics import Array, Key, numpy_generator
@@ -23,7 +24,7 @@ _DIVERGENT = 1e3
 
 
 class State(NamedTuple):
-    dynamics: Any
+    dynamics: Dynamics
     log_step: Array
     curvature: Array
     next_noise: Array
@@ -34,10 +35,9 @@ class State(NamedTuple):
 class MCLMC:
     """A full-batch sampler that moves at constant speed and bends toward high density.
 
-    The integrator is BlackJAX's. Its tuner is not used, because it starts from a step far too long
-    for a warm-started network. Here the step starts short and is steered all along so that the
-    energy error keeps the variance `energy_error` per dimension. A divergent step is undone, and
-    counted in the `rejected` metric.
+    The usual tuner starts from a step far too long for a warm-started network. Here the step starts
+    short and is steered all along so that the energy error keeps the variance `energy_error` per
+    dimension. A divergent step is undone, and counted in the `rejected` metric.
 
     A parameter's stride is its mean squared gradient to the power -1/4. On networks, whose weights
     act together, that predicts better than either equal strides or the usual power of -1/2.
@@ -63,14 +63,12 @@ class MCLMC:
         require_schedule(self.burn_in, self.thinning)
 
     def init(self, problem: PosteriorProblem, key: Key) -> State:
-        from blackjax.mcmc.integrators import IntegratorState
-
         start = problem.start
         if len(start) < 2:
             raise TercetError("MCLMC needs at least two inferred parameters; use SGHMC for one")
         direction = numpy_generator(key).standard_normal(len(start)).astype(start.dtype)
         # The first step fills in the density and its gradient, which spares a compilation here.
-        dynamics = IntegratorState(
+        dynamics = Dynamics(
             start, direction / np.linalg.norm(direction), start.dtype.type(0), np.zeros_like(start)
         )
         chain = Chain.start(problem, self.burn_in, self.thinning)
@@ -85,15 +83,12 @@ class MCLMC:
     def step(
         self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
     ) -> tuple[State, Metrics]:
-        from blackjax.mcmc.integrators import isokinetic_velocity_verlet
-
         before, size = state.dynamics, len(state.dynamics.position)
         step_size = jnp.exp(state.log_step)
-        integrator = isokinetic_velocity_verlet(
-            lambda at: problem.log_density(at, batch), jax.lax.rsqrt(1 + state.curvature)
+        strides = 1 / jnp.sqrt(jnp.sqrt(1 + state.curvature))
+        after, kinetic_change = velocity_verlet(
+            lambda at: problem.log_density(at, batch), before, step_size, strides
         )
-        after, kinetic_change = integrator(before, step_size)
-
         energy_change = kinetic_change - after.logdensity + before.logdensity
         # Rounding alone makes this much error; chasing less would shrink the step to nothing.
         goal = size * self.energy_error + (8 * jnp.spacing(before.logdensity)) ** 2

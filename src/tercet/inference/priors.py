@@ -36,14 +36,23 @@ class IsotropicGaussianPrior:
         require_positive("precision", self.precision)
 
     def log_prob(self, parameters: Any) -> Array:
-        leaves = jax.tree.leaves(parameters)
-        constant = sum(leaf.size for leaf in leaves) * math.log(self.precision / (2 * math.pi))
-        return (constant - self.precision * sum(jnp.sum(leaf**2) for leaf in leaves)) / 2
+        size = sum(leaf.size for leaf in jax.tree.leaves(parameters))
+        constant = size * math.log(self.precision / (2 * math.pi))
+        return (constant - self.precision * sum_of_squares(parameters)) / 2
 
 
 @dataclass(frozen=True)
 class DefaultPrior(IsotropicGaussianPrior):
     """Stands for a prior that nobody chose, which a stage or a method may fit to the network."""
+
+
+def sum_of_squares(tree: Any) -> Array:
+    """As one product, which compiles far sooner than a sum for each array."""
+    leaves = [jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)]
+    if not leaves:
+        return 0.0
+    flat = jnp.concatenate(leaves)
+    return jnp.dot(flat, flat, precision="highest")
 
 
 def adaptive_widths(parameters: Any) -> Any:

@@ -20,6 +20,8 @@ _WARM_UP_STEPS = 200
 _LONGEST_GRADIENT, _SPARE_DIMENSIONS = 3, 20
 _BRAKE_RATE = 0.05
 _TOLERATED_REVERSAL = 0.05
+# From here a gradient is mostly noise, whose square measures the curvature even at a mode.
+_MANY_BATCHES = 16
 
 
 class State(NamedTuple):
@@ -76,24 +78,29 @@ class SGHMC:
 
     def init(self, problem: PosteriorProblem, key: Key) -> State:
         start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
-        zeros, curvature = np.zeros_like(start), problem.curvature(start, key)
+        zeros = np.zeros_like(start)
+        has_many = _batches(problem) >= _MANY_BATCHES
+        curvature = np.ones_like(start) if has_many else problem.curvature(start, key)
         return State(start, zeros, curvature, zeros, start.dtype.type(0), zeros, chain)
 
     def step(
         self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
     ) -> tuple[State, Metrics]:
         log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
-        batches = 1 + problem.temperature * jnp.maximum(problem.batch_scale - 1, 0)
-        direction = gradient * jax.lax.rsqrt(state.curvature)
+        batches, progress = _batches(problem), state.chain.burn_in_progress
+        # With many batches, the curvature starts as the plain average of what the steps have seen.
+        average_rate = (batches >= _MANY_BATCHES) / (state.chain.steps + 1)
+        rate = jnp.maximum(jnp.where(progress < 1, 1e-2, 1e-3), average_rate)
+
+        direction = gradient / _root(state.curvature)
         length = jnp.linalg.norm(direction) + 1e-20
         usual = jnp.sqrt(batches * (len(gradient) + _SPARE_DIMENSIONS))
-        gradient *= jnp.minimum(_LONGEST_GRADIENT * usual / length, 1)
+        gradient *= jnp.where(rate < 1, jnp.minimum(_LONGEST_GRADIENT * usual / length, 1), 1)
         direction /= length
 
-        progress = state.chain.burn_in_progress
-        rate = jnp.where(progress < 1, 1e-2, 1e-3)
         observed = gradient**2 / batches + problem.prior_curvature(state.position)
-        curvature = state.curvature + rate * (observed - state.curvature)
+        curvature = (1 - rate) * state.curvature + rate * observed
+
         # The noise of an epoch's B batches adds up to zero, which alone makes a reversal of 1 / B.
         by_chance = (problem.batch_scale > 1) / problem.batch_scale
         agreement = direction @ state.direction + by_chance + _TOLERATED_REVERSAL
@@ -102,15 +109,27 @@ class SGHMC:
         heat = self.heat + (self.burn_in_heat - self.heat) * (1 + jnp.cos(jnp.pi * progress)) / 2
         heat *= jnp.minimum((state.chain.steps + 1) / _WARM_UP_STEPS, 1)
         step_size = jnp.sqrt(2 * self.friction * heat / batches) * jnp.exp(log_brake)
-        stride = step_size * jax.lax.rsqrt(curvature)
+        stride = step_size / _root(curvature)
         momentum = (1 - self.friction) * state.momentum + stride * gradient
         momentum += math.sqrt(self.friction * (2 - self.friction)) * state.next_noise
         position = state.position + stride * momentum
-        # Drawn a step ahead, as in pSGLD and for the same reason.
-        noise = jax.random.normal(key, gradient.shape, gradient.dtype)
+        # The momentum sums many of these, so only their variance matters, and a normal number
+        # takes ten times as long. They are drawn a step ahead, as in pSGLD.
+        noise = jax.random.uniform(key, gradient.shape, gradient.dtype, -(3**0.5), 3**0.5)
         chain = state.chain.record(position)
         moved = State(position, momentum, curvature, direction, log_brake, noise, chain)
         return moved, problem.loss(log_density) | {"step_size": step_size}
 
     def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
         return state.chain.posterior(problem)
+
+
+def _batches(problem: PosteriorProblem) -> Array:
+    """B: a minibatch's mean squared gradient, over the curvature."""
+    excess = problem.batch_scale - 1
+    return 1 + problem.temperature * excess * (excess > 0)
+
+
+def _root(curvature: Array) -> Array:
+    # The addend keeps XLA from its reciprocal square root, which can take ten times as long.
+    return jnp.sqrt(curvature) + 1e-30

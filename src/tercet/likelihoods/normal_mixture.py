@@ -17,6 +17,13 @@ _LOG_SD_RATIOS = (0.3, 1.2)
 _ODDS_SD, _ODDS_LIMIT = 1.5, 12.0
 _SHIFT_SD, _SHIFT_LIMIT = 1.5, 16.0
 _RATIO_SD, _RATIO_LIMIT = 0.7, 3.0
+_SETTINGS = np.array(
+    [
+        [*_LOG_ODDS, 0.0, 0.0, *_LOG_SD_RATIOS],
+        np.repeat([_ODDS_SD, _SHIFT_SD, _RATIO_SD], 2),
+        np.repeat([_ODDS_LIMIT, _SHIFT_LIMIT, _RATIO_LIMIT], 2),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -39,15 +46,12 @@ class NormalMixture(Likelihood):
         assert shape is not None
         xp, _ = namespaces(mean, variance, shape)
 
-        def parameter(first: int, sd: float, limit: float, centres: tuple[float, ...]) -> Array:
-            moved = [
-                c + limit * xp.tanh(shape[first + k] * sd / limit) for k, c in enumerate(centres)
-            ]
-            return xp.stack([xp.zeros_like(moved[0]), *moved])
-
-        log_odds = parameter(0, _ODDS_SD, _ODDS_LIMIT, _LOG_ODDS)
-        shifts = parameter(2, _SHIFT_SD, _SHIFT_LIMIT, (0.0, 0.0))
-        ratios = xp.exp(parameter(4, _RATIO_SD, _RATIO_LIMIT, _LOG_SD_RATIOS))
+        centres, sds, limits = _SETTINGS.reshape(3, -1, *[1] * mean.ndim).astype(shape.dtype)
+        moved = centres + limits * xp.tanh(shape * (sds / limits))
+        first_part = xp.zeros_like(moved[:1])
+        log_odds, shifts, log_ratios = (
+            xp.concatenate([first_part, others]) for others in xp.split(moved, 3)
+        )
         sd = xp.sqrt(variance)[None]
-        parts = Gaussian(mean[None] + shifts * sd, ratios * sd)
+        parts = Gaussian(mean[None] + shifts * sd, xp.exp(log_ratios) * sd)
         return Mixture(parts, log_odds - log_sum_exp(log_odds, 0)[None])

@@ -4,7 +4,6 @@ They hold parameters. `scaled.py` makes weights of those, and `perceptron.py` ru
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from flax import nnx
 
 from tercet.likelihoods import Outputs
-from tercet.networks.activations import ACTIVATIONS
+from tercet.networks.activations import ACTIVATIONS, SLOPES
 from tercet.networks.architecture import Architecture, NetworkPrior
 from tercet.networks.heads import ResidualScale
 from tercet.networks.perceptron import forward, read_heads
@@ -163,19 +162,18 @@ class ShapeNetwork(nnx.Module):
 
 @jax.custom_jvp
 def _activate(index: Array, z: Array) -> Array:
-    """The activation at `index` of `ACTIVATIONS`, so that all kinds share compiled code."""
-    return jax.lax.switch(index, list(ACTIVATIONS.values()), z)
+    """The activation at `index` of `ACTIVATIONS`, so that all kinds share compiled code.
+
+    Computing all three and choosing one is quicker than a branch, to compile and to run.
+    """
+    return jax.lax.select_n(index, *(function(z) for function in ACTIVATIONS.values()))
 
 
 @_activate.defjvp
 def _with_slope(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    # Differentiating the switch itself would fill an array for every branch that is not taken.
-    def value_and_slope(function: Callable[[Array], Array], z: Array) -> tuple[Array, Array]:
-        return jax.jvp(function, (z,), (jnp.ones_like(z),))
-
-    branches = [partial(value_and_slope, function) for function in ACTIVATIONS.values()]
-    value, slope = jax.lax.switch(primals[0], branches, primals[1])
-    return value, slope * tangents[1]
+    index, z = primals
+    slope = jax.lax.select_n(index, *(SLOPES[name](z) for name in ACTIVATIONS))
+    return _activate(index, z), slope * tangents[1]
 
 
 def _parameter(value: Any) -> nnx.Param[Any]:

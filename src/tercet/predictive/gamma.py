@@ -88,6 +88,7 @@ def _log_gamma(x: Array) -> Array:
     if x.dtype != np.float32:
         return special.gammaln(x)
     z = x + 4
-    series = (1 / 12 - (1 / 360 - 1 / 1260 / z**2) / z**2) / z
-    steps_down = xp.log(x / z * ((x + 1) / z) * ((x + 2) / z) * ((x + 3) / z))
+    r = 1 / z  # the only division, as each is compiled apart from its neighbours
+    series = (1 / 12 - (1 / 360 - 1 / 1260 * r**2) * r**2) * r
+    steps_down = xp.log(x * r * ((x + 1) * r) * ((x + 2) * r) * ((x + 3) * r))
     return (x - 0.5) * xp.log(z) - z + HALF_LOG_TWO_PI + series - steps_down

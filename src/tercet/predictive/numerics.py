@@ -51,12 +51,12 @@ def namespaces(*arrays: Array) -> tuple[Any, Any]:
 
 def log_sum_exp(values: Array, axis: int) -> Array:
     """log sum exp(values) along `axis`, without the checks that make SciPy's slow."""
-    xp, special = namespaces(values)
+    xp, _ = namespaces(values)
+    peak = xp.maximum(values.max(axis=axis, keepdims=True), xp.finfo(values.dtype).min)
     if xp is not np:
-        return special.logsumexp(values, axis=axis)
-    peak = np.maximum(values.max(axis=axis, keepdims=True), np.finfo(float).min)
+        peak = sys.modules["jax"].lax.stop_gradient(peak)
     with np.errstate(divide="ignore"):
-        return np.log(np.exp(values - peak).sum(axis=axis)) + peak.squeeze(axis)
+        return xp.log(xp.exp(values - peak).sum(axis=axis)) + peak.squeeze(axis)
 
 
 def log_difference(greater: Array, lesser: Array) -> Array:

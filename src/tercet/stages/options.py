@@ -1,7 +1,7 @@
 """How long a stage runs, and how it is validated, watched and saved."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import optax
@@ -117,6 +117,8 @@ class PosteriorStageOptions(_Running):
 
     Attributes:
         num_draws: The draws that validate an unlimited posterior, and that a sampler retains.
+        check_fit: Whether to refuse a posterior that has plainly lost the fit it started from.
+            A caller that scores each run itself can spare that compilation.
     """
 
     epochs: int
@@ -126,6 +128,7 @@ class PosteriorStageOptions(_Running):
     early_stopper: EarlyStopper | None = None
     event_sinks: Sequence[EventSink] = ()
     checkpoint_store: CheckpointStore | None = None
+    check_fit: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

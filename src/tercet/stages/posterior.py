@@ -197,8 +197,9 @@ class PosteriorStage(Stage):
             family = replace(family, rescaling=found or {})
             if is_guarded:
                 family = replace(family, widths=adaptive_widths(family.warm_start))
-        means = saving.warm_means(family, sample.inputs)
-        require_same_shape(sample.targets.shape, means.shape, "the mean model")
+        if self.options.check_fit:
+            means = saving.warm_means(family, sample.inputs)
+            require_same_shape(sample.targets.shape, means.shape, "the mean model")
         # After a round, the variance stage has told the noise from the doubt already.
         return family if state.previous_posterior else NoiseLevel(rows).started(family)
 
@@ -261,7 +262,8 @@ class PosteriorStage(Stage):
         def settle(carried: Any) -> Posterior:
             posterior = at_average_level(runner.posterior(problem, carried))
             losses = state.metric_history.get("posterior/train/loss", [])
-            require_sound(replace(problem, family=family), posterior, losses, advice)
+            if self.options.check_fit:
+                require_sound(replace(problem, family=family), posterior, losses, advice)
             if rows.held_out is None:
                 return posterior
             draws = self._draws(state, posterior)

@@ -11,7 +11,8 @@ from flax import nnx
 from tercet.inference.family import warm_started_family
 from tercet.inference.noise_level import held_out_noise_factor
 from tercet.inference.posteriors import FinitePosterior, warm_start
-from tercet.likelihoods import Hurdle, Normal
+from tercet.likelihoods import Hurdle, Normal, Outputs
+from tercet.networks.functional import ModelPair, Network, outputs_of
 from tercet.networks.tabular import FurtherHeads, MeanNetwork, NoiseNetwork, ShapeNetwork
 from tercet.stages.base import Stage
 from tercet.stages.mean import MeanStage
@@ -100,7 +101,8 @@ class Run:
             loader = self._loader(self.rows, plan.batch_size, shuffle=False)
         else:
             loader = self._minibatches(EPOCH_STEPS, self.seed + 1)
-        options = PosteriorStageOptions(plan.epochs, num_draws=plan.draws, **self._options())
+        # Every member is judged in NumPy afterwards, and run again if it went wrong.
+        options = PosteriorStageOptions(plan.epochs, plan.draws, check_fit=False, **self._options())
         stage = PosteriorStage(
             plan.method,
             loader,
@@ -147,8 +149,9 @@ class Run:
         assert self.held_out is not None
         rows = replace(self.held_out, sample_weight=self.held_out.sample_weight[:, None])
         rows, models = Observer(state.likelihood, warm_start=True)(rows), state.model_components
-        family = warm_started_family(models["mean_model"], models["variance_model"])
-        outputs = warm_start(family).outputs(rows.inputs)
+        pair = ModelPair(models["mean_model"], models["variance_model"])
+        mean, variance = outputs_of(Network.of(pair), rows.inputs)
+        outputs = Outputs(mean[None], variance)
         seen, weight = rows.observation, rows.sample_weight
         return held_out_noise_factor(Normal(), outputs, seen, weight, least=1).item()
 
