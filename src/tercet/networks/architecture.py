@@ -8,7 +8,8 @@ class Architecture:
     """What decides the compiled code.
 
     Attributes:
-        waves: Learnt periodic features for each input, which let a network follow fine detail.
+        waves: Learnt periodic features for an input, which let a network follow fine detail.
+        waved: How many of the inputs, from the first, have them.
         units: How many units have effects. The inputs then end with each row's unit, by number.
         effects: How many each unit has, from 1 to 3.
     """
@@ -16,6 +17,7 @@ class Architecture:
     inputs: int
     widths: tuple[int, ...]
     waves: int = 0
+    waved: int = 0
     dropout: float = 0.0
     units: int = 0
     effects: int = 0

@@ -12,7 +12,9 @@ from tercet.errors import TercetError
 from tercet.networks.inputs import Inputs, as_arrays, bytes_per_row, row_count, shapes_of
 
 # On a CPU this level compiles a quarter faster than the default, and the result runs as fast.
-_CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+# Splitting each pass over an array among cores that are busy already slows a step by a third.
+_UNSPLIT = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _CHUNK_ROWS = 256
 _CHUNK_BYTES = 2**19
 
@@ -22,10 +24,13 @@ def is_tracing() -> bool:
     return type(jax.extend.core.find_top_trace(())).__name__ != "EvalTrace"
 
 
-def compiled(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., Any], *, shares_cores: bool = False, **settings: Any
+) -> Callable[..., Any]:
     """`jax.jit`, with options that JAX accepts only outside other transformations."""
+    options = _CPU_OPTIONS | (_UNSPLIT if shares_cores else {})
     plain = jax.jit(function, **settings)
-    quick = jax.jit(function, compiler_options=_CPU_OPTIONS, **settings)
+    quick = jax.jit(function, compiler_options=options, **settings)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -22,7 +22,7 @@ class Weights(NamedTuple):
     Attributes:
         kernels, biases: For each layer, `(units, units before)` and `(units, 1)`.
         heads, lines, intercepts: `(heads, last units)`, `(heads, inputs)` and `(heads, 1)`.
-        frequencies, phases: `(waves, inputs, 1)`, or None.
+        frequencies, phases: `(waves, leading inputs, 1)`, or None. Later inputs have no waves.
     """
 
     kernels: tuple[Array, ...]
@@ -52,15 +52,19 @@ def forward(weights: Weights, activation: Callable[[Array], Array], inputs: Arra
     output = heads h_L + lines x + intercepts
     """
     xp, _ = namespaces(weights.heads, inputs)
-    hidden = x = inputs.T
+    x, (first, *kernels) = inputs.T, weights.kernels
+    # One product reads the inputs for the first layer and for the lines: it is a wide table's cost.
+    on_inputs, on_waves = xp.split(first, [len(x)], axis=-1)
+    both = xp.concatenate([on_inputs, weights.lines], axis=-2) @ x
+    hidden, lines = xp.split(both, [first.shape[-2]], axis=-2)
     if weights.frequencies is not None:
-        periodic = wave(weights.frequencies * x[None] + weights.phases)
-        *draws, _, width, rows = periodic.shape
-        parts = xp.broadcast_to(x, (*draws, width, rows)), periodic.reshape(*draws, -1, rows)
-        hidden = xp.concatenate(parts, axis=-2)
-    for kernel, bias in zip(weights.kernels, weights.biases, strict=True):
+        *draws, _, leading, _ = weights.frequencies.shape
+        periodic = wave(weights.frequencies * x[None, :leading] + weights.phases)
+        hidden = hidden + on_waves @ periodic.reshape(*draws, -1, x.shape[1])
+    hidden = activation(hidden + weights.biases[0])
+    for kernel, bias in zip(kernels, weights.biases[1:], strict=True):
         hidden = activation(kernel @ hidden + bias)
-    return weights.heads @ hidden + weights.lines @ x + weights.intercepts
+    return weights.heads @ hidden + lines + weights.intercepts
 
 
 def noise_variance(head: Array, floor: Array) -> Array:

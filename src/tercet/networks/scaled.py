@@ -28,7 +28,8 @@ def scaled_weights(mean: Any, noise: Any = None, shape: Any = None) -> Weights:
         frequencies = mean.waves[0] * mean.frequencies[...][:, None, None]
         phases = math.pi * mean.waves[1]
         ripple = mean.ripple[...] * xp.exp(mean.log_ripple[...])
-        first = xp.hstack([relevance, xp.tile(ripple * relevance, len(phases))])
+        waves, waved, _ = phases.shape
+        first = xp.hstack([relevance, xp.tile(ripple * relevance[:, :waved], waves)])
     kernels = [kernel[...] * scales[layer] for layer, kernel in enumerate(mean.kernels)]
     kernels[0] = kernels[0] * first
 

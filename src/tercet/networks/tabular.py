@@ -66,8 +66,9 @@ class MeanNetwork(nnx.Module):
         self, shape: Architecture, prior: NetworkPrior, spread: float = 1.0, seed: Any = 0
     ) -> None:
         rng, last = np.random.default_rng(seed), shape.widths[-1]
-        fan_ins = [shape.inputs * (1 + shape.waves), *shape.widths[:-1]]
-        rippled = spread * math.sqrt(1 + prior.ripple**2 * shape.waves / 2)
+        fan_ins = [shape.inputs + shape.waved * shape.waves, *shape.widths[:-1]]
+        waves_variance = prior.ripple**2 * shape.waves / 2 * min(shape.waved, spread**2)
+        rippled = math.sqrt(spread**2 + waves_variance)
         sizes = np.array([rippled, *np.sqrt(shape.widths), spread])
         hidden = [prior.hidden_sd] * len(shape.widths[1:])
         sds = np.array([prior.first_sd, *hidden, prior.output_sd, prior.line_sd])
@@ -89,7 +90,7 @@ class MeanNetwork(nnx.Module):
         self.log_spreads = _setting([prior.layer_spread, prior.input_spread])
         self.activation = Setting(np.int32(list(ACTIVATIONS).index(prior.activation)))
         if shape.waves:
-            self.waves = _parameter(rng.normal(size=(2, shape.waves, shape.inputs, 1)))
+            self.waves = _parameter(rng.normal(size=(2, shape.waves, shape.waved, 1)))
             self.frequencies = _setting(np.geomspace(prior.frequency, 1, shape.waves))
             self.ripple, self.log_ripple = _setting(prior.ripple), _parameter(0.0)
         if shape.units:

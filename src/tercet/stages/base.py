@@ -135,7 +135,8 @@ class Stage(ABC):
                 f"the early stopper watches validation, but the {self.name} stage has none; "
                 "give a validation_loader, or use source='train'"
             )
-        loop = Loop(plan.task, derive_seed(state.rng_state, self.name), devices, plan.repeats)
+        seed = derive_seed(state.rng_state, self.name)
+        loop = Loop(plan.task, seed, devices, plan.repeats, options.shares_cores)
         loop.start(plan.initial)
 
         shelf = Shelf(store, self.name)

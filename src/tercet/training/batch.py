@@ -12,6 +12,8 @@ from tercet.networks.inputs import Inputs, as_arrays, bytes_per_row
 from tercet.predictive.numerics import Array
 from tercet.predictive.observation import Observation, read_sides
 
+_CACHED_BYTES = 8 * 2**20
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -117,16 +119,20 @@ class ArrayLoader:
             yield jax.tree.unflatten(layout, [_take(array, chosen) for array in arrays])
 
     def batches_within(self, split: str, size: int, most: int) -> int:
-        """How many batches to join for inputs of about `size` bytes; at most `most`.
+        """How many batches to join: at most `most`, with inputs of at most about `size` bytes.
 
-        If it can be, it is a divisor of an epoch's length, so that all parts have one shape.
+        An epoch too large for that is cut into parts that stay in the processor's cache, and if
+        possible into equal ones, since each length is compiled anew.
         """
         require_choice("split", split, self._splits)
         batches = -(-len(self._splits[split]) // self.batch_size)
         if split == "train" and self.batches_per_epoch is not None:
             batches = self.batches_per_epoch
-        fitting = min(most, -(-size // (self.batch_size * bytes_per_row(self._rows.inputs))))
-        counts = range(fitting, fitting // 4, -1) if batches > fitting else ()
+        batch_bytes = self.batch_size * bytes_per_row(self._rows.inputs)
+        if batches <= (fitting := min(most, -(-size // batch_bytes))):
+            return fitting
+        fitting = min(fitting, -(-_CACHED_BYTES // batch_bytes))
+        counts = range(fitting, fitting // 4, -1)
         return next((count for count in counts if batches % count == 0), fitting)
 
     def _training_rows(self, epoch: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The compiled loop: every stage and every inference method takes its steps here."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any, Protocol
 
 import jax
@@ -27,7 +26,6 @@ class Task(Protocol):
     def step(self, state: Any, batch: Batch, key: Key) -> tuple[Any, Metrics]: ...
 
 
-@partial(compiled, static_argnames="repeats", donate_argnames="state")
 def _scan(
     task: Task, state: Any, rows: Batch, seed: Array, first: Array, repeats: int | None
 ) -> tuple[Any, Metrics]:
@@ -44,18 +42,29 @@ def _scan(
     return jax.lax.scan(advance, state, (indices, None if repeats else rows))
 
 
+_COMPILED_SCANS = {
+    shares: compiled(_scan, shares_cores=shares, static_argnames="repeats", donate_argnames="state")
+    for shares in (False, True)
+}
+
+
 class Loop:
     """Runs a task from a state. With several devices, each takes a share of every batch's rows."""
 
     def __init__(
-        self, task: Task, seed: np.ndarray, devices: Sequence[Any], repeats: int | None = None
+        self,
+        task: Task,
+        seed: np.ndarray,
+        devices: Sequence[Any],
+        repeats: int | None = None,
+        shares_cores: bool = False,
     ) -> None:
         mesh = Mesh(np.array(devices), ("rows",))
         several = len(devices) > 1
         self._everywhere = NamedSharding(mesh, PartitionSpec()) if several else devices[0]
         self._by_rows = NamedSharding(mesh, PartitionSpec(None, "rows")) if several else None
         self._task, self._seed = jax.device_put((task, seed), self._everywhere)
-        self._repeats = repeats
+        self._repeats, self._scan = repeats, _COMPILED_SCANS[shares_cores]
 
     def start(self, state: Any, steps: int = 0) -> None:
         # A copy, because each call gives the state's memory away to its successor.
@@ -73,7 +82,7 @@ class Loop:
             # Waiting for the block before keeps a fast loader from piling blocks up in memory.
             if history:
                 jax.block_until_ready(self.state)
-            self.state, metrics = _scan(
+            self.state, metrics = self._scan(
                 self._task, self.state, rows, self._seed, np.uint32(self.steps), self._repeats
             )
             self.steps += self._repeats or len(rows.targets)

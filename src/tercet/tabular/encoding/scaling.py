@@ -8,6 +8,9 @@ import numpy as np
 # A column's tail is heavy if its farthest value is this many times the distance from the median
 # that holds three quarters of them. In a Gaussian sample of a million, it is about four times.
 _HEAVY_TAIL = 5
+# A column that seldom leaves one value has a tiny sd. Its rare values would then lie dozens of sds
+# out, where a network's outputs are wild, so its unit is at least the farthest over this.
+_MOST_SDS = 6
 _FARTHEST = 1e6  # standard deviations; keeps a wild new value within a network's range
 _INDICATOR_SD = 0.5  # that of an even split; a rare category's own small sd would blow it up
 
@@ -27,22 +30,29 @@ class Scaling:
         cls, values: np.ndarray, continuous: np.ndarray, weight: np.ndarray, compress: bool
     ) -> Self:
         """With `compress`, heavy tails are drawn in, so that the bulk of a column stays apart."""
-        median = weighted_quantile(values, 0.5, weight)
+        median, knee = np.zeros((2, values.shape[1]))
+        median[continuous] = weighted_quantile(values[:, continuous], 0.5, weight)
         distance = np.abs(values - median)
-        knee = weighted_quantile(distance, 0.75, weight)
+        knee[continuous] = weighted_quantile(distance[:, continuous], 0.75, weight)
         heavy = compress & continuous & (distance.max(axis=0) / _HEAVY_TAIL > knee)
+        for column in np.flatnonzero(heavy & (knee == 0)):  # most rows have one value, such as 0
+            others = distance[:, column] > 0
+            knee[column] = weighted_quantile(distance[others, column], 0.5, weight[others])
         knee = np.where(heavy, knee, 0)
-        centre, spread = weighted_moments(_compressed(values, median, knee), weight)
+        drawn_in = compressed(values, median, knee)
+        centre, spread = weighted_moments(drawn_in, weight)
+        spread = np.maximum(spread, heavy * abs(drawn_in - centre).max(axis=0) / _MOST_SDS)
         unit = np.where(continuous & (spread > 0), spread, _INDICATOR_SD)
         return cls(median=median, knee=knee, centre=centre, unit=unit)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            scaled = (_compressed(values, self.median, self.knee) - self.centre) / self.unit
+            scaled = (compressed(values, self.median, self.knee) - self.centre) / self.unit
         return scaled.clip(-self.farthest, self.farthest, out=scaled)
 
 
-def _compressed(values: np.ndarray, median: np.ndarray, knee: np.ndarray) -> np.ndarray:
+def compressed(values: np.ndarray, median: np.ndarray, knee: np.ndarray) -> np.ndarray:
+    """Distances from the median, through an asinh in the columns whose knee is above zero."""
     shifted, heavy = values - median, knee > 0
     if heavy.any():
         shifted[:, heavy] = np.arcsinh(shifted[:, heavy] / knee[heavy])

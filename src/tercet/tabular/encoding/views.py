@@ -51,18 +51,25 @@ def fit_views(
     plain, compressed = (Scaling.fit(values, continuous, weight, flag) for flag in (False, True))
     if width <= min(max(_ALWAYS_WHOLE, rows / _ROWS_PER_COLUMN), _NEVER_WHOLE):
         scalings = [plain, compressed] if compressed.knee.any() else [plain]
-        return [View.of(scaling, np.arange(width), np.zeros((width, 0))) for scaling in scalings]
+        columns = _continuous_first(np.arange(width), continuous)
+        return [View.of(scaling, columns, np.zeros((width, 0))) for scaling in scalings]
     scaled = compressed(values)
-    return [View.of(compressed, _select(scaled, y), _components(scaled))]
+    columns = _continuous_first(_select(scaled, y), continuous)
+    return [View.of(compressed, columns, _components(scaled))]
+
+
+def _continuous_first(columns: np.ndarray, continuous: np.ndarray) -> np.ndarray:
+    """A network gives periodic features to its leading inputs, and a flag has no use for them."""
+    return columns[np.argsort(~continuous[columns], kind="stable")]
 
 
 def _select(scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Forward selection among the columns and their squares, stopped by the extended BIC.
 
     The k-th choice scores (n - k - 1) log(RSS before / RSS after) - log n - 2 log(candidates / k),
-    after Chen and Chen (2008). The last term charges for the number of candidates. A
-    column chosen by luck would make the
-    members sure of something false, and their leave-one-out scores could not show it.
+    after Chen and Chen (2008). The last term charges for the number of candidates. A column
+    chosen by luck would make the members sure of something false, and their leave-one-out scores
+    could not show it.
     """
     rows, width = scaled.shape
     candidates = np.hstack([scaled, scaled**2], dtype=np.float32)

@@ -5,7 +5,7 @@ For units and dates, a few more members are trained without them, scored, and th
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from tercet.predictive.scores import covered, log_scores, pit_range
 from tercet.tabular.fitting.race import Result
 from tercet.tabular.fitting.sample import Sample
 from tercet.tabular.fitting.weighing import Weighed
-from tercet.tabular.model.ensemble import Ensemble, pool
+from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.member import Draws
 from tercet.tabular.model.rows import Rows
 
 LEVEL = 0.9
@@ -24,11 +25,12 @@ _WELL_PAST_THE_BEST = 0.1  # nats
 
 
 class Trial(NamedTuple):
-    """An ensemble that learnt from one fold, and the rows that the fold holds out."""
+    """An ensemble that learnt from one fold, the rows that the fold holds out, and its draws."""
 
     ensemble: Ensemble
     sample: Sample
     rows: Rows
+    draws: Draws
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +47,8 @@ class Audit:
         return -float(np.average(self.log_scores, weights=self.weight))
 
 
-Widening = Callable[[Ensemble, float], Ensemble]
+Widening = Callable[[Ensemble], Callable[[float], Ensemble]]
+"""From an ensemble to its widened copy at each sd."""
 
 
 def of_judged_rows(race: Result) -> Audit:
@@ -87,8 +90,8 @@ def _own_scores(weighed: Weighed) -> Audit:
 
 def score(trials: list[Trial]) -> Audit:
     logs, hits = [], []
-    for ensemble, sample, rows in trials:
-        dist = ensemble.distribution(ensemble.predict(rows).outputs)
+    for ensemble, sample, rows, draws in trials:
+        dist = ensemble.distribution(ensemble.from_draws(draws, rows).outputs)
         logs.append(log_scores(dist, sample.y, sample.side))
         hits.append(covered(*pit_range(dist, sample.y, sample.side), LEVEL))
     weight = np.concatenate([trial.sample.weight for trial in trials])
@@ -101,9 +104,10 @@ def best_widening(trials: list[Trial], widen: Widening) -> tuple[float, Audit]:
     In choosing, each density is mixed with a little of the widest, so that one odd unit or one
     holiday does not set the width for all.
     """
+    copies = [(trial, widen(trial.ensemble)) for trial in trials]
 
     def widened(sd: float) -> Audit:
-        return score([trial._replace(ensemble=widen(trial.ensemble, sd)) for trial in trials])
+        return score([trial._replace(ensemble=at(sd)) for trial, at in copies])
 
     odd = widened(_SDS[-1]).log_scores + np.log(_ODD_SHARE)
     best, least = (0.0, widened(0.0)), np.inf
@@ -123,14 +127,14 @@ def for_new_units(rows: Rows) -> Widening:
     A level carries over to the whole fit, where a factor would carry over an auditor's own faults.
     """
 
-    def widen(ensemble: Ensemble, sd: float) -> Ensemble:
-        outputs, loadings = pool(ensemble.members, ensemble.views, ensemble.assumption, rows)
+    def widen(ensemble: Ensemble) -> Callable[[float], Ensemble]:
+        outputs, loadings = ensemble.draws(rows)
         assert loadings is not None
         own = np.mean(outputs.variance + np.sum(loadings**2, axis=0), axis=0)
-        lacking = max(0.0, sd**2 - np.median(own + outputs.mean.var(axis=0)))
-        excess = float(np.sqrt(lacking / np.median(own)))
-        rule = replace(ensemble.extrapolation, new_unit_excess=excess)
-        return replace(ensemble, extrapolation=rule)
+        present, usual = np.median(own + outputs.mean.var(axis=0)), np.median(own)
+        return lambda sd: _with_rule(
+            ensemble, new_unit_excess=float(np.sqrt(max(0.0, sd**2 - present) / usual))
+        )
 
     return widen
 
@@ -138,10 +142,13 @@ def for_new_units(rows: Rows) -> Widening:
 def for_later_dates(column: int, span: float) -> Widening:
     """A level that wanders as a random walk: by `sd` over `span` of time."""
 
-    def widen(ensemble: Ensemble, sd: float) -> Ensemble:
-        rule = ensemble.extrapolation
-        drift = np.zeros_like(rule.drift)
-        drift[column] = sd * np.sqrt(rule.unit[column] / span)
-        return replace(ensemble, extrapolation=replace(rule, drift=drift))
+    def widen(ensemble: Ensemble) -> Callable[[float], Ensemble]:
+        unit = ensemble.extrapolation.unit
+        drift = (np.arange(len(unit)) == column) * np.sqrt(unit[column] / span)
+        return lambda sd: _with_rule(ensemble, drift=sd * drift)
 
     return widen
+
+
+def _with_rule(ensemble: Ensemble, **changes: Any) -> Ensemble:
+    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, **changes))

@@ -55,7 +55,8 @@ def build_ensemble(
                 doubt, member.unseen_doubt * (member.num_draws / counts.sum()) ** 0.5
             )
     noisiest = np.median(noise_variances(assumption, everywhere), axis=0).max()
-    profiles = profile(means_of, some.values, views[0].columns)
+    warped = None if assumption.warp is None else views[-1].scaling
+    profiles = profile(means_of, some.values, views[0].columns, warped)
     usual_noise = float(np.sqrt(np.mean(noise**2)))
     z = assumption.likelihood.to_networks_scale(some.y)
     return Ensemble(
@@ -69,7 +70,7 @@ def build_ensemble(
             means_of,
             usual_noise,
             int(counts.sum()),
-            assumption.warp is not None,
+            warped,
         ),
         limits=Limits(
             doubt=_FAR_BEYOND * np.quantile(np.maximum(doubt, _NEGLIGIBLE_DOUBT * noise), 0.99),

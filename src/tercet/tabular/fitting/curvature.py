@@ -12,6 +12,7 @@ import scipy.special
 
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
+from tercet.tabular.encoding.scaling import Scaling, compressed
 from tercet.tabular.model.extrapolation import Extrapolation
 
 MeansOf = Callable[[np.ndarray], np.ndarray]
@@ -56,9 +57,14 @@ def fit_rule(
     means_of: MeansOf,
     noise: float,
     draws: int,
-    warped: bool,
+    warped: Scaling | None,
 ) -> Extrapolation:
-    """From all the encoded training rows, and a usual `noise` sd."""
+    """From all the encoded training rows, and a usual `noise` sd.
+
+    Args:
+        warped: If the target is warped, the scaling through which every member sees the columns.
+    """
+    values, raw = _as_seen(values, warped), values
     # Even a straight line may not go on, and a column that did nothing may start to.
     linear = np.hypot(
         _BEND_SHARE * profiles.bends, _STRAIGHT_SHARE * np.hypot(profiles.effects, noise)
@@ -68,7 +74,7 @@ def fit_rule(
     unknown_sd = np.hypot(profiles.by_column(encoder), noise)
     for index, column in enumerate(encoder.columns):
         if isinstance(column, Category) and column.kind == "category":
-            unknown_sd[index] = _population_sd(values, encoder.source == index, means_of)
+            unknown_sd[index] = _population_sd(raw, encoder.source == index, means_of)
     return Extrapolation(
         gaps=np.reshape(list(map(_gaps, values.T, unit)), (-1, _MOST_GAPS + 2, 2)),
         unit=unit,
@@ -81,25 +87,31 @@ def fit_rule(
         multiples=_multiples(draws, _GOLDEN),
         unit_multiples=_multiples(draws, _SILVER),
         # A line on a warped scale is an exponential, and nothing to fall back on.
-        reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (not warped),
-        damped=warped,
+        reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (warped is None),
+        damped=warped is not None,
+        median=warped.median if warped else None,
+        knee=warped.knee if warped else None,
     )
 
 
-def profile(means_of: MeansOf, values: np.ndarray, columns: np.ndarray) -> Profiles:
+def profile(
+    means_of: MeansOf, values: np.ndarray, columns: np.ndarray, warped: Scaling | None
+) -> Profiles:
     """Move each of `columns` through its values in a few rows."""
     effects, bends, curvatures = np.zeros((3, values.shape[1]))
     count = int(np.clip(_PROFILE_ROWS // (_GRID * max(1, len(columns))), 1, _BACKGROUNDS))
     levels = np.r_[0, (np.arange(_GRID - 2) + 0.5) / (_GRID - 2), 1]
     size = max(1, _PROFILE_CELLS // (_GRID * count * (values.shape[1] + 1)))
+    every = np.quantile(values, levels, axis=0, method="inverted_cdf")
     for group in (columns[start : start + size] for start in range(0, len(columns), size)):
-        grids = np.quantile(values[:, group], levels, axis=0, method="inverted_cdf").T
+        grids = every[:, group].T
         # The axes are: the column that moves, the row in which it does, and its value.
         rows = np.tile(_backgrounds(values, count)[None, :, None], (len(group), 1, _GRID, 1))
         rows[np.arange(len(group)), :, :, group] = grids[:, None]
         means = means_of(rows.reshape(len(group) * count * _GRID, -1)).mean(axis=0)
         means = means.reshape(-1, count, _GRID)
         means -= means.mean(axis=2, keepdims=True)
+        grids = _as_seen(every, warped)[:, group].T
         line = (grids - grids[:, :1]) / np.maximum(np.ptp(grids, axis=1, keepdims=True), 1e-300)
         line -= line.mean(axis=1, keepdims=True)
         line /= np.maximum(np.linalg.norm(line, axis=1, keepdims=True), 1e-300)
@@ -108,6 +120,11 @@ def profile(means_of: MeansOf, values: np.ndarray, columns: np.ndarray) -> Profi
         bends[group] = np.sqrt(np.mean((means - straight) ** 2, axis=(1, 2)))
         curvatures[group] = list(map(_curvature, grids, means.mean(axis=1)))
     return Profiles(effects, bends, curvatures)
+
+
+def _as_seen(values: np.ndarray, scaling: Scaling | None) -> np.ndarray:
+    """A power law is a line between logarithms, and three times the largest value is not far."""
+    return values if scaling is None else compressed(values, scaling.median, scaling.knee)
 
 
 def _backgrounds(values: np.ndarray, count: int) -> np.ndarray:

@@ -25,6 +25,7 @@ from tercet.training.batch import Batch
 
 # Scales, the digest of a wide table and the baseline use at most so many rows, and cells.
 _SUMMARY_ROWS, _SUMMARY_CELLS, _FEWEST_SUMMARY_ROWS = 50_000, 20_000_000, 1000
+_ROWS_FOR_A_SCALE, _AUDITORS_SUMMARY_ROWS = 4000, 3000  # enough for a line, and quicker than all
 _CELLS_AT_ONCE = 2**22
 _FEWEST_AUDITED_ROWS = 30
 _FEWEST_AUDITOR_EPOCHS, _AUDITORS_IN_A_RUN = 3, 5  # that many take the time of one full run
@@ -63,6 +64,7 @@ class TargetPlan:
             self.views[0].width,
             len(self.views),
             settings,
+            continuous=int(table.encoder.continuous[self.views[0].columns].sum()),
             units=units,
             varies_in_units=bool(units) and _varies_in_units(some),
             suits_process=suits_process(self.support, self.sample),
@@ -81,8 +83,9 @@ class TargetPlan:
         """The scales to try."""
         if self.settings.target_scale != "auto":
             return [self._forced_log if self.settings.target_scale == "log" else None]
-        y, inputs = self.sample.y, self.views[-1](self.some.values)
-        return candidate_warps(self.support, self.some, inputs, (float(y.min()), float(y.max())))
+        y, some = self.sample.y, self.some.take(slice(_ROWS_FOR_A_SCALE))
+        inputs = self.views[-1](some.values)
+        return candidate_warps(self.support, some, inputs, (float(y.min()), float(y.max())))
 
     def assumption(self, warp: Warp | None) -> Assumption:
         return on_scale(self.support, warp, self.sample)
@@ -116,7 +119,8 @@ class TargetPlan:
         """Of members that learnt from the rows `seen`."""
         some = self.some
         if seen is not self.sample:
-            some = seen.take(np.random.default_rng(0).permutation(len(seen.y))[: len(some.y)])
+            count = min(len(some.y), _AUDITORS_SUMMARY_ROWS)
+            some = seen.take(np.random.default_rng(0).permutation(len(seen.y))[:count])
         floor = noise_floor(as_trained(assumption, self.sample.y), self.some)
         encoder = self.table.encoder
         return build_ensemble(members, assumption, self.views, encoder, seen.values, some, floor)

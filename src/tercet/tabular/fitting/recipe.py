@@ -33,6 +33,8 @@ _PROCESS_ROWS, _PROCESS_COLUMNS = 400, 64  # past these it costs more than it ad
 _LEAN_ROWS, _LEAN_KINDS = 64, 2
 _TINY_ROWS = 256  # too few for a third layer, or for periodic features
 _LONG_ROWS = 20_000  # enough to fill three wide layers
+_FEW_COLUMNS = 16  # rows lie close enough in so few for wider layers to find more detail
+_SMALL_PERIODIC_FEATURES, _LARGE_PERIODIC_FEATURES = 32, 64  # each widens the first layer
 _SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
 # A pilot chain needs this many steps to rank its kind, and gets more where rows make them cheap.
 _FEWEST_PILOT_STEPS, _PILOT_ROW_VISITS = 1000, 3e5
@@ -82,11 +84,15 @@ def choose(
     width: int,
     views: int,
     settings: Settings,
+    continuous: int | None = None,
     units: int = 0,
     varies_in_units: bool = False,
     suits_process: bool = False,
 ) -> Recipe:
-    """The recipe for `rows` rows, seen through `views` views of `width` columns."""
+    """The recipe for `rows` rows, seen through `views` views of `width` columns.
+
+    The first `continuous` of those take many values; by default all.
+    """
     small, effort = rows <= SMALL_ROWS, EFFORTS[settings.effort]
     method = settings.method
     if method == "auto":
@@ -102,7 +108,9 @@ def choose(
             kind=kind,
             view=min(view, views - 1),
             shape=replace(
-                _architecture(PRIORS[kind], rows, width, method), units=units, effects=effects
+                _architecture(PRIORS[kind], rows, width, continuous or width, method),
+                units=units,
+                effects=effects,
             ),
             batch_size=128 if small else 256,
             warm_epochs=math.ceil((_SMALL_WARM_STEPS if small else warm_steps) / WARM_EPOCH_STEPS),
@@ -154,20 +162,25 @@ def _steps(rows: int, method: str, units: int) -> tuple[float, float]:
     return full_batch if method == "mclmc" else steps, _LARGE_WARM_SHARE * steps
 
 
-def _architecture(prior: NetworkPrior, rows: int, width: int, method: str) -> Architecture:
-    """Periodic features are limited in all, to 32 or 64, as each widens the first layer."""
+def _architecture(
+    prior: NetworkPrior, rows: int, width: int, continuous: int, method: str
+) -> Architecture:
+    """Below `_LONG_ROWS` all kinds get the same, since a second would double the compiling."""
+    waved = width if rows <= SMALL_ROWS else continuous
     if rows <= _TINY_ROWS:
         widths, waves = [16, 16], 0
     elif rows <= SMALL_ROWS:
-        widths, waves = [16, 16, 16], min(2, 32 // width)
-    elif prior.ripple and method not in ("mclmc", "laplace"):  # their cost grows too fast
-        widths, waves = [64, 64] if rows < _LONG_ROWS else [96, 96, 96], min(12, 64 // width)
+        widths, waves = [16, 16, 16], min(2, _SMALL_PERIODIC_FEATURES // waved)
+    elif method in ("mclmc", "laplace") or (rows >= _LONG_ROWS and not prior.ripple):
+        widths, waves = [32, 32], 0  # those methods' cost grows too fast with the weights
     else:
-        widths, waves = [32, 32], 0
+        widths = [96] * 3 if rows >= _LONG_ROWS else [64 if width <= _FEW_COLUMNS else 32] * 2
+        waves = min(12, _LARGE_PERIODIC_FEATURES // waved)
     return Architecture(
         inputs=width,
         widths=tuple(widths),
         waves=0 if method == "laplace" else waves,  # a tangent cannot follow a frequency
+        waved=waved,
         dropout=_DROPOUT_RATE if method == "dropout" else 0.0,
     )
 

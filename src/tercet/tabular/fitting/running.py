@@ -158,7 +158,8 @@ class Run:
     def _options(self) -> dict[str, Any]:
         devices = jax.local_devices()
         device = devices[self.index % len(devices)]
-        return {"event_sinks": self.sinks, "devices": [device], "safeguard": False}
+        options = {"event_sinks": self.sinks, "devices": [device]}
+        return options | {"safeguard": False, "shares_cores": True}
 
     def _minibatches(self, steps: int, seed: int) -> ArrayLoader:
         return self._loader(self.rows, self.plan.batch_size, batches_per_epoch=steps, seed=seed)
@@ -167,7 +168,7 @@ class Run:
         """All the rows as one batch, padded so that tables of about one size share their code."""
         count = len(self.rows.inputs)
         size = max(count, self.padded_rows)
-        unit = max(128, 2 ** size.bit_length() // 16)  # at most an eighth of the rows is padding
+        unit = 128 if size <= 512 else 2 ** size.bit_length() // 16  # an eighth of the rows at most
         chosen = np.arange(-(-size // unit) * unit)
         rows = jax.tree.map(lambda array: array[chosen % count], self.rows)
         rows = replace(rows, sample_weight=rows.sample_weight * (chosen < count))

@@ -81,7 +81,8 @@ class _TargetFit:
             every = math.ceil(len(fold.held_out) / _MOST_AUDITED_ROWS)
             unseen = plan.sample.take(fold.held_out[::every])
             unseen = unseen._replace(unit=np.full_like(unseen.unit, NEW_UNIT))
-            trials.append(audit.Trial(ensemble, unseen, rows_of(unseen, plan.table.encoder)))
+            rows = rows_of(unseen, plan.table.encoder)
+            trials.append(audit.Trial(ensemble, unseen, rows, ensemble.draws(rows)))
         return trials
 
     def _choose_auditors(self, split: Split, weighed: Weighed) -> list[tuple[Fold, list[Run]]]:
@@ -110,7 +111,7 @@ class _TargetFit:
             typical = Rows.of(plan.some.values[:_TYPICAL_ROWS], len(plan.table.encoder.columns))
             widen = audit.for_new_units(typical)
         sd, scores = audit.best_widening(trials, widen)
-        return widen(ensemble, sd), scores
+        return widen(ensemble)(sd), scores
 
     def _remarks(self, ensemble: Ensemble, basis: Basis) -> Iterator[Finding]:
         plan, table = self.plan, self.plan.table

@@ -68,17 +68,23 @@ class Ensemble:
 
     def predict(self, rows: Rows, joint: bool = False) -> Prediction:
         """With `joint`, also find what joint samples need."""
-        rule = self.extrapolation
-        (mean, variance, shape), loadings = pool(self.members, self.views, self.assumption, rows)
+        return self.from_draws(self.draws(rows), rows, joint)
+
+    def draws(self, rows: Rows) -> Draws:
+        """The members' own, before the extrapolation rule and the limits."""
+        return pool(self.members, self.views, self.assumption, rows)
+
+    def from_draws(self, draws: Draws, rows: Rows, joint: bool = False) -> Prediction:
+        rule, ((mean, variance, shape), loadings) = self.extrapolation, draws
         if self.tilt:
             mean = mean + self.tilt * np.sqrt(variance)
         by_cause = rule.variances(rows)
-        beyond = rule.sd(by_cause)
+        beyond = rule.sd(from_distance := by_cause.sum(axis=1))
         if beyond.any():
             mean = rule.reverted(mean, beyond, self.baseline.mean(self.views[0](rows.values)))
         noise = np.sqrt(variance.mean(axis=0))
         variance, excess = self._limit_noise(variance, shape)
-        spread = np.broadcast_to(np.sqrt(beyond**2 + excess), mean.shape)
+        spread = np.broadcast_to(rule.sd(from_distance + excess), mean.shape)
         held = rule.multiples[:, None] * spread
         mean = mean + held
         is_far = (mean.std(axis=0) > self.limits.doubt) | (beyond > noise)

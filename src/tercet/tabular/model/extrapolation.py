@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tercet.tabular.encoding.scaling import compressed
 from tercet.tabular.model.rows import Rows
 
 
@@ -32,6 +33,7 @@ class Extrapolation:
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
         unit_multiples: The same for a new unit's effect, in another order.
         reverting: `(draws,)`: which draws first fall back to the linear baseline, far out.
+        median, knee: If given, distances and gaps are those of the `compressed` columns.
         damped: Whether the sd passes through an asinh. On a log scale, doubt then grows as a power
             of the distance in the target's units, and not as an exponential that swamps the mean.
     """
@@ -48,15 +50,23 @@ class Extrapolation:
     unit_multiples: np.ndarray
     reverting: np.ndarray
     damped: bool
+    median: np.ndarray | None = None
+    knee: np.ndarray | None = None
 
     @cached_property
     def _stretches(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The ends of every column's first gap, second gap and so on, while any column has one."""
         return [(low, high) for low, high in np.moveaxis(self.gaps, 0, -1) if (low < high).any()]
 
+    def _measured(self, values: np.ndarray) -> np.ndarray:
+        if self.median is None or self.knee is None:
+            return values
+        with np.errstate(over="ignore"):
+            return compressed(values, self.median, self.knee)
+
     def distances(self, values: np.ndarray) -> np.ndarray:
         """d, shaped like `values`."""
-        depth = np.zeros_like(values)
+        values, depth = self._measured(values), np.zeros_like(values)
         with np.errstate(over="ignore"):
             for low, high in self._stretches:
                 np.maximum(depth, np.minimum(values - low, high - values), out=depth)
@@ -68,8 +78,8 @@ class Extrapolation:
         by_column = d * (self.drift**2 + d * (self.linear**2 + (d * self.quadratic) ** 2))
         return np.column_stack([by_column, rows.unknown @ self.unknown_sd**2])
 
-    def sd(self, variances: np.ndarray) -> np.ndarray:
-        whole = np.sqrt(variances.sum(axis=1))
+    def sd(self, variance: np.ndarray) -> np.ndarray:
+        whole = np.sqrt(variance)
         return np.arcsinh(whole) if self.damped else whole
 
     def causes(self, rows: Rows, variances: np.ndarray) -> np.ndarray:
@@ -82,7 +92,8 @@ class Extrapolation:
         if is_unknown.all():
             return rows.unknown_key
         column = np.where(is_unknown, 0, column)
-        value, gaps = rows.values[np.arange(len(column)), column, None], self.gaps[column]
+        value = self._measured(rows.values)[np.arange(len(column)), column, None]
+        gaps = self.gaps[column]
         gap = ((gaps[..., 0] < value) & (value < gaps[..., 1])).argmax(axis=1)
         return np.where(is_unknown, rows.unknown_key, -1 - column * gaps.shape[1] - gap)
 

@@ -85,6 +85,8 @@ def _ensemble(old: dict[str, Any]) -> dict[str, Any]:
             "multiples": multiples,
             "unit_multiples": multiples[::-1],
             "damped": False,
+            "median": None,
+            "knee": None,
             "reverting": index % 4 == 1,
         },
         "limits": limits,

@@ -238,6 +238,8 @@ def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
         "unit_multiples": rule.unit_multiples,
         "reverting": rule.reverting,
         "damped": rule.damped,
+        "median": rule.median,
+        "knee": rule.knee,
     }
 
 
@@ -255,4 +257,6 @@ def _read_extrapolation(fields: Fields, encoded: int, columns: int, draws: int) 
         unit_multiples=fields.array("unit_multiples", (draws,)),
         reverting=fields.array("reverting", (draws,), bool),
         damped=fields.plain("damped", bool),
+        median=fields.optional("median", fields.array, (encoded,)),
+        knee=fields.optional("knee", fields.array, (encoded,)),
     )

@@ -77,7 +77,9 @@ def _read_weights(fields: Fields, draws: int | None, inputs: int, least_heads: i
     lines = fields.array("lines", (draws, None, inputs))
     draws, heads = within("draws", len(lines), MAX_DRAWS), lines.shape[1]
     within("heads", heads, _MAX_HEADS, least_heads)
-    frequencies = fields.optional("frequencies", fields.array, (draws, None, inputs, 1))
+    frequencies = fields.optional("frequencies", fields.array, (draws, None, None, 1))
+    if frequencies is not None:
+        within("inputs with waves", frequencies.shape[2], inputs)
     phases = None if frequencies is None else fields.array("phases", frequencies.shape)
     periodic = 0 if frequencies is None else frequencies[0].size
     width = inputs + within("periodic features", periodic, _MAX_PERIODIC_FEATURES, least=0)
