@@ -11,10 +11,16 @@ import numpy as np
 from tercet.errors import TercetError
 from tercet.networks.inputs import Inputs, as_arrays, bytes_per_row, row_count, shapes_of
 
-# On a CPU this level compiles a quarter faster than the default, and the result runs as fast.
-_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
-# Splitting each pass over an array among cores that are busy already slows a step by a third.
-_UNSPLIT = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+CpuOptions = tuple[tuple[str, Any], ...]
+"""XLA's options by name, for compiling on a CPU."""
+
+# This level compiles a quarter faster than the default, and the result runs as fast. The widest
+# vectors, where a processor has them, take a tenth off a small network's step.
+_ALWAYS: CpuOptions = (("xla_backend_optimization_level", 1), ("xla_cpu_prefer_vector_width", 512))
+SHARED_CORES: CpuOptions = (("xla_disable_hlo_passes", "cpu-parallel-task-assigner"),)
+"""Splitting each pass over an array among cores that are busy already slows a step by a third."""
+FEW_STEPS: CpuOptions = (("xla_cpu_use_fusion_emitters", False),) * (jax.__version_info__ < (0, 11))
+"""Where JAX still has its older code generator, that halves the compiling and doubles a step."""
 _CHUNK_ROWS = 256
 _CHUNK_BYTES = 2**19
 
@@ -25,10 +31,10 @@ def is_tracing() -> bool:
 
 
 def compiled(
-    function: Callable[..., Any], *, shares_cores: bool = False, **settings: Any
+    function: Callable[..., Any], cpu_options: CpuOptions = (), **settings: Any
 ) -> Callable[..., Any]:
     """`jax.jit`, with options that JAX accepts only outside other transformations."""
-    options = _CPU_OPTIONS | (_UNSPLIT if shares_cores else {})
+    options = dict((*_ALWAYS, *cpu_options))
     plain = jax.jit(function, **settings)
     quick = jax.jit(function, compiler_options=options, **settings)
 

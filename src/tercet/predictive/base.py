@@ -175,7 +175,7 @@ class Predictive(ArrayTree, ABC):
 
     def crps(self, y: Any) -> Array:
         """The continuous ranked probability score of `y`. Lower is better."""
-        return crps_by_quadrature(self.cdf, panel_edges(self.quantile), self._argument(y))
+        return crps_by_quadrature(self.cdf, panel_edges(self._rough_quantile), self._argument(y))
 
     def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
         """Samples, shaped `(*sample_shape, *shape)`. All the rows of one sample share one draw."""
@@ -201,6 +201,10 @@ class Predictive(ArrayTree, ABC):
     def _mean_and_variance(self) -> tuple[Array, Array]:
         """The mean and the variance, for a family that finds both in one pass."""
         return self.mean(), self.variance()
+
+    def _rough_quantile(self, p: Array) -> Array:
+        """Near enough to place the edges of panels, for a family whose quantiles take a search."""
+        return self.quantile(p)
 
     def _quantile_bracket(self, p: Array) -> tuple[Array, Array, Array]:
         """A finite lower limit of the quantile, a guess and an upper limit, with no search."""

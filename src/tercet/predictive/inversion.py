@@ -9,10 +9,11 @@ from tercet.predictive.numerics import HALF_LOG_TWO_PI, Array, bisect, in_jax, n
 
 _MOST_STEPS = 200  # bisection alone exhausts float64 in fewer
 _LAST_STEP = 1e-7  # in normal scores: Newton's error after such a step is about its square
+ROUGH_LAST_STEP = 0.3
 _FAR_UPPER_TAIL = 1e-6  # beyond it, 1 - cdf has too few digits
 
 
-def invert_cdf(dist: Any, p: Array) -> Array:
+def invert_cdf(dist: Any, p: Array, last_step: float = _LAST_STEP) -> Array:
     """The y at which `dist.cdf(y) = p`, for `p` of the distribution's shape or stacks of such."""
     xp, _ = namespaces(p)
     if p.ndim > len(dist.shape):
@@ -20,7 +21,7 @@ def invert_cdf(dist: Any, p: Array) -> Array:
             import jax
 
             return jax.vmap(lambda one: invert_cdf(dist, one))(p)
-        return np.stack([invert_cdf(dist, one) for one in p])
+        return np.stack([invert_cdf(dist, one, last_step) for one in p])
     lowest, highest = dist._mass_at_infinity() or (0.0, 0.0)
     is_lowest, is_highest = p <= lowest, (p > 1 - highest) | (p == 1)
     inner = xp.where(is_lowest | is_highest, (1 + lowest - highest) / 2, p)
@@ -29,11 +30,13 @@ def invert_cdf(dist: Any, p: Array) -> Array:
         root = bisect(lambda y: dist.cdf(y) - inner, low, high)
     else:
         flat = dist if p.ndim == 1 else dist[None][np.unravel_index(range(p.size), (1, *p.shape))]
-        root = _newton(flat, *map(np.ravel, (inner, low, guess, high))).reshape(p.shape)
+        root = _newton(flat, last_step, *map(np.ravel, (inner, low, guess, high))).reshape(p.shape)
     return xp.where(is_lowest, -xp.inf, xp.where(is_highest, xp.inf, root))
 
 
-def _newton(dist: Any, p: np.ndarray, low: Array, y: Array, high: Array) -> np.ndarray:
+def _newton(
+    dist: Any, last_step: float, p: np.ndarray, low: Array, y: Array, high: Array
+) -> np.ndarray:
     """Newton's method on the normal score of the cdf, which for a mixture is nearly a line.
 
     A step that would leave the bracket, or that follows one which gained little, bisects instead.
@@ -49,7 +52,7 @@ def _newton(dist: Any, p: np.ndarray, low: Array, y: Array, high: Array) -> np.n
             step = miss * np.exp(-(score**2) / 2 - HALF_LOG_TWO_PI - dist.log_prob(y))
         low, high = np.where(miss < 0, y, low), np.where(miss < 0, high, y)
         inside = (low <= y - step) & (y - step <= high)
-        arrived = (abs(miss) < _LAST_STEP) & (inside | (miss == 0))
+        arrived = (abs(miss) < last_step) & (inside | (miss == 0))
         middle = (low + high) / 2
         y = np.where(inside & (arrived | (abs(miss) < last_miss / 2)), y - step, middle)
         roots[rows], last_miss = y, abs(miss)

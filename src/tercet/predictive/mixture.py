@@ -9,7 +9,7 @@ import numpy as np
 
 from tercet.errors import TercetError
 from tercet.predictive.base import Predictive
-from tercet.predictive.inversion import invert_cdf
+from tercet.predictive.inversion import ROUGH_LAST_STEP, invert_cdf
 from tercet.predictive.numerics import Array, Key, Randomness, as_array, log_sum_exp, namespaces
 
 
@@ -92,6 +92,9 @@ class Mixed(Predictive):
 
     def quantile(self, p: Any) -> Array:
         return invert_cdf(self, self._probability(p))
+
+    def _rough_quantile(self, p: Array) -> Array:
+        return invert_cdf(self, self._argument(p), ROUGH_LAST_STEP)
 
     def _quantile_bracket(self, p: Array) -> tuple[Array, Array, Array]:
         # A mixture's quantile lies between the least and the greatest of its parts'.

@@ -127,7 +127,7 @@ class Recorded(Predictive):
     def crps(self, y: Any) -> Array:
         xp, _ = namespaces(y := self._argument(y))
         smooth = Recorded(self.latent, replace(self.recording, step=0.0))
-        edges = panel_edges(smooth.quantile)
+        edges = panel_edges(lambda p: smooth.recording.record(self.latent._rough_quantile(p)))
         if not self.step:
             return crps_by_quadrature(self.cdf, edges, y)
         first = xp.round(self.recording.index(edges[len(edges) // 2])) - _EXACT_CELLS // 2

@@ -136,7 +136,7 @@ class Stage(ABC):
                 "give a validation_loader, or use source='train'"
             )
         seed = derive_seed(state.rng_state, self.name)
-        loop = Loop(plan.task, seed, devices, plan.repeats, options.shares_cores)
+        loop = Loop(plan.task, seed, devices, plan.repeats, options.cpu_options)
         loop.start(plan.initial)
 
         shelf = Shelf(store, self.name)

@@ -8,6 +8,7 @@ import optax
 from flax import nnx
 
 from tercet.errors import TercetError, require_count
+from tercet.networks.compiling import CpuOptions
 from tercet.storage.stores import CheckpointStore
 from tercet.training.batch import Loader
 from tercet.training.events import EventSink
@@ -70,14 +71,13 @@ class _Running:
         devices: The JAX devices that share each batch's rows; by default all the local ones.
         safeguard: False makes the stage do no more than it is told. It then holds no rows out,
             keeps its last epoch, and leaves the noise, the targets' scale and the prior alone.
-        shares_cores: Says that other runs fill the processor's other cores, so that splitting a
-            step among them would only slow it.
+        cpu_options: Further `(name, value)` pairs for XLA, when it compiles the steps on a CPU.
     """
 
     checkpoint_every: int | None = None
     devices: Sequence[Any] | None = None
     safeguard: bool = True
-    shares_cores: bool = False
+    cpu_options: CpuOptions = ()
 
     def __post_init__(self) -> None:
         if self.checkpoint_every is not None:

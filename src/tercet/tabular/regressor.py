@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.tabular.arguments import Labelled, as_table, read_labelled
+from tercet.tabular.collecting import collecting_seldom
 from tercet.tabular.model.conformal import conformal_scores
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
@@ -205,6 +206,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    @collecting_seldom()
     def _learn(
         self,
         X: Any,

@@ -1,6 +1,7 @@
 """The compiled loop: every stage and every inference method takes its steps here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, Protocol
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tercet.networks.compiling import compiled
+from tercet.networks.compiling import CpuOptions, compiled
 from tercet.networks.functional import to_numpy
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
@@ -42,10 +43,9 @@ def _scan(
     return jax.lax.scan(advance, state, (indices, None if repeats else rows))
 
 
-_COMPILED_SCANS = {
-    shares: compiled(_scan, shares_cores=shares, static_argnames="repeats", donate_argnames="state")
-    for shares in (False, True)
-}
+@cache
+def _compiled_scan(options: CpuOptions) -> Callable[..., Any]:
+    return compiled(_scan, options, static_argnames="repeats", donate_argnames="state")
 
 
 class Loop:
@@ -57,14 +57,14 @@ class Loop:
         seed: np.ndarray,
         devices: Sequence[Any],
         repeats: int | None = None,
-        shares_cores: bool = False,
+        cpu_options: CpuOptions = (),
     ) -> None:
         mesh = Mesh(np.array(devices), ("rows",))
         several = len(devices) > 1
         self._everywhere = NamedSharding(mesh, PartitionSpec()) if several else devices[0]
         self._by_rows = NamedSharding(mesh, PartitionSpec(None, "rows")) if several else None
         self._task, self._seed = jax.device_put((task, seed), self._everywhere)
-        self._repeats, self._scan = repeats, _COMPILED_SCANS[shares_cores]
+        self._repeats, self._scan = repeats, _compiled_scan(cpu_options)
 
     def start(self, state: Any, steps: int = 0) -> None:
         # A copy, because each call gives the state's memory away to its successor.

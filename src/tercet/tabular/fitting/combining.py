@@ -16,7 +16,7 @@ from tercet.tabular.model.member import Member, thinned
 from tercet.tabular.model.process import ProcessMember
 from tercet.tabular.model.rows import Rows
 
-_PROFILE_DRAWS, _USUAL_ROWS = 16, 512
+_PROFILE_DRAWS, _USUAL_ROWS, _NOISE_ROWS = 16, 512, 10_000
 _FAR_BEYOND = 2.0  # times the doubt of the training rows' 99th percentile
 _NEGLIGIBLE_DOUBT = 0.25  # of the noise sd: so little is no cause for alarm, however unusual
 # A draw's noise variance may be twice that of the noisiest training row, or the target's own.
@@ -48,7 +48,8 @@ def build_ensemble(
     doubt, noise = usual.mean.std(axis=0), np.sqrt(usual.variance.mean(axis=0))
     everywhere = usual
     if len(some.y) > _USUAL_ROWS:
-        everywhere = pool(few, views, assumption, rows_of(some, encoder)).outputs
+        many = rows_of(some.take(slice(_NOISE_ROWS)), encoder)
+        everywhere = pool(few, views, assumption, many).outputs
     for member in members:
         if isinstance(member, ProcessMember):  # it can pass through its rows with no doubt at all
             doubt = np.maximum(

@@ -43,7 +43,7 @@ _GROUPED_STEPS = 10_000  # units' effects and the scale of their population mix 
 # A unit with as many effects as rows is fitted exactly, and the noise then collapses.
 _ROWS_PER_EFFECT, _MOST_EFFECTS = 3, 3
 # A large table's error falls as the root of its rows, and its steps grow to match, within these.
-_STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 70, 7000, 20_000
+_STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 50, 7000, 20_000
 _LARGE_WARM_SHARE = 0.25
 # Full-batch steps on a large table: as many rows in all as this, so that the time stays bounded.
 _FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000

@@ -1,6 +1,7 @@
 """Run one member through the three public stages."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +9,12 @@ import jax
 import numpy as np
 from flax import nnx
 
+from tercet.errors import TrainingError
 from tercet.inference.family import warm_started_family
 from tercet.inference.noise_level import held_out_noise_factor
 from tercet.inference.posteriors import FinitePosterior, warm_start
 from tercet.likelihoods import Hurdle, Normal, Outputs
+from tercet.networks.compiling import FEW_STEPS, SHARED_CORES, CpuOptions
 from tercet.networks.functional import ModelPair, Network, outputs_of
 from tercet.networks.tabular import FurtherHeads, MeanNetwork, NoiseNetwork, ShapeNetwork
 from tercet.stages.base import Stage
@@ -25,12 +28,13 @@ from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.events import EventSink
 from tercet.training.observing import Observer
 from tercet.training.schedule import cosine_adam
-from tercet.training.state import TrainingState
+from tercet.training.state import StageState, TrainingState
 
 _LEARNING_RATE = 0.01
 _DECAY_ROWS = 30  # weight decay is this over the number of rows, as a prior's pull would be
 _MEAN_EPOCHS_PER_VARIANCE_EPOCH = 5  # the noise head alone learns quickly
 _SURVEYED_ROWS = 10_000
+_BRIEF_EPOCHS = 3  # a warm start no longer than this takes more time to compile than to run
 # The usual prior sd of a shape head's bend, line and level, and the spread of their learnt scales.
 # An atom's chance often depends on the inputs. The shape of the noise seldom does.
 _ATOM_SDS, _NOISE_SHAPE_SDS, _SHAPE_SPREADS = (0.3, 0.5, 1.0), (0.15, 0.15, 1.0), (1.0, 1.0, 0.0)
@@ -62,10 +66,8 @@ class Run:
 
     def warm_up(self) -> TrainingState:
         """Train the mean network, then the noise network."""
-        plan = self.plan
+        plan, (mean, noise) = self.plan, self._networks()
         state = TrainingState(rng_state=self.seed, likelihood=self.assumption.likelihood)
-        mean = MeanNetwork(plan.shape, plan.prior, self._spread(), self.seed)
-        noise = NoiseNetwork(mean, plan.prior, self.floor)
         loader = self._minibatches(WARM_EPOCH_STEPS, self.seed)
         decay = _DECAY_ROWS / max(_DECAY_ROWS, float(np.sum(self.rows.sample_weight)))
 
@@ -73,7 +75,8 @@ class Run:
             steps = epochs * WARM_EPOCH_STEPS
             return create_optimizer(model, cosine_adam(_LEARNING_RATE, steps, decay))
 
-        options = SupervisedStageOptions(plan.warm_epochs, **self._options())
+        brief = FEW_STEPS if plan.warm_epochs <= _BRIEF_EPOCHS else ()
+        options = SupervisedStageOptions(plan.warm_epochs, **self._options(brief))
         _train(MeanStage(mean, optimizer(mean, options.epochs), loader, options), state)
         options = replace(options, epochs=max(1, options.epochs // _MEAN_EPOCHS_PER_VARIANCE_EPOCH))
         second = GammaVarianceStage(
@@ -117,6 +120,21 @@ class Run:
         posterior = state.model_components["posterior"]
         return posterior.draws(self.seed, None if posterior.num_draws else plan.draws)
 
+    def rehearse(self) -> None:
+        """Compile the posterior stage, by an epoch on untrained networks that is thrown away.
+
+        Tracing takes one core, so this is nearly free while another member's warm start compiles.
+        """
+        models = dict(zip(("mean_model", "variance_model"), self._networks(), strict=True))
+        likelihood = self.assumption.likelihood
+        state = TrainingState(0, StageState.VARIANCE_READY, models, likelihood=likelihood)
+        with jax.enable_x64(False), suppress(TrainingError):
+            replace(self, plan=self.plan.at_most(1)).infer(state, 1.0)
+
+    def _networks(self) -> tuple[MeanNetwork, NoiseNetwork]:
+        mean = MeanNetwork(self.plan.shape, self.plan.prior, self._spread(), self.seed)
+        return mean, NoiseNetwork(mean, self.plan.prior, self.floor)
+
     def shape_network(self, mean: MeanNetwork) -> nnx.Module | None:
         likelihood, rows = self.assumption.likelihood, self._first_rows()
         noise = likelihood.noise
@@ -155,11 +173,11 @@ class Run:
         seen, weight = rows.observation, rows.sample_weight
         return held_out_noise_factor(Normal(), outputs, seen, weight, least=1).item()
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self, cpu_options: CpuOptions = ()) -> dict[str, Any]:
         devices = jax.local_devices()
         device = devices[self.index % len(devices)]
         options = {"event_sinks": self.sinks, "devices": [device]}
-        return options | {"safeguard": False, "shares_cores": True}
+        return options | {"safeguard": False, "cpu_options": SHARED_CORES + cpu_options}
 
     def _minibatches(self, steps: int, seed: int) -> ArrayLoader:
         return self._loader(self.rows, self.plan.batch_size, batches_per_epoch=steps, seed=seed)

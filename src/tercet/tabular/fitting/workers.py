@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
 from tercet.tabular.fitting.judging import Outcome, conclude
@@ -57,18 +57,27 @@ class Workers:
         self._watcher.expect(
             sum(r.plan.epochs for r in new) + sum(r.plan.warm_epochs for r in cold)
         )
-        results = self._parallel(
+        jobs = [
             delayed(conclude_process if run.plan.kind == PROCESS else conclude)(
                 replace(run, sinks=(self._watcher,), warm_from=None),
                 self._warm_starts.get(run.warm_from or run),
                 temperature,
             )
             for run in new
-        )
+        ]
+        ahead = self._rehearsals(cold)
+        results = self._parallel(ahead + jobs)[len(ahead) :]
         for run, (warm, outcome) in zip(new, results, strict=True):
             self._warm_starts[run.warm_from or run] = warm
             self._outcomes[run, temperature] = outcome
         return [self._outcomes[run, temperature] for run in runs]
+
+    def _rehearsals(self, cold: list[Run]) -> list[Any]:
+        """One for a fit's first chain, if other threads have work to do meanwhile."""
+        chains = [run for run in cold if run.plan.is_chain and run.plan.kind != PROCESS]
+        if self._warm_starts or not chains or effective_n_jobs(self._parallel.n_jobs) == 1:
+            return []
+        return [delayed(chains[0].rehearse)()]
 
 
 @contextmanager
