@@ -18,6 +18,7 @@ from tercet.tabular.fitting.support import as_trained, with_natural_limits
 from tercet.tabular.fitting.weighing import Weighed
 from tercet.tabular.fitting.workers import Workers
 from tercet.tabular.model.assumption import Assumption
+from tercet.tabular.model.diagnostics import FOLD_SHARE
 from tercet.tabular.model.ensemble import pool
 from tercet.tabular.model.rows import Rows
 
@@ -25,7 +26,7 @@ _PILOTS_OF_A_SCALE = 2
 _SURVEYED_ROWS = 1000
 _FLOORS_OF_ROUNDING = 4
 _FIRST_ROUND_SHARE = 1 / 3  # of the full runs; they show whether importance sampling will hold
-_FOLD_SHARE, _FEWEST_ROWS_FOR_A_FOLD = 0.1, 30
+_FEWEST_ROWS_FOR_A_FOLD = 30
 
 
 class Result(NamedTuple):
@@ -53,37 +54,37 @@ class Race:
         self.assumption = self._assumption(scale, self._weigh(self._pilots, temperature))
         rows = len(plan.training)
         self._seeds = plan.generator.integers(2**31, size=2 * plan.recipe.runs).tolist()
-        self._fold = plan.generator.permutation(rows)[: math.ceil(_FOLD_SHARE * rows)]
+        self._fold = plan.generator.permutation(rows)[: math.ceil(FOLD_SHARE * rows)]
         self._runs: dict[tuple[int, int, bool], Run] = {}
 
     def at(self, temperature: float) -> Result:
-        recipe, kinds = self.plan.recipe, len(self.plan.recipe.plans)
-        shares = self._weigh(self._pilots, temperature).stacked
-        # A Gaussian process needs no further run, but it cannot learn the shape of the noise.
-        open_share = shares[:kinds].sum() if self.assumption.noise == "normal" else 1
-        count = 2 * round(recipe.runs * open_share / 2)
-        # Squared, since a kind that only guards the tails does that as well with its pilot.
-        order = in_turn(shares[:kinds] ** 2, 2 * recipe.runs)
+        recipe = self.plan.recipe
+        order, count = self._turns(temperature)
         # A short chain has not yet learnt how far units differ.
-        members = [] if recipe.held_out or self.plan.table.units else [*self._pilots]
+        pilots = [] if recipe.held_out or self.plan.table.units else self._pilots
 
-        def runs(places: range, leave_fold_out: bool = False) -> list[Run]:
-            return [self._full_run(order, place, leave_fold_out) for place in places]
+        def weighed(whole: int, blind: int = 0) -> Weighed:
+            """The pilots, so many runs on all the rows, and so many that leave out the fold."""
+            places = range(whole + blind)
+            runs = [self._full_run(order, place, leave_fold_out=place >= whole) for place in places]
+            return self._weigh(pilots + runs, temperature)
 
-        may_need_a_fold = self._relies_on_importance_sampling()
-        done = 2 * round(count * _FIRST_ROUND_SHARE / 2) if may_need_a_fold else count
-        whole = self._weigh(members + runs(range(done)), temperature)
-        if not may_need_a_fold:
-            return Result(whole, whole)
-        if whole.importance_sampling_holds():
-            done = count
-            whole = self._weigh(members + runs(range(done)), temperature)
-            if whole.importance_sampling_holds():
-                return Result(whole, whole)
-        # The remaining runs, or as many more, leave out one fold, and so can be scored on it.
-        auditors = recipe.runs - 2 * round(recipe.runs * _FIRST_ROUND_SHARE / 2)
-        members += runs(range(done)) + runs(range(done, done + auditors), leave_fold_out=True)
-        return Result(whole, self._weigh(members, temperature), self._fold)
+        if not self._relies_on_importance_sampling():
+            return Result(everyone := weighed(count), everyone)
+        blind = recipe.runs - _even(recipe.runs * _FIRST_ROUND_SHARE)
+        for done in (_even(count * _FIRST_ROUND_SHARE), count):
+            if not (whole := weighed(done)).importance_sampling_holds():
+                return Result(whole, weighed(done, blind), self._fold)
+        return Result(whole, whole)
+
+    def _turns(self, temperature: float) -> tuple[list[int], int]:
+        """The kinds in the order of their full runs, and how many such runs are wanted."""
+        recipe = self.plan.recipe
+        shares = self._weigh(self._pilots, temperature).stacked[: len(recipe.plans)]
+        # A Gaussian process needs no further run, but it cannot learn the shape of the noise.
+        open_share = shares.sum() if self.assumption.noise == "normal" else 1
+        # Squared, since a kind that only guards the tails does that as well with its pilot.
+        return in_turn(shares**2, 2 * recipe.runs), _even(recipe.runs * open_share)
 
     def _relies_on_importance_sampling(self) -> bool:
         plan = self.plan
@@ -159,3 +160,8 @@ class Race:
                 run = replace(run, warm_from=self._pilots[kind])
             self._runs[key] = run
         return self._runs[key]
+
+
+def _even(count: float) -> int:
+    """The nearest number of runs that fills two cores."""
+    return 2 * round(count / 2)

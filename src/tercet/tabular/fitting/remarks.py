@@ -22,6 +22,12 @@ _LEAST_SERIAL_CORRELATION, _SERIAL_ERRORS = 0.25, 4  # large enough to matter, a
 _LEAK_CORRELATION = 0.999
 _FAR_SCORE = 10  # half widths of the central half of the predictive: 6.7 sds of a Gaussian
 
+UNCHECKED_SCORES = Finding(
+    "The scores below flatter the fit: k-hat rules out importance sampling, and no rows could be "
+    "spared to check it. Use cross-validation, or a higher effort on 30 rows or more.",
+    True,
+)
+
 
 def on_kept_inputs(members: list[Member]) -> Iterator[Finding]:
     if any(isinstance(member, ProcessMember) for member in members):

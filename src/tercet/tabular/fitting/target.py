@@ -54,6 +54,9 @@ class _TargetFit:
         elif plan.split and (trials := self._trials(plan.split, weighed, temperature)):
             basis = plan.split.basis
             ensemble, scores = self._widened(ensemble, plan.split, trials)
+        remarked = list(self._remarks(ensemble, basis))
+        if basis == Basis.LEAVE_ONE_OUT and not weighed.importance_sampling_holds():
+            remarked.append(remarks.UNCHECKED_SCORES)
         rhat, ess = weighed.convergence()
         return ensemble, Assessment(
             target=self.name,
@@ -64,7 +67,7 @@ class _TargetFit:
             rhat=rhat,
             ess=ess,
             members=weighed.records(),
-            remarks=list(self._remarks(ensemble, basis)),
+            remarks=remarked,
         )
 
     def _trials(self, split: Split, weighed: Weighed, temperature: float) -> list[audit.Trial]:

@@ -12,6 +12,7 @@ import pandas as pd
 from tercet.files.names import quote
 
 _LEVEL = 0.9
+FOLD_SHARE = 0.1  # of the rows, where importance sampling must be checked
 _FEW_ROWS = 30  # fewer cannot tell 90% coverage from 80%
 _LOW_COVERAGE, _HIGH_COVERAGE = 0.86, 0.96  # 1.4 and 0.4 times the stated share of misses
 # Chains over networks rarely mix fully, and an R-hat of 1.3 is usual.
@@ -93,12 +94,17 @@ class Assessment:
     members: list[MemberRecord]
     remarks: list[Finding] = field(default_factory=list)
 
+    @property
+    def margin(self) -> float:
+        """Two binomial standard errors of `coverage`. With a fold, only its rows are evidence."""
+        unseen = self.rows * (FOLD_SHARE if self.basis == Basis.HELD_OUT_FOLD else 1)
+        return 2 * math.sqrt(_LEVEL * (1 - _LEVEL) / unseen)
+
     def findings(self) -> Iterator[Finding]:
         yield from self.remarks
         basis = _BASES[self.basis].format(rows=f"{self.rows:,}")
-        yield Finding(
-            f"{basis}: NLL {self.nll:.3f}, and the 90% intervals hold {self.coverage:.0%}."
-        )
+        coverage = f"{self.coverage:.0%}, give or take {100 * self.margin:.0f}"
+        yield Finding(f"{basis}: NLL {self.nll:.3f}, and the 90% intervals hold {coverage}.")
         yield from self._on_coverage()
         yield from self._on_members()
         if self.rhat is not None and self.ess is not None:
@@ -111,15 +117,14 @@ class Assessment:
                 )
 
     def _on_coverage(self) -> Iterator[Finding]:
-        chance = 2 * math.sqrt(_LEVEL * (1 - _LEVEL) / self.rows)
         if self.rows < _FEW_ROWS:
             yield Finding(
                 "So few rows cannot show whether the intervals are right; gather more.", True
             )
-        elif self.coverage < min(_LOW_COVERAGE, _LEVEL - chance):
+        elif self.coverage < min(_LOW_COVERAGE, _LEVEL - self.margin):
             advice = "Try effort 'thorough' or a temperature below 1, or conformalize the model."
             yield Finding(f"The intervals are too narrow. {advice}", True)
-        elif self.coverage > max(_HIGH_COVERAGE, _LEVEL + chance):
+        elif self.coverage > max(_HIGH_COVERAGE, _LEVEL + self.margin):
             cause = "as happens when the target has little noise"
             yield Finding(f"The intervals are wider than they need be, {cause}.")
 
