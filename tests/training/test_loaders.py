@@ -70,6 +70,22 @@ def test_padding_adds_and_loses_no_weight(weights, multiple):
     assert feed.survey.batch_size % multiple == 0
 
 
+@given(st.integers(1, 60), st.integers(1, 400), st.sampled_from([None, 1, 7]), st.integers(0, 3))
+def test_an_array_loaders_blocks_hold_the_batches_that_it_serves(size, limit, per_epoch, epoch):
+    loader = ArrayLoader(ROWS, -ROWS, size, sample_weight=1 + ROWS, batches_per_epoch=per_epoch)
+
+    def batches(source):
+        blocks = Feed(source, "train", "mean", block_bytes=limit).blocks(epoch)
+        stacks = [(b.stacked.inputs, b.stacked.targets, b.stacked.sample_weight) for b in blocks]
+        return [
+            np.hstack(arrays)[arrays[-1][:, 0] > 0].tolist()
+            for stack in stacks
+            for arrays in zip(*stack, strict=True)
+        ]
+
+    assert batches(loader) == batches(lambda **which: loader(**which))
+
+
 def test_a_loader_may_refill_one_buffer():
     def loader(split, epoch):
         buffer = np.zeros((2, 1))

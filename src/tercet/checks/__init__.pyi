@@ -1,8 +1,8 @@
 from .cross_validation import CrossValidation, cross_validate
 from .distance import total_variation
+from .estimator_sbc import sbc_regressor
 from .evaluation import evaluate
 from .importance import log_importance_ratios
-from .own_networks import sbc_regressor
 from .parameter_intervals import CoverageMatch, coarsened_temperature, match_coverage
 from .pit import Calibration, calibration
 from .replication import PredictiveCheck, predictive_check

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from tercet.checks import observations
-from tercet.checks.layers import kinds, simple_parts, unrecorded
 from tercet.errors import TercetError
 from tercet.predictive import Predictive, Recorded
+from tercet.predictive.layers import kinds, simple_parts, unrecorded
 
 _PROBES = special.ndtr(np.arange(-5.75, 5.6, 0.25))
 _BISECTIONS = 12

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tercet.checks.layers import by_kind, unrecorded
 from tercet.errors import RuledOutWarning
 from tercet.predictive import Predictive
+from tercet.predictive.layers import by_kind, unrecorded
 from tercet.predictive.observation import EXACT
 
 _OFF_GRID = 0.01  # in steps; float32 and a file's last digit stay within it

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tercet.checks.layers import by_kind, simple_parts, unrecorded
 from tercet.errors import TercetError
 from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.joined import Joined
+from tercet.predictive.layers import by_kind, simple_parts, unrecorded
 from tercet.predictive.observation import sides_of
 
 

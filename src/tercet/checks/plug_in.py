@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tercet.checks.layers import unrecorded
 from tercet.predictive import Gaussian, PosteriorPredictive, Predictive, Recorded
 from tercet.predictive.joined import Joined
+from tercet.predictive.layers import unrecorded
 
 _LEVELS = (0.02, 0.16, 0.5, 0.84, 0.98)  # the centre, and one and two sds to each side
 

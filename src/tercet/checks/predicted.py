@@ -8,9 +8,9 @@ import pandas as pd
 
 from tercet.checks.clusters import read_clusters
 from tercet.checks.labelled import LabelledRows
-from tercet.checks.layers import one_target
 from tercet.predictive import Predictive
 from tercet.predictive.joined import Joined
+from tercet.predictive.layers import one_target
 from tercet.tabular.model.rows import NEW_UNIT
 
 if TYPE_CHECKING:

@@ -58,7 +58,7 @@ def effects(
     Fits a random intercept for each group, and a random slope on each --slope. Every column
     without another role is a fixed effect.
     """
-    from tercet.cli.outputs import check_table_output
+    from tercet.cli.outputs import check_table_output, separator_of
     from tercet.files import open_output, read_table, to_csv
     from tercet.latent import FitWarning, RandomEffects
     from tercet.latent.effects.groups import require_one_group
@@ -79,8 +79,7 @@ def effects(
         say("The variational estimates were biased, so they are corrected to the likelihood's.")
     if output is not None:
         with open_output(output) as stream:
-            separator = "\t" if output.suffix.lower() == ".tsv" else ","
-            stream.write(to_csv(fit.group_effects.reset_index(), separator=separator))
+            stream.write(to_csv(fit.group_effects.reset_index(), separator=separator_of(output)))
     print(_to_json(fit, level) if as_json else fit.summary(level=level))
 
 
@@ -94,17 +93,16 @@ def _split(
     """The fixed effects, and the columns with a role, in the rows where none is missing."""
     import pandas as pd
 
+    from tercet.cli.inputs import find_roles
     from tercet.files.cells import TRUTH_WORDS, as_text, read_booleans
-    from tercet.files.names import find_columns, list_names, quote
+    from tercet.files.names import quote
     from tercet.files.numbers import read_numbers
 
     say(*table.notes)
-    cells, names = table.values, list(table.values.columns)
+    cells = table.values
     given = {role: name for role, name in roles.items() if name is not None}
     wanted = [*given.values(), *dict.fromkeys(category), *dict.fromkeys(ignore)]
-    taken = [find_columns([name], names)[0] for name in wanted]
-    if twice := sorted({names[position] for position in taken if taken.count(position) > 1}):
-        raise TercetError(f"column {list_names(twice)} is given more than once; give each one role")
+    taken = find_roles(cells, wanted)
     if not table.cells.columns[0].strip() and 0 not in taken:
         say("The first column is left out: it has no name, like the row labels of pandas and R.")
         taken.append(0)

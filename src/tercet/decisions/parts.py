@@ -8,7 +8,7 @@ import numpy as np
 
 from tercet.errors import TercetError
 from tercet.predictive import Predictive, Recorded, Recording
-from tercet.predictive.joined import Joined
+from tercet.predictive.layers import kinds
 
 _BLOCK = 10_000  # rows in flight, times their draws or actions
 
@@ -32,11 +32,11 @@ def blocks(dist: Predictive, actions: int = 1) -> Iterator[tuple[np.ndarray, Pre
 
     draws = at(np.arange(1)).components().shape[0] if count else 1
     size = max(1, _BLOCK // max(draws, actions))
-    kinds = dist.which.ravel() if isinstance(dist, Joined) else np.zeros(count, int)
+    labels = kinds(dist).ravel()
     for start in range(0, count, size):
         rows = np.arange(start, min(start + size, count))
-        for kind in np.unique(kinds[rows]):
-            own = rows[kinds[rows] == kind]
+        for kind in np.unique(labels[rows]):
+            own = rows[labels[rows] == kind]
             yield own, at(own).components()
 
 

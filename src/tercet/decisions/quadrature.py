@@ -22,9 +22,8 @@ from scipy import special
 
 from tercet.decisions.parts import require_finite
 from tercet.decisions.utility import Utility, evaluate
-from tercet.predictive import Predictive, Recorded, Recording
-from tercet.predictive.inflated import Inflated
-from tercet.predictive.mixture import Mixed
+from tercet.predictive import Predictive
+from tercet.predictive.layers import simple_parts, unrecorded
 
 _PROBES = special.ndtr(np.arange(-8.5, 8.1, 0.5))
 _ORDER, _PIECES, _DEPTH, _TOLERANCE = 9, 8, 8, 1e-9
@@ -44,8 +43,7 @@ class Quadrature:
     """For the draws `parts`, `(S, rows)`: E[U | draw] = weights(row) @ the row's utilities."""
 
     def __init__(self, parts: Predictive) -> None:
-        self.latent = parts.latent if isinstance(parts, Recorded) else parts
-        self.recording = parts.recording if isinstance(parts, Recorded) else Recording()
+        self.latent, self.recording = unrecorded(parts)
         self.edges = cell_edges(self.latent)
         self.bounds = np.array([self.recording.low, self.recording.high])
         self.has_hurdle = np.isfinite(self.bounds) & (self.latent._mass_at_infinity() is not None)
@@ -88,8 +86,7 @@ class Quadrature:
 def cell_edges(parts: Predictive) -> list[np.ndarray]:
     """For each row of `parts`, `(S, rows)`, edges at most one sd apart wherever a draw has mass."""
     # A mixture's own quantiles would need a search, and could step over a narrow part.
-    while isinstance(parts, Mixed | Inflated):
-        parts = parts.between if isinstance(parts, Inflated) else parts.parts
+    parts = simple_parts(parts)
     probes = _PROBES.reshape(-1, *[1] * len(parts.shape))
     quantiles = parts.quantile(np.broadcast_to(probes, _PROBES.shape + parts.shape))
     quantiles = quantiles.reshape(len(_PROBES), -1, parts.shape[-1])

@@ -11,6 +11,7 @@ import numpy as np
 from tercet.decisions.sums import Sums
 from tercet.predictive import Predictive, Recorded, Recording
 from tercet.predictive.inflated import Inflated
+from tercet.predictive.layers import unrecorded
 from tercet.predictive.mixture import Mixed
 
 # So many cells around a part's median are summed exactly. A part that reaches farther is smooth on
@@ -22,9 +23,7 @@ def surplus_and_shortage(parts: Predictive, stock: np.ndarray) -> np.ndarray:
     """Both, `(2, rows)`, averaged over the draws `parts`, `(S, rows)`."""
     if parts.step and not isinstance(parts, Recorded):
         return _by_sums(parts, stock)
-    latent, recording = (
-        (parts.latent, parts.recording) if isinstance(parts, Recorded) else (parts, Recording())
-    )
+    latent, recording = unrecorded(parts)
     with np.errstate(divide="ignore", invalid="ignore"):  # the caller refuses a NaN
         return _of_mixture(latent, recording, stock).mean(axis=1).clip(min=0)
 

@@ -43,11 +43,11 @@ class SGHMC:
     gradient's noise add a share `heat` = h^2 B / (2 friction) to the noise that the dynamics
     need. That fixes h:
 
-        momentum = (1 - friction) momentum + h g / sqrt(H) + N(0, friction (2 - friction))
+        momentum = (1 - friction) momentum + h g / sqrt(H) + sqrt(friction (2 - friction)) e
         position += h momentum / sqrt(H)
 
-    Unlike the paper, we do not subtract that share from the injected noise. Shuffled epochs
-    cancel most of it, and the subtraction would then make the posterior too narrow.
+    The noise e has a variance of 1. Unlike the paper, we do not subtract the gradient's share from
+    it. Shuffled epochs cancel most of that, and the posterior would then be too narrow.
 
     Parameters that act together can be stiffer than any one of them. A step too long for that
     shows as gradients that reverse from batch to batch, and is shortened until they stop. A

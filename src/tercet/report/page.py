@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from tercet.checks.evaluation import interval_scores, training_share
 from tercet.checks.labelled import LabelledRows, some_of
-from tercet.checks.layers import one_target
 from tercet.checks.predicted import Predicted, new_unit_clusters
 from tercet.errors import require_count, require_level
 from tercet.files import check_output, open_output
+from tercet.predictive.layers import one_target
 from tercet.predictive.observation import ABOVE, BELOW
 from tercet.report import features, sections, verdict, wording
 from tercet.report.findings import judge

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tercet.checks.layers import by_kind, unrecorded
 from tercet.predictive import Predictive, Recording
+from tercet.predictive.layers import by_kind, unrecorded
 
 _LEAST_TAIL = 1e-9
 _FAR = 1e300  # stands for a hurdle's infinity, so that a median of two is never NaN

@@ -20,6 +20,7 @@ from tercet.stages.options import StageOptions
 from tercet.stages.safeguards import Rows
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
+from tercet.training.collecting import collecting_seldom
 from tercet.training.driver import Driver, Progress, Scores
 from tercet.training.feed import Feed
 from tercet.training.keys import derive_seed
@@ -112,6 +113,7 @@ class Stage(ABC):
         state.frozen_components = frozenset(self._earlier)
         state.prepared_stage, self._resume_from = self, None
 
+    @collecting_seldom()
     def train(self, state: TrainingState) -> StageResult:
         """Train, resuming from the store's periodic checkpoint if this run was interrupted."""
         self._require_turn(state, "train")

@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.tabular.arguments import Labelled, as_table, read_labelled
-from tercet.tabular.collecting import collecting_seldom
 from tercet.tabular.model.conformal import conformal_scores
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
 from tercet.tabular.model.fitted import Fitted, Results, interval_of, summary_columns
 from tercet.tabular.model.totals import predict_total
 from tercet.tabular.settings import Settings
+from tercet.training.collecting import collecting_seldom
 
 
 class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

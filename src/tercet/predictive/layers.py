@@ -1,13 +1,15 @@
-"""What a predictive is made of, for the checks that must look inside one."""
+"""What a predictive is made of, for the checks and decisions that must look inside one."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from tercet.predictive import Predictive, Recorded, Recording
+from tercet.predictive.base import Predictive
 from tercet.predictive.inflated import Inflated
 from tercet.predictive.joined import Joined
 from tercet.predictive.mixture import Mixed
+from tercet.predictive.recorded import Recorded
+from tercet.predictive.recording import Recording
 
 
 def unrecorded(dist: Predictive) -> tuple[Predictive, Recording]:
