@@ -42,8 +42,10 @@ _SMALL_RUNS, _OTHER_RUNS = 6, 4  # at full length; the others are those of large
 _GROUPED_STEPS = 10_000  # units' effects and the scale of their population mix slowly
 # A unit with as many effects as rows is fitted exactly, and the noise then collapses.
 _ROWS_PER_EFFECT, _MOST_EFFECTS = 3, 3
-# A large table's error falls as the root of its rows, and its steps grow to match, within these.
-_STEPS_PER_ROOT_ROW, _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 50, 7000, 20_000
+# A large table's error falls as the root of its rows, and its steps grow to match. A long one needs
+# more than that, so that each row is seen 64 times. Both hold within these limits.
+_STEPS_PER_ROOT_ROW, _STEPS_PER_ROW = 50, 0.25
+_FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 7000, 25_000
 _LARGE_WARM_SHARE = 0.25
 # Full-batch steps on a large table: as many rows in all as this, so that the time stays bounded.
 _FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000
@@ -157,7 +159,8 @@ def _steps(rows: int, method: str, units: int) -> tuple[float, float]:
     """Of the posterior stage and of the mean stage, at standard effort."""
     if rows <= SMALL_ROWS:
         return _GROUPED_STEPS if units else _SMALL_STEPS, _SMALL_WARM_STEPS
-    steps = min(max(_STEPS_PER_ROOT_ROW * rows**0.5, _FEWEST_LARGE_STEPS), _MOST_LARGE_STEPS)
+    wanted = max(_STEPS_PER_ROOT_ROW * rows**0.5, _STEPS_PER_ROW * rows, _FEWEST_LARGE_STEPS)
+    steps = min(wanted, _MOST_LARGE_STEPS)
     full_batch = max(_FEWEST_FULL_BATCH_STEPS, _FULL_BATCH_ROW_VISITS / rows)
     return full_batch if method == "mclmc" else steps, _LARGE_WARM_SHARE * steps
 
@@ -165,17 +168,20 @@ def _steps(rows: int, method: str, units: int) -> tuple[float, float]:
 def _architecture(
     prior: NetworkPrior, rows: int, width: int, continuous: int, method: str
 ) -> Architecture:
-    """Below `_LONG_ROWS` all kinds get the same, since a second would double the compiling."""
     waved = width if rows <= SMALL_ROWS else continuous
+    many_waves = min(12, _LARGE_PERIODIC_FEATURES // waved)
     if rows <= _TINY_ROWS:
         widths, waves = [16, 16], 0
     elif rows <= SMALL_ROWS:
         widths, waves = [16, 16, 16], min(2, _SMALL_PERIODIC_FEATURES // waved)
-    elif method in ("mclmc", "laplace") or (rows >= _LONG_ROWS and not prior.ripple):
-        widths, waves = [32, 32], 0  # those methods' cost grows too fast with the weights
+    elif method in ("mclmc", "laplace"):  # their cost grows too fast with the weights
+        widths, waves = [32, 32], 0
+    elif rows < _LONG_ROWS and width > _FEW_COLUMNS:
+        widths, waves = [32, 32], many_waves  # for every kind, so that all share their compiling
+    elif prior.ripple:
+        widths, waves = [96] * 3 if rows >= _LONG_ROWS else [64] * 2, many_waves
     else:
-        widths = [96] * 3 if rows >= _LONG_ROWS else [64 if width <= _FEW_COLUMNS else 32] * 2
-        waves = min(12, _LARGE_PERIODIC_FEATURES // waved)
+        widths, waves = [32, 32], 0
     return Architecture(
         inputs=width,
         widths=tuple(widths),
