@@ -56,7 +56,7 @@ _DROPOUT_RATE = 0.1
 # spares a sixth, and only where leave-one-out scores would not be those of a real posterior.
 _LARGE_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT, _SMALL_HELD_OUT_SHARE = 20, 400, 5000, 6
 # A larger table's doubt is smaller, and its networks are costlier to run, so it keeps fewer draws.
-_LARGE_DRAWS_DIVISOR, _LONG_DRAWS_DIVISOR = 4, 8
+_DRAWS_DIVISORS = {0: 1, SMALL_ROWS: 4, _LONG_ROWS: 8, 500_000: 12}  # above so many rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,8 +132,7 @@ def choose(
     else:
         wanted = max(_FEWEST_PILOT_STEPS, effort.steps * _PILOT_ROW_VISITS / rows)
         pilots = [plan.at_most(round(wanted / EPOCH_STEPS)) for plan in plans]
-    divisor = _LARGE_DRAWS_DIVISOR if rows < _LONG_ROWS else _LONG_DRAWS_DIVISOR
-    draws = effort.draws if small else effort.draws // divisor
+    draws = effort.draws // max(each for above, each in _DRAWS_DIVISORS.items() if rows > above)
     process = None
     is_free = suits_process and settings.method == "auto" and not held_out and not units
     if is_free and rows <= _PROCESS_ROWS and width <= _PROCESS_COLUMNS:
