@@ -19,13 +19,15 @@ import json
 from small_runs import *
 from tercet.training import loop
 
-shards, scan = set(), loop._scan
+shards, compiled_scan = set(), loop._compiled_scan
 
-def spy(task, state, rows, *others):
-    shards.add(tuple(shard.data.shape[1] for shard in rows.inputs.addressable_shards))
-    return scan(task, state, rows, *others)
+def spy(options):
+    def scan(task, state, rows, *others):
+        shards.add(tuple(shard.data.shape[1] for shard in rows.inputs.addressable_shards))
+        return compiled_scan(options)(task, state, rows, *others)
+    return scan
 
-loop._scan = spy
+loop._compiled_scan = spy
 loader = tercet.ArrayLoader(X[:125], Y[:125], 32)
 stages = mean_stage(None, loader), variance_stage(None, loader)
 last = posterior_stage(tercet.PreconditionedSGLD(1e-3), loader, validation_loader=VALIDATION)

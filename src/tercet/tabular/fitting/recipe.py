@@ -149,7 +149,7 @@ def choose(
         held_out=held_out,
         folds=_FOLDS if small else _LARGE_FOLDS,
         # One chain alone is too sure of itself, unless it has many rows.
-        auditors_of_a_fold=2 if small and effort.runs >= 1 else 1,
+        auditors_of_a_fold=2 if small else 1,
         draws=1 if method == "none" else draws,
     )
 
