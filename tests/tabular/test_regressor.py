@@ -91,7 +91,8 @@ def test_the_seed_decides_the_model_whatever_the_number_of_jobs(model):
 
 
 def test_diagnostics_estimate_the_true_scores_and_nothing_is_printed(capfd):
-    found = quick().fit(*line()).diagnostics_
+    # A quick fit has so few draws that k-hat sometimes asks for a fold by chance.
+    found = StagedRegressor().fit(*line()).diagnostics_
     assert capfd.readouterr() == ("", "")
     assert found.basis == "leave-one-out"
     assert found.nll == pytest.approx(stats.norm(scale=NOISE).entropy(), abs=0.15)
