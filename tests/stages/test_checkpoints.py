@@ -159,8 +159,9 @@ def test_another_run_stage_or_method_is_refused(unbroken):
 @pytest.mark.parametrize(
     ("key", "expected"), [("best", "expected.csv"), ("latest", "expected-resumed.csv")]
 )
-def test_checkpoints_of_format_1_still_predict_the_same(key, expected):
-    folder, events = TESTS / "fixtures" / "checkpoint-format-1", Recorder()
+@pytest.mark.parametrize(("version", "step"), [(1, 8), (2, 4)])
+def test_released_checkpoints_still_predict_the_same(key, expected, version, step):
+    folder, events = TESTS / "fixtures" / f"checkpoint-format-{version}", Recorder()
     store, stage = (
         tercet.DirectoryCheckpointStore(folder),
         posterior_stage(PSGLD, event_sinks=[events]),
@@ -169,9 +170,18 @@ def test_checkpoints_of_format_1_still_predict_the_same(key, expected):
     stage.restore(state, store.load(f"posterior/{key}"))
     if key == "latest":
         stage.train(state)
-        assert events[0].step == 8
+        assert events[0].step == step
     table = np.loadtxt(folder / expected, delimiter=",", skiprows=1)
     dist = stage.predict(table[:, :2]).to_numpy()[:, 0].moment_matched()
+    found = np.c_[dist.mean(), dist.aleatoric_variance, dist.epistemic_variance]
+    assert_allclose(found, table[:, 2:], rtol=1e-4)
+
+
+def test_a_released_network_still_predicts_the_same():
+    path = TESTS / "fixtures" / "network-format-2.tercet"
+    table = np.loadtxt(path.with_suffix(".csv"), delimiter=",", skiprows=1)
+    dist = tercet.StagedNetwork.load(path, Network(seed=5)).predict(table[:, :2])[:, 0]
+    dist = dist.moment_matched()
     found = np.c_[dist.mean(), dist.aleatoric_variance, dist.epistemic_variance]
     assert_allclose(found, table[:, 2:], rtol=1e-4)
 
