@@ -157,6 +157,14 @@ class ModelFamily:
             return found
         return found._replace(variance=_times(found.variance, self.noise_factor))
 
+    def starting_at(self, position: np.ndarray) -> "ModelFamily":
+        """The same functions, prior and noise, with another warm start."""
+        leaves, layout = jax.tree.flatten(self.network.parameters)
+        parts = np.split(position, np.cumsum([leaf.size for leaf in leaves]))[:-1]
+        shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
+        parameters = to_own_units(self.rescaling, jax.tree.unflatten(layout, shaped))
+        return replace(self, network=replace(self.network, parameters=parameters))
+
     def with_noise_times(self, factor: Array) -> "ModelFamily":
         before = 1 if self.noise_factor is None else self.noise_factor
         return replace(self, noise_factor=np.asarray(before * factor, np.float32))

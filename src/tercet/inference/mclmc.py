@@ -1,7 +1,7 @@
 """Microcanonical Langevin Monte Carlo (Robnik, De Luca, Silverstein and Seljak, 2023)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ from tercet.inference.chain import Chain, require_schedule
 from tercet.inference.isokinetic import Dynamics, velocity_verlet
 from tercet.inference.posteriors import Posterior
 from tercet.inference.problem import PosteriorProblem
+from tercet.networks.static import NOT_COMPILED
 from tercet.predictive.numerics import Array, Key, numpy_generator
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
@@ -50,8 +51,8 @@ class MCLMC:
     """
 
     full_batch_steps: int = 100
-    burn_in: int | None = None
-    thinning: int | None = None
+    burn_in: int | None = field(default=None, metadata=NOT_COMPILED)
+    thinning: int | None = field(default=None, metadata=NOT_COMPILED)
     energy_error: float = 5e-4
 
     samples: ClassVar[bool] = True

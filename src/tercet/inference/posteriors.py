@@ -114,6 +114,10 @@ class FinitePosterior(Posterior):
         count = min(count, self.num_draws)
         return self.select(np.linspace(0, self.num_draws - 1, count).astype(int))
 
+    def last_family(self) -> ModelFamily:
+        """The family, starting at the last draw or at the position where all are linearised."""
+        return self.family.starting_at(self.positions[-1] if self.anchor is None else self.anchor)
+
     def moments(self, inputs: Any) -> tuple[Array, Array]:
         """Each draw's mean, and the aleatoric variance: per draw too if it was inferred."""
         return self.outputs(inputs)[:2]

@@ -1,6 +1,6 @@
 """Preconditioned stochastic gradient Langevin dynamics (Li, Chen, Carlson and Carin, 2016)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -11,6 +11,7 @@ from tercet.errors import TercetError, require_positive
 from tercet.inference.chain import Chain, require_schedule
 from tercet.inference.posteriors import Posterior
 from tercet.inference.problem import PosteriorProblem
+from tercet.networks.static import NOT_COMPILED
 from tercet.predictive.numerics import Array, Key, numpy_generator
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
@@ -40,8 +41,8 @@ class PreconditionedSGLD:
     """
 
     step_size: float
-    burn_in: int | None = None
-    thinning: int | None = None
+    burn_in: int | None = field(default=None, metadata=NOT_COMPILED)
+    thinning: int | None = field(default=None, metadata=NOT_COMPILED)
     decay: float = 0.99
     stability: float = 1e-5
 

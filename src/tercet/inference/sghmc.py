@@ -1,7 +1,7 @@
 """Stochastic gradient Hamiltonian Monte Carlo (Chen, Fox and Guestrin, 2014)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ from tercet.errors import require_level, require_positive
 from tercet.inference.chain import Chain, require_schedule
 from tercet.inference.posteriors import Posterior
 from tercet.inference.problem import PosteriorProblem
+from tercet.networks.static import NOT_COMPILED
 from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
@@ -61,8 +62,8 @@ class SGHMC:
         friction: The share of momentum lost in a step.
     """
 
-    burn_in: int | None = None
-    thinning: int | None = None
+    burn_in: int | None = field(default=None, metadata=NOT_COMPILED)
+    thinning: int | None = field(default=None, metadata=NOT_COMPILED)
     heat: float = 0.05
     burn_in_heat: float = 0.5
     friction: float = 0.02

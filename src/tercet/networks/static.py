@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 import jax
 
 T = TypeVar("T")
+NOT_COMPILED = {"compiled": False}
+"""Metadata for a dataclass's field that compiled code never reads, so that any value shares it."""
 
 
 @jax.tree_util.register_static
@@ -52,7 +54,8 @@ def _essence(value: Any) -> Any:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return value.__code__, _essence((cells, value.__defaults__, value.__kwdefaults__))
     if dataclasses.is_dataclass(type(value)):
-        return type(value), _essence([getattr(value, f.name) for f in dataclasses.fields(value)])
+        read = [each for each in dataclasses.fields(value) if each.metadata.get("compiled", True)]
+        return type(value), _essence([getattr(value, each.name) for each in read])
     if isinstance(value, dict):
         return dict, _essence(list(value.items()))
     if isinstance(value, tuple | list):

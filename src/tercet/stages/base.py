@@ -15,9 +15,9 @@ from tercet.networks.functional import weights_of
 from tercet.networks.inputs import join_by_shape, take_rows
 from tercet.stages import resuming
 from tercet.stages.identity import MisfitError, differences, digest, without_addresses
-from tercet.stages.keeping import COMPONENTS, Shelf
+from tercet.stages.keeping import COMPONENTS, StageCheckpoints
 from tercet.stages.options import StageOptions
-from tercet.stages.safeguards import Rows
+from tercet.stages.safeguards import StageRows
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
 from tercet.training.collecting import collecting_seldom
@@ -95,11 +95,11 @@ class Stage(ABC):
         """Check the stage's models against the state, then enter them there."""
 
     @abstractmethod
-    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> StageRows:
         """The rows to learn from, and those to be judged by."""
 
     @abstractmethod
-    def _plan(self, state: TrainingState, rows: Rows) -> Plan: ...
+    def _plan(self, state: TrainingState, rows: StageRows) -> Plan: ...
 
     @abstractmethod
     def _load(self, state: TrainingState, checkpoint: Checkpoint) -> None:
@@ -128,7 +128,7 @@ class Stage(ABC):
             row_multiple=len(devices),
             observe=self._observer(state),
         )
-        rows = Rows(feed, None, state.safeguards)
+        rows = StageRows(feed, None, state.safeguards)
         rows = self._safeguarded(state, feed) if options.safeguard else rows
         feed, plan = rows.feed, self._plan(state, rows)
         stopper = options.early_stopper
@@ -141,12 +141,12 @@ class Stage(ABC):
         loop = Loop(plan.task, seed, devices, plan.repeats, options.cpu_options)
         loop.start(plan.initial)
 
-        shelf = Shelf(store, self.name)
-        interrupted = self._resume_from or shelf.interrupted()
+        checkpoints = StageCheckpoints(store, self.name)
+        interrupted = self._resume_from or checkpoints.interrupted()
         run = self._describe(state, rows, plan) if store is not None or interrupted else {}
         progress = resuming.resume(interrupted, run, loop) if interrupted else Progress()
         pace = resuming.Pace(options.checkpoint_every)
-        holds_result = shelf.result() is not None  # which stays until this run has its own
+        holds_result = checkpoints.result() is not None  # which stays until this run has its own
 
         def on_epoch(progress: Progress) -> None:
             state.metric_history.update(progress.history)
@@ -154,9 +154,11 @@ class Stage(ABC):
                 return
             if progress.best_epoch == progress.epochs_done - 1 and not holds_result:
                 best = plan.snapshot(progress.best_state)
-                shelf.save("best", self._labelled(state, best, "best", progress, rows.safeguards))
+                checkpoints.save(
+                    "best", self._labelled(state, best, "best", progress, rows.safeguards)
+                )
             periodic = partial(resuming.periodic_checkpoint, self.name, run, loop, progress)
-            pace.save_if_due(progress.epochs_done, lambda: shelf.save("latest", periodic()))
+            pace.save_if_due(progress.epochs_done, lambda: checkpoints.save("latest", periodic()))
 
         blocks = _whole_data(feed) if plan.repeats else _epochs(feed)
         running = self.name, options.epochs, loop, blocks, plan.score, on_epoch
@@ -165,13 +167,15 @@ class Stage(ABC):
             final = plan.settle(driver.run(progress))
             safeguards = plan.finish(final)
         except TrainingError:
-            shelf.end_resuming()
+            checkpoints.end_resuming()
             raise
         self._advance(state, progress.history, safeguards)
         if store is not None:
             result = plan.snapshot(final)
-            shelf.save_result(self._labelled(state, result, "finalized", progress, safeguards))
-        shelf.end_resuming()
+            checkpoints.save_result(
+                self._labelled(state, result, "finalized", progress, safeguards)
+            )
+        checkpoints.end_resuming()
         at = -1 if progress.best_epoch is None else progress.best_epoch
         metrics = {name.split("/", 1)[1]: values[at] for name, values in progress.history.items()}
         unseen_loss = progress.best_value if stopper is None else None
@@ -275,7 +279,7 @@ class Stage(ABC):
     def _earlier_models(self, state: TrainingState) -> dict[str, str]:
         return {name: digest(weights_of(state.model_components[name])) for name in self._earlier}
 
-    def _describe(self, state: TrainingState, rows: Rows, plan: Plan) -> dict[str, Any]:
+    def _describe(self, state: TrainingState, rows: StageRows, plan: Plan) -> dict[str, Any]:
         feed = rows.feed
         return {
             "the safeguard": rows.describe(),

@@ -18,7 +18,6 @@ from tercet.networks.inputs import Columns, Inputs, finite_arrays, in_order
 from tercet.networks.twin import Twin
 from tercet.stages import identity, saving
 from tercet.stages.implied import implied_likelihood
-from tercet.stages.posterior import PosteriorStage
 from tercet.stages.safeguards import output_shape
 from tercet.storage.archive import Archive, read_archive, write_archive
 from tercet.storage.stores import Checkpoint
@@ -53,9 +52,13 @@ class FittedNetworks:
 
     @classmethod
     def of(
-        cls, state: TrainingState, stage: PosteriorStage, survey: Survey, columns: Columns
+        cls,
+        state: TrainingState,
+        draws: FinitePosterior,
+        chains: int | None,
+        survey: Survey,
+        columns: Columns,
     ) -> Self:
-        draws, chains = stage.draws(), stage.chain_count()
         mean, variance = (state.model_components[name] for name in ("mean_model", "variance_model"))
         probe = jax.tree.map(identity.probe_inputs, survey.sample.inputs)
         history, outputs = state.metric_history, output_shape(survey)

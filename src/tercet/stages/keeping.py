@@ -12,7 +12,7 @@ COMPONENTS = {"mean": "mean_model", "variance": "variance_model", "posterior": "
 
 
 @dataclass(frozen=True)
-class Shelf:
+class StageCheckpoints:
     """One stage's part of a store. With no store, it finds nothing and keeps nothing."""
 
     store: CheckpointStore | None
@@ -38,7 +38,7 @@ class Shelf:
         """If a later stage's result rests on the one that this replaces, that is kept too."""
         later = list(COMPONENTS)[list(COMPONENTS).index(self.stage) + 1 :]
         if later and (replaced := self.result()) is not None:
-            results = (Shelf(self.store, stage).result() for stage in reversed(later))
+            results = (StageCheckpoints(self.store, stage).result() for stage in reversed(later))
             furthest = next(filter(None, results), None)
             needed = furthest and furthest.metadata["earlier"][COMPONENTS[self.stage]]
             if needed == digest(under("weights/", replaced.arrays)):

@@ -21,7 +21,7 @@ from tercet.predictive import Predictive, require_same_shape
 from tercet.stages.base import Plan
 from tercet.stages.implied import abstract_output
 from tercet.stages.objectives import Objective, SquaredError, Weights
-from tercet.stages.safeguards import FEWEST_ROWS, Rows, can_overfit, row_count, unseen_rows
+from tercet.stages.safeguards import FEWEST_ROWS, StageRows, can_overfit, row_count, unseen_rows
 from tercet.stages.supervised import SupervisedStage
 from tercet.training.batch import Batch
 from tercet.training.feed import Feed, per_output
@@ -60,16 +60,16 @@ class MeanStage(SupervisedStage):
     def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair:
         return ModelPair(model)
 
-    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> StageRows:
         count = row_count(feed)
         overfits = count >= FEWEST_ROWS and can_overfit(self._network(state).parameters, feed)
         known = Safeguards(mean_can_overfit=overfits, mean_rows=count)
         if not overfits:
-            return Rows(feed, None, known)
+            return StageRows(feed, None, known)
         loaders = self._validation_loader(), self.train_loader
         return unseen_rows(feed, loaders, known, may_set_aside=True)
 
-    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: Rows) -> Plan:
+    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: StageRows) -> Plan:
         held_out, unit = rows.held_out, 1 if task.loss_unit is None else task.loss_unit
         assert held_out is not None
 
@@ -82,14 +82,14 @@ class MeanStage(SupervisedStage):
 
         return replace(plan, judge=judge)
 
-    def _objective(self, state: TrainingState, network: Network, rows: Rows) -> Objective:
+    def _objective(self, state: TrainingState, network: Network, rows: StageRows) -> Objective:
         survey = rows.feed.survey
         task = SquaredError(
             network, Static(self.optimizer.tx.update), survey.weight / survey.batches
         )
         return self._on_a_unit_scale(task, rows) if self.options.safeguard else task
 
-    def _on_a_unit_scale(self, task: Objective, rows: Rows) -> Objective:
+    def _on_a_unit_scale(self, task: Objective, rows: StageRows) -> Objective:
         network, survey, always = task.network, rows.feed.survey, rows.held_out is not None
         sample = survey.sample
         targets, weight = sample.targets, sample.sample_weight

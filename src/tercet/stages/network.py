@@ -2,9 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,29 +22,28 @@ from tercet.networks.functional import ModelPair, parameters_of
 from tercet.networks.inputs import Inputs, columns_of, in_order
 from tercet.networks.twin import Twin
 from tercet.predictive import Predictive
-from tercet.stages.base import Stage, StageResult
+from tercet.stages.base import StageResult
 from tercet.stages.fitted import FittedNetworks
-from tercet.stages.mean import MeanStage
-from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
-from tercet.stages.posterior import GivenFamilyStage, PosteriorStage
+from tercet.stages.recipe import StageRecipe
 from tercet.stages.safeguards import can_overfit, output_shape, row_count
-from tercet.stages.variance import GammaVarianceStage
 from tercet.training.batch import ArrayLoader, Batch, Loader, WithValidation
 from tercet.training.events import EventSink
 from tercet.training.feed import Feed
 from tercet.training.observing import Observer
-from tercet.training.schedule import cosine_adam
-from tercet.training.state import StageState, TrainingState
+from tercet.training.state import TrainingState
 
-_LEARNING_RATE = 0.01
 # Weight decay is so many rows over the number there are, as a prior's pull would be. On noisy rows
 # it halves the error that stopping at the best epoch leaves; on clean ones it blurs the fit.
 _DECAY_ROWS, _MOST_DECAY = 300, 0.5
 # A default run takes this many steps or, if the rows are so many that it is more, passes over them.
 _MEAN_STEPS, _MINIBATCH_STEPS, _FULL_BATCH_STEPS, _LEAST_EPOCHS = 2000, 4000, 1000, 10
 _MEAN_EPOCHS_PER_VARIANCE_EPOCH = 4
-_STAGE_SETTINGS = "prior", "inferred_subnetwork", "temperature", "noise", "shape_model", "chains"
-_POSTERIOR_SETTINGS = *_STAGE_SETTINGS, "method", "rounds", "posterior_epochs", "num_draws"
+_STAGE_SETTINGS = "method", "prior", "inferred_subnetwork", "temperature", "noise", "chains"
+_POSTERIOR_SETTINGS = *_STAGE_SETTINGS, "shape_model", "rounds", "posterior_epochs", "num_draws"
+_RECIPE_SETTINGS = (
+    *_STAGE_SETTINGS,
+    *("num_draws", "seed", "likelihood", "optimizer", "safeguard", "event_sinks"),
+)
 
 
 @dataclass(eq=False)
@@ -151,11 +149,11 @@ class StagedNetwork:
                 require_choice("a variant's setting", name, _POSTERIOR_SETTINGS)
             copies.append(replace(self, **changes))
         feed = self._feed(Batch(inputs, targets, sample_weight, censored), validation)
-        stages = [copy._posterior_stage(PosteriorStage, feed) for copy in copies]
         warm = self._warm_up(feed)
-        for copy, stage in zip(copies, stages, strict=True):
-            state = copy._infer(stage, warm.branch(), feed)
-            copy._fitted = FittedNetworks.of(state, stage, feed.survey, columns_of(inputs))
+        for copy in copies:
+            state, draws = copy._infer(warm.branch(), feed)
+            chains = copy.chains if state.model_components["posterior"].num_draws else None
+            copy._fitted = FittedNetworks.of(state, draws, chains, feed.survey, columns_of(inputs))
         return copies
 
     @property
@@ -178,18 +176,13 @@ class StagedNetwork:
         """The draws that other rows would give, under the prior and the noise of this fit."""
         model, fitted = replace(self, seed=seed), self.fitted
         feed, family = model._feed(Batch(fitted.read(inputs), targets), None), fitted.draws.family
-        mean = nnx.clone(fitted.mean)
-        _, optimizer, *rest = model._supervised(mean, feed, model._mean_epochs(feed), decay=0.0)
-        first = MeanStage(mean, replace(optimizer, wrt=self.inferred_subnetwork), *rest)
-        state = _run(first, TrainingState(seed, likelihood=self.likelihood)).state
-        state.model_components["variance_model"] = fitted.variance
-        state.lifecycle_state = StageState.VARIANCE_READY
+        mean, recipe = nnx.clone(fitted.mean), model._recipe(feed)
+        recipe.learn_mean(mean, feed.loader, self.inferred_subnetwork)
         start = family.network.parameters | {
             "mean_model": parameters_of(mean, self.inferred_subnetwork)
         }
         family = replace(family, network=replace(family.network, parameters=start))
-        _run(last := model._posterior_stage(partial(GivenFamilyStage, family=family), feed), state)
-        return last.draws()
+        return recipe.infer_from(family, feed.loader)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of arrays and JSON. It holds no code and none of your rows."""
@@ -256,24 +249,16 @@ class StagedNetwork:
     def _learn_mean(self, feed: Feed, decay: float) -> tuple[StageResult, nnx.Module | None]:
         """Train a copy. It comes with one of the variance module, which may share its layers."""
         mean, variance = nnx.clone((self.mean, self.variance))
-        stage = MeanStage(*self._supervised(mean, feed, self._mean_epochs(feed), decay))
-        return _run(stage, TrainingState(self.seed, likelihood=self.likelihood)), variance
+        recipe = replace(self._recipe(feed), weight_decay=decay)
+        return recipe.learn_mean(mean, feed.loader), variance
 
     def _learn_noise(self, variance: nnx.Module, state: TrainingState, feed: Feed) -> None:
-        epochs = math.ceil(self._mean_epochs(feed) / _MEAN_EPOCHS_PER_VARIANCE_EPOCH)
         decay = _decay(feed) if can_overfit(parameters_of(variance), feed) else 0.0
-        _run(
-            GammaVarianceStage(*self._supervised(variance, feed, epochs, decay), ("train",)), state
-        )
+        replace(self._recipe(feed), weight_decay=decay).learn_noise(state, variance, feed.loader)
 
-    def _posterior_stage(self, kind: Callable[..., PosteriorStage], feed: Feed) -> PosteriorStage:
-        epochs = self._posterior_epochs(feed)
-        options = PosteriorStageOptions(epochs, self.num_draws, **self._options)
-        settings = {name: getattr(self, name) for name in _STAGE_SETTINGS}
-        return kind(self.method, feed.loader, row_count(feed), options, **settings)
-
-    def _infer(self, stage: PosteriorStage, state: TrainingState, feed: Feed) -> TrainingState:
-        _run(stage, state)
+    def _infer(self, state: TrainingState, feed: Feed) -> tuple[TrainingState, FinitePosterior]:
+        recipe = self._recipe(feed)
+        draws = recipe.infer(state, feed.loader, self.shape_model)
         for _ in range(1, self.rounds):
             state = state.next_round()
             models = state.model_components  # copied, since other variants start from them too
@@ -281,20 +266,18 @@ class StagedNetwork:
                 (models["mean_model"], models["variance_model"])
             )
             self._learn_noise(models["variance_model"], state, feed)
-            _run(stage, state)
-        return state
+            draws = recipe.infer(state, feed.loader, self.shape_model)
+        return state, draws
 
-    def _supervised(
-        self, model: nnx.Module, feed: Feed, epochs: int, decay: float
-    ) -> tuple[Any, Any, Any, Any]:
-        steps = epochs * feed.survey.batches
-        adam = cosine_adam(_LEARNING_RATE, steps, decay, decays_vectors=False)
-        optimizer = create_optimizer(model, self.optimizer or adam)
-        return model, optimizer, feed.loader, SupervisedStageOptions(epochs, **self._options)
-
-    @property
-    def _options(self) -> dict[str, Any]:
-        return {"event_sinks": self.event_sinks, "safeguard": self.safeguard}
+    def _recipe(self, feed: Feed) -> StageRecipe:
+        epochs = self._mean_epochs(feed)
+        return StageRecipe(
+            epochs=epochs,
+            variance_epochs=math.ceil(epochs / _MEAN_EPOCHS_PER_VARIANCE_EPOCH),
+            posterior_epochs=self._posterior_epochs(feed),
+            decays_vectors=False,
+            **{name: getattr(self, name) for name in _RECIPE_SETTINGS},
+        )
 
     def _mean_epochs(self, feed: Feed) -> int:
         return self.epochs or max(_LEAST_EPOCHS, math.ceil(_MEAN_STEPS / feed.survey.batches))
@@ -316,8 +299,3 @@ def _decay(feed: Feed) -> float:
 def _overfitted(result: StageResult) -> bool:
     """Whether the last quarter of training, at the least, made the mean worse on unseen rows."""
     return result.best_epoch is not None and result.best_epoch < 3 / 4 * result.epochs
-
-
-def _run(stage: Stage, state: TrainingState) -> StageResult:
-    stage.prepare(state)
-    return stage.train(state)

@@ -28,7 +28,7 @@ from tercet.stages.base import Plan, Stage
 from tercet.stages.implied import implied_likelihood
 from tercet.stages.options import PosteriorStageOptions
 from tercet.stages.posterior_noise import NoiseLevel, at_average_level
-from tercet.stages.safeguards import Rows
+from tercet.stages.safeguards import StageRows
 from tercet.stages.soundness import require_sound
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Batch, Loader
@@ -159,7 +159,7 @@ class PosteriorStage(Stage):
     def _register(self, state: TrainingState) -> None:
         self._family(state, np.zeros(0))
 
-    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> StageRows:
         known = state.safeguards
         if known.mean_can_overfit is None:
             parameters = parameters_of(state.model_components["mean_model"])
@@ -167,17 +167,17 @@ class PosteriorStage(Stage):
             overfits = enough and safeguards.can_overfit(parameters, feed)
             known = replace(known, mean_can_overfit=overfits)
         if not known.mean_can_overfit:
-            return Rows(feed, None, known)
+            return StageRows(feed, None, known)
         loaders = self.options.validation_loader, self.train_loader, state.validation_loader
         rows = safeguards.unseen_rows(feed, loaders, known, may_set_aside=False)
         if rows.held_out is None and not known.noise_is_checked:
             raise safeguards.no_unseen_rows(self.name)
         return rows
 
-    def _is_guarded(self, rows: Rows) -> bool:
+    def _is_guarded(self, rows: StageRows) -> bool:
         return bool(self.options.safeguard and rows.safeguards.mean_can_overfit)
 
-    def _starting_family(self, state: TrainingState, rows: Rows) -> ModelFamily:
+    def _starting_family(self, state: TrainingState, rows: StageRows) -> ModelFamily:
         """The family with the scale, the prior and the noise from which inference starts."""
         survey, known, noise = rows.feed.survey, rows.safeguards, self._likelihood(state).noise
         sample = survey.sample
@@ -203,7 +203,9 @@ class PosteriorStage(Stage):
         # After a round, the variance stage has told the noise from the doubt already.
         return family if state.previous_posterior else NoiseLevel(rows).started(family)
 
-    def _problem(self, family: ModelFamily, rows: Rows, repeats: int | None) -> PosteriorProblem:
+    def _problem(
+        self, family: ModelFamily, rows: StageRows, repeats: int | None
+    ) -> PosteriorProblem:
         survey = rows.feed.survey
         subsamples = self.subsamples or getattr(self.train_loader, "subsamples", False)
         if subsamples and repeats:
@@ -231,7 +233,7 @@ class PosteriorStage(Stage):
             safeguard=self.options.safeguard,
         )
 
-    def _plan(self, state: TrainingState, rows: Rows) -> Plan:
+    def _plan(self, state: TrainingState, rows: StageRows) -> Plan:
         method, loader = self.inference_method, self.options.validation_loader
         repeats = getattr(method, "full_batch_steps", None)
         advice = getattr(method, "advice", "Lower the method's step_size or learning rate")
@@ -317,10 +319,10 @@ class GivenFamilyStage(PosteriorStage):
     def _register(self, state: TrainingState) -> None:
         pass
 
-    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
-        return Rows(feed, None, Safeguards())
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> StageRows:
+        return StageRows(feed, None, Safeguards())
 
-    def _starting_family(self, state: TrainingState, rows: Rows) -> ModelFamily:
+    def _starting_family(self, state: TrainingState, rows: StageRows) -> ModelFamily:
         return self.family
 
 

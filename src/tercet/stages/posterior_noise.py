@@ -7,7 +7,7 @@ import numpy as np
 from tercet.inference.family import ModelFamily
 from tercet.inference.posteriors import FinitePosterior, Posterior, warm_start
 from tercet.likelihoods import Outputs
-from tercet.stages.safeguards import Rows, noise_factor
+from tercet.stages.safeguards import StageRows, noise_factor
 from tercet.training.batch import Batch
 from tercet.training.feed import with_predictions
 
@@ -19,7 +19,7 @@ _STANDARD_ERRORS = 2
 class NoiseLevel:
     """Tells the noise from the error of the mean, which the variance stage measured together."""
 
-    rows: Rows
+    rows: StageRows
 
     @property
     def may_fall(self) -> bool:

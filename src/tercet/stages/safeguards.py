@@ -25,7 +25,7 @@ FEWEST_ROWS = 16  # of which three can be set aside
 
 
 @dataclass(frozen=True)
-class Rows:
+class StageRows:
     """What a stage learns from and is judged by.
 
     Attributes:
@@ -59,17 +59,17 @@ def can_overfit(parameters: Any, feed: Feed) -> bool:
 
 def unseen_rows(
     feed: Feed, loaders: Iterable[Loader | None], known: Safeguards, may_set_aside: bool
-) -> Rows:
+) -> StageRows:
     """The first true validation split among `loaders`, or else rows set aside from training."""
     for loader in {id(each): each for each in loaders if each is not None}.values():
         if (held_out := HeldOut.validating(loader, feed)) is not None:
-            return Rows(feed, held_out, known)
+            return StageRows(feed, held_out, known)
     set_aside = known.set_aside or (SetAside.of(feed) if may_set_aside else None)
     if set_aside is not None:
         rest, held_out = set_aside.split(feed)
         if len(held_out):
-            return Rows(rest, held_out, replace(known, set_aside=set_aside))
-    return Rows(feed, None, known)
+            return StageRows(rest, held_out, replace(known, set_aside=set_aside))
+    return StageRows(feed, None, known)
 
 
 def no_unseen_rows(stage: str) -> TercetError:

@@ -17,7 +17,7 @@ from tercet.stages.base import Plan, Stage
 from tercet.stages.custom_loss import average_loss
 from tercet.stages.objectives import Objective, Weights
 from tercet.stages.options import Optimizer, SupervisedStageOptions
-from tercet.stages.safeguards import Rows
+from tercet.stages.safeguards import StageRows
 from tercet.storage.stores import Checkpoint
 from tercet.training.batch import Loader
 from tercet.training.driver import Scores
@@ -55,11 +55,11 @@ class SupervisedStage(Stage):
     def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair: ...
 
     @abstractmethod
-    def _objective(self, state: TrainingState, network: Network, rows: Rows) -> Objective:
+    def _objective(self, state: TrainingState, network: Network, rows: StageRows) -> Objective:
         """Its network holds the parameters from which the optimiser starts."""
 
     @abstractmethod
-    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: Rows) -> Plan:
+    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: StageRows) -> Plan:
         """The plan, with what the held-out rows add to it."""
 
     def _validation_loader(self) -> Loader | None:
@@ -78,7 +78,7 @@ class SupervisedStage(Stage):
         selected = {(self.component, *path) for path in paths_of(self.model, self.optimizer.wrt)}
         return Network.of(self._pair(state, self.model), selected.__contains__)
 
-    def _plan(self, state: TrainingState, rows: Rows) -> Plan:
+    def _plan(self, state: TrainingState, rows: StageRows) -> Plan:
         pair, optimizer = self._pair(state, self.model), self.optimizer.tx
         network, feed = self._network(state), rows.feed
         # A model with no parameters at all, such as one of known noise, is taken as it is.

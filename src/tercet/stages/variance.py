@@ -27,7 +27,7 @@ from tercet.stages import safeguards
 from tercet.stages.base import Plan
 from tercet.stages.objectives import GammaLikelihood, Objective, Weights
 from tercet.stages.options import Optimizer, SupervisedStageOptions
-from tercet.stages.safeguards import Rows
+from tercet.stages.safeguards import StageRows
 from tercet.stages.supervised import SupervisedStage
 from tercet.training.batch import Batch, Loader
 from tercet.training.feed import Feed, per_output
@@ -111,18 +111,18 @@ class GammaVarianceStage(SupervisedStage):
     def _pair(self, state: TrainingState, model: nnx.Module) -> ModelPair:
         return ModelPair(state.model_components["mean_model"], model)
 
-    def _safeguarded(self, state: TrainingState, feed: Feed) -> Rows:
+    def _safeguarded(self, state: TrainingState, feed: Feed) -> StageRows:
         known, count = state.safeguards, safeguards.row_count(feed)
         known = replace(known, noise_is_checked=False, noise_factor=1.0)
         mean_parameters = parameters_of(state.model_components["mean_model"])
         if count < safeguards.FEWEST_ROWS:
             self._require_residuals(state, mean_parameters, feed)
-            return Rows(feed, None, replace(known, mean_can_overfit=False))
+            return StageRows(feed, None, replace(known, mean_can_overfit=False))
         if known.mean_can_overfit is None:
             known = replace(known, mean_can_overfit=safeguards.can_overfit(mean_parameters, feed))
         own_parameters = self._network(state).parameters
         if not (known.mean_can_overfit or safeguards.can_overfit(own_parameters, feed)):
-            return Rows(feed, None, known)
+            return StageRows(feed, None, known)
         other_rows = known.mean_rows not in (None, count)
         own = self._validation_loader() if self._default_metrics().epoch else None
         loaders = own, self.train_loader, state.validation_loader
@@ -149,7 +149,7 @@ class GammaVarianceStage(SupervisedStage):
                 "to hold any out. Use a smaller network, or more rows"
             )
 
-    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: Rows) -> Plan:
+    def _judged(self, state: TrainingState, plan: Plan, task: Objective, rows: StageRows) -> Plan:
         held_out, survey, draws = rows.held_out, rows.feed.survey, _previous_draws(state)
         assert held_out is not None
 
@@ -196,7 +196,7 @@ class GammaVarianceStage(SupervisedStage):
 
         return replace(plan, judge=judge, settle=settle, finish=finish)
 
-    def _objective(self, state: TrainingState, network: Network, rows: Rows) -> Objective:
+    def _objective(self, state: TrainingState, network: Network, rows: StageRows) -> Objective:
         feed, pair = rows.feed, network.build()
         sample = feed.survey.sample
         mean, variance = outputs_of(Network.of(pair), sample.inputs)

@@ -172,6 +172,10 @@ class WithValidation:
     def dataset_size(self) -> int:
         return self.loader.dataset_size  # type: ignore[attr-defined]
 
+    @property
+    def batches_per_epoch(self) -> int | None:
+        return getattr(self.loader, "batches_per_epoch", None)
+
 
 def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     # `take` is the faster, but it first copies the whole of an array that is not in C order.

@@ -21,7 +21,7 @@ from tercet.networks.inputs import (
     take_rows,
 )
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, read_sides
-from tercet.training.batch import ArrayLoader, Batch, Loader
+from tercet.training.batch import ArrayLoader, Batch, Loader, WithValidation
 
 _BLOCK_BATCHES = 1024
 _TRAINING_BLOCK_BYTES = 32 * 2**20
@@ -118,13 +118,20 @@ class Feed:
         other._keeps, other._first_epoch, other._unchanging = keeps, None, None
         return other
 
+    @property
+    def array_loader(self) -> ArrayLoader | None:
+        """The plain `ArrayLoader` that serves this split, if one does."""
+        is_wrapped = isinstance(self.loader, WithValidation) and self.split == "train"
+        loader = self.loader.loader if is_wrapped else self.loader  # type: ignore[attr-defined]
+        return loader if type(loader) is ArrayLoader else None
+
     def blocks(self, epoch: int) -> Iterator[Block]:
         if epoch == 0 and self._first_epoch is not None:
             yield from self._first_epoch
             return
         self._first_epoch = None
-        if type(self.loader) is ArrayLoader:
-            yield from self._array_blocks(self.loader, epoch)
+        if (arrays := self.array_loader) is not None:
+            yield from self._array_blocks(arrays, epoch)
             return
         given = self.loader(split=self.split, epoch=epoch)
         if self._unchanging is not None and _same_objects(given, self._unchanging[0]):

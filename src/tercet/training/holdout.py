@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from tercet.networks.inputs import bytes_per_row, join_by_shape, take_rows
-from tercet.training.batch import ArrayLoader, Batch, Loader
+from tercet.training.batch import Batch, Loader
 from tercet.training.feed import Feed, live_rows, with_predictions
 
 # A fifth of the rows is set aside, but no more than it takes to measure an sd to within 4%.
@@ -34,7 +34,7 @@ class SetAside:
     def of(cls, feed: Feed) -> "SetAside":
         # By inputs, the same rows are picked in any units of the targets. But a loader of the
         # user's own may pad or perturb its inputs, so that only the targets tell a row again.
-        parts, is_plain = _read(feed), type(feed.loader) is ArrayLoader
+        parts, is_plain = _read(feed), feed.array_loader is not None
         by = "inputs" if is_plain and _are_distinct(parts, "inputs") else _telling(parts)
         share = min(_SHARE, _ENOUGH_ROWS / feed.survey.rows)
         return cls(float(np.quantile(_hashes(parts, by), share)), by)
