@@ -51,6 +51,31 @@ def check_against_its_own_masses(dist):
         assert_allclose(row.crps(y[at]), abs(y - y[at, None]) @ mass - spread, rtol=3e-3)
 
 
+def check_tails(dist):
+    """Shortfalls and conditioning, against sums over the masses; tolerance limits, by the draws."""
+    y, mass = masses(dist[1])
+    below, close = np.cumsum(mass), {"atol": 3e-3 * dist[1].variance() ** 0.5, "rtol": 1e-3}
+    for level in (0.4, 0.99):
+        for side, beyond in [("upper", below - level), ("lower", 1 - level - (below - mass))]:
+            share = np.clip(beyond, 0, mass)
+            found = dist.expected_shortfall(level, side)[1]
+            assert_allclose(found, share @ y / share.sum(), **close)
+
+    age = y[np.searchsorted(below, 0.3 * below[-2])]
+    lasted, left = dist.given_above([y[0] - 1, age]), np.where(y > age, mass, 0)
+    left, at = left / left.sum(), y[np.searchsorted(below, [0.05, 0.6, 0.97])]
+    assert_allclose(lasted[1].cdf(at), (y <= at[:, None]) @ left, atol=1e-3)
+    assert_allclose([lasted.mean()[1], lasted.moment_matched().mean()[1]], left @ y, **close)
+    assert_allclose(lasted.variance()[1], left @ (y - left @ y) ** 2, rtol=1e-2)
+    assert_allclose(lasted.quantile(0.7)[1], y[np.searchsorted(left.cumsum(), 0.7)], **close)
+    assert (lasted.sample(0, (50,))[:, 1] > age).all()
+
+    draws = dist.components()
+    assert (draws.cdf_below(np.broadcast_to(dist.tolerance_limit(), draws.shape)) < 0.1001).all()
+    upper = dist.tolerance_limit(0.8, side="upper")
+    assert (draws.cdf(np.broadcast_to(upper, draws.shape)) > 0.7999).all()
+
+
 def check_samples(dist):
     samples = dist.sample(0, (3000,))
     low, high = dist.cdf_below(samples), dist.cdf(samples)
@@ -85,4 +110,5 @@ def check_contract(likelihood):
     for dist in (distribution(likelihood), distribution(likelihood, draws=3)):
         check_against_its_own_masses(dist)
         check_samples(dist)
+    check_tails(distribution(likelihood, draws=3))
     check_training_score(likelihood)

@@ -24,6 +24,7 @@ from tercet.decisions.parts import require_finite
 from tercet.decisions.utility import Utility, evaluate
 from tercet.predictive import Predictive
 from tercet.predictive.layers import simple_parts, unrecorded
+from tercet.predictive.truncated import Truncated
 
 _PROBES = special.ndtr(np.arange(-8.5, 8.1, 0.5))
 _ORDER, _PIECES, _DEPTH, _TOLERANCE = 9, 8, 8, 1e-9
@@ -94,7 +95,11 @@ def cell_edges(parts: Predictive) -> list[np.ndarray]:
     # Rounding to a power of two makes like draws, and like rows, share their edges. The odd
     # unit keeps nodes from falling in step with a utility that jumps at round numbers.
     spacing = np.ldexp(np.pi / 4, np.frexp(np.diff(quantiles, axis=0))[1])
-    return [np.unique(row) for row in (np.rint(quantiles[1:] / spacing) * spacing).T]
+    edges = (np.rint(quantiles[1:] / spacing) * spacing).reshape(-1, parts.shape[-1])
+    if isinstance(parts, Truncated):  # its density jumps at the age, so a cell must start there
+        age = parts.low.reshape(-1, parts.shape[-1]).max(axis=0)
+        edges = np.vstack([np.maximum(edges, age), np.where(np.isfinite(age), age, edges[0])])
+    return [np.unique(row) for row in edges.T]
 
 
 def _node_densities(parts: Predictive, edges: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tercet.errors import TercetError, require_level
+from tercet.predictive import tails
 from tercet.predictive.crps import crps_by_quadrature, panel_edges
 from tercet.predictive.numerics import (
     LOG_ZERO,
@@ -197,6 +198,56 @@ class Predictive(ArrayTree, ABC):
 
         means, variances = self.components()._mean_and_variance()
         return MomentMatched(means.mean(axis=0), variances.mean(axis=0), means.var(axis=0))
+
+    def tolerance_limit(
+        self, content: float = 0.9, confidence: float = 0.95, side: str = "lower"
+    ) -> np.ndarray:
+        """A value that `content` of the targets pass, with probability `confidence`.
+
+        The defaults give a B-basis, and `content=0.99` an A-basis. With `side="upper"`, that share
+        of the targets stay at or below it. It is the plain quantile only if the model has no doubt.
+
+        >>> from tercet.predictive import MomentMatched
+        >>> strength = MomentMatched(500.0, aleatoric_variance=400.0, epistemic_variance=25.0)
+        >>> round(float(strength.quantile(0.1))), round(float(strength.tolerance_limit()))
+        (474, 466)
+        """
+        return tails.tolerance_limit(self.to_numpy(), content, confidence, side)
+
+    def expected_shortfall(self, level: float = 0.99, side: str = "upper") -> np.ndarray:
+        """The mean of the greatest `1 - level` of the targets or, with `side="lower"`, the least.
+
+        >>> from tercet.predictive import Gaussian
+        >>> round(float(Gaussian(0.0, 1.0).expected_shortfall(0.99)), 3)
+        2.665
+        """
+        return tails.expected_shortfall(self.to_numpy(), level, side)
+
+    def given_above(self, age: Any) -> "Predictive":
+        """The distribution of the target, given that it is above `age`. It computes in NumPy.
+
+        For a part that has lasted so long, this is its whole life; take `age` off for what remains.
+        Draws that made it likely to last count for more. Rows are sampled independently.
+
+        >>> from tercet.predictive import Gaussian
+        >>> round(float(Gaussian(1000.0, 200.0).given_above(1100).mean()) - 1100)
+        128
+        """
+        dist = self.to_numpy()
+        return tails.given_above(dist, dist._argument(age))
+
+    def _truncated(self, low: Array, high: Array) -> "Predictive":
+        """Given that low < Y <= high. Both have this shape, and the stretch has some mass."""
+        from tercet.predictive.truncated import Truncated
+
+        return Truncated(self, low, high)
+
+    def _as_draws(self) -> "Predictive":
+        """`components`, or stand-ins for them from a family that holds its doubt in a formula."""
+        return self.components()
+
+    def _tail_quantile(self, log_tail: Array, side: Array) -> Array:
+        return tails.tail_quantile(self, log_tail, side)
 
     def _mean_and_variance(self) -> tuple[Array, Array]:
         """The mean and the variance, for a family that finds both in one pass."""

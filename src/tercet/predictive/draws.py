@@ -1,15 +1,20 @@
 """The posterior predictive: an equal mixture of one distribution per draw."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from tercet.errors import TercetError
 from tercet.predictive.base import Predictive
-from tercet.predictive.gaussian import Gaussian, expected_magnitude
-from tercet.predictive.mixture import Mixed, mean_over_pairs
+from tercet.predictive.gaussian import Gaussian, MomentMatched, expected_magnitude
+from tercet.predictive.mixture import ConditionedMixture, Mixed, mean_over_pairs
 from tercet.predictive.numerics import Array, Key, Randomness, as_array, in_jax, namespaces
 from tercet.predictive.shared_effects import SharedEffects
+
+_FEWEST_RESAMPLED = 256  # so that no weight is rounded by more than 0.4%
 
 
 class _OverDraws(Mixed):
@@ -25,12 +30,38 @@ class _OverDraws(Mixed):
     def components(self) -> Predictive:
         return self.parts
 
+    def _truncated(self, low: Array, high: Array) -> "WeightedDraws":
+        return WeightedDraws(*self._truncated_parts(low, high))
+
     def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
         random = Randomness(key, self._first_array)
         draws = random.index(self.num_draws, sample_shape)
         xp, _ = namespaces(draws)
         samples = self.parts._with_arrays(xp.asarray)[draws].sample(random.key())
         return samples if self.effects is None else samples + self.effects.redrawn(draws, random)
+
+
+class WeightedDraws(ConditionedMixture):
+    """Draws that each row weighs in its own way, once something is known of its target."""
+
+    def components(self) -> Predictive:
+        """Equal draws, by systematic resampling. Their mixture is only close to this one."""
+        draws, *rows = self.parts.shape
+        count = draws * math.ceil(_FEWEST_RESAMPLED / draws) if draws > 1 else 1
+        reached = np.exp(self.log_weights).cumsum(axis=0)
+        chosen = np.stack([(reached[:-1] < (k + 0.5) / count).sum(axis=0) for k in range(count)])
+        return self.parts[chosen, *np.indices(rows)]
+
+    def moment_matched(self) -> MomentMatched:
+        return self.split_variance(*self.parts._mean_and_variance())
+
+    def split_variance(self, means: Array, variances: Array) -> MomentMatched:
+        """From each draw's mean and variance."""
+        mean = self.average(means)
+        return MomentMatched(mean, self.average(variances), self.average((means - mean) ** 2))
+
+    def _truncated(self, low: Array, high: Array) -> "WeightedDraws":
+        return WeightedDraws(*self._truncated_parts(low, high))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,10 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import scipy.special
+
 from tercet.predictive.base import Predictive
 from tercet.predictive.normal_mass import log_normal_cdf, log_normal_mass
 from tercet.predictive.numerics import (
     HALF_LOG_TWO_PI,
+    NORMAL_DRAWS,
     Array,
     Key,
     Randomness,
@@ -92,6 +96,9 @@ class _Normal(Predictive):
         exact = self.loc + self.scale * namespaces(p)[1].ndtri(p)
         return exact, exact, exact
 
+    def _tail_quantile(self, log_tail: Array, side: Array) -> Array:
+        return self.loc - side * self.scale * scipy.special.ndtri_exp(log_tail)
+
     def crps(self, y: Any) -> Array:
         y, loc, scale = self._with(self._argument(y))
         return expected_magnitude(y - loc, scale) - scale / math.sqrt(math.pi)
@@ -141,3 +148,7 @@ class MomentMatched(_Normal):
 
     def moment_matched(self) -> "MomentMatched":
         return self
+
+    def _as_draws(self) -> Gaussian:
+        means = self.loc + np.multiply.outer(NORMAL_DRAWS, self.epistemic_variance**0.5)
+        return Gaussian(means, np.broadcast_to(self.aleatoric_variance**0.5, means.shape))

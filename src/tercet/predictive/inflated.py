@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tercet.predictive.base import Predictive
 from tercet.predictive.numerics import LOG_ZERO, Array, Key, Randomness, namespaces
+from tercet.predictive.tails import unless_empty
 
 _LEAST_LEVEL = 1e-15  # keeps the limits of a quantile finite
 
@@ -70,6 +73,15 @@ class Inflated(Predictive):
     def _quantile_bracket(self, p: Array) -> tuple[Array, Array, Array]:
         level = namespaces(p)[0].clip(self._level_between(p), _LEAST_LEVEL, 1 - _LEAST_LEVEL)
         return self.between._quantile_bracket(level)
+
+    def _truncated(self, low: Array, high: Array) -> "Inflated":
+        log_mass, log_total = self.between.log_mass(low, high), self.log_mass(low, high)
+        return Inflated(
+            self.between._truncated(*unless_empty(low, high, log_mass)),
+            np.where(np.isneginf(low), self.log_lowest - log_total, LOG_ZERO),
+            self.log_between + log_mass - log_total,
+            np.where(np.isposinf(high), self.log_highest - log_total, LOG_ZERO),
+        )
 
     def _mass_at_infinity(self) -> tuple[Array, Array]:
         xp, _ = namespaces(self.log_lowest)

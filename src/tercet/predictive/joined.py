@@ -1,5 +1,6 @@
 """Predictives of different kinds, such as several targets' or several folds', as one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -43,12 +44,16 @@ class Joined(Predictive):
         target = self.targets[which]
         return target[np.unravel_index(position, target.shape)]
 
+    def _by_target(self) -> Iterator[tuple[np.ndarray, Predictive]]:
+        """A mask for each target in use, and the elements under it, along one axis."""
+        for which in np.unique(self.which):
+            own = self.which == which
+            yield own, self._gather(which, self.position[own])
+
     def _each(self, method: str, *arguments: Any) -> np.ndarray:
         values = [self._argument(each) for each in arguments]
         result = np.empty(np.broadcast_shapes(self.shape, *(each.shape for each in values)))
-        for which in np.unique(self.which):
-            own = self.which == which
-            target = self._gather(which, self.position[own])
+        for own, target in self._by_target():
             result[..., own] = getattr(target, method)(*(each[..., own] for each in values))
         return result
 
@@ -79,11 +84,25 @@ class Joined(Predictive):
 
     def moment_matched(self) -> MomentMatched:
         moments = np.empty((3, *self.shape))
-        for which in np.unique(self.which):
-            own = self.which == which
-            found = self._gather(which, self.position[own]).moment_matched()
+        for own, target in self._by_target():
+            found = target.moment_matched()
             moments[:, own] = found.mean(), found.aleatoric_variance, found.epistemic_variance
         return MomentMatched(*moments)
+
+    def tolerance_limit(
+        self, content: float = 0.9, confidence: float = 0.95, side: str = "lower"
+    ) -> np.ndarray:
+        result = np.empty(self.shape)
+        for own, target in self._by_target():
+            result[own] = target.tolerance_limit(content, confidence, side)
+        return result
+
+    def _truncated(self, low: Array, high: Array) -> "Joined":
+        which, position, targets = np.empty_like(self.which), np.empty_like(self.position), []
+        for index, (own, target) in enumerate(self._by_target()):
+            which[own], position[own] = index, np.arange(own.sum())
+            targets.append(target._truncated(low[own], high[own]))
+        return Joined(which, position, tuple(targets))
 
     def mean(self) -> Array:
         return self._each("mean")
@@ -114,8 +133,6 @@ class Joined(Predictive):
 
     def sample(self, key: Key, sample_shape: tuple[int, ...] = ()) -> Array:
         generator, result = numpy_generator(key), np.empty((*sample_shape, *self.shape))
-        for which in np.unique(self.which):
-            own = self.which == which
-            target = self._gather(which, self.position[own])
+        for own, target in self._by_target():
             result[..., own] = target.sample(generator, sample_shape)
         return result

@@ -10,6 +10,7 @@ from tercet.predictive.joined import Joined
 from tercet.predictive.mixture import Mixed
 from tercet.predictive.recorded import Recorded
 from tercet.predictive.recording import Recording
+from tercet.predictive.warps import Log, Straightened
 
 
 def unrecorded(dist: Predictive) -> tuple[Predictive, Recording]:
@@ -23,6 +24,12 @@ def simple_parts(dist: Predictive) -> Predictive:
     if isinstance(dist, Inflated):
         return simple_parts(dist.between)
     return simple_parts(dist.parts) if isinstance(dist, Mixed) else dist
+
+
+def multiplies(dist: Predictive) -> bool:
+    """Whether the model works on the target's logarithm, so that its inputs act as factors."""
+    warp = unrecorded(dist)[1].warp
+    return isinstance(warp.curve if isinstance(warp, Straightened) else warp, Log)
 
 
 def kinds(dist: Predictive) -> np.ndarray:

@@ -11,6 +11,7 @@ from tercet.errors import TercetError
 from tercet.predictive.base import Predictive
 from tercet.predictive.inversion import ROUGH_LAST_STEP, invert_cdf
 from tercet.predictive.numerics import Array, Key, Randomness, as_array, log_sum_exp, namespaces
+from tercet.predictive.tails import unless_empty
 
 
 class Mixed(Predictive):
@@ -101,6 +102,18 @@ class Mixed(Predictive):
         low, guess, high = self.parts._quantile_bracket(p[None])
         return low.min(axis=0), self.average(guess), high.max(axis=0)
 
+    def _truncated(self, low: Array, high: Array) -> "ConditionedMixture":
+        return ConditionedMixture(*self._truncated_parts(low, high))
+
+    def _truncated_parts(self, low: Array, high: Array) -> tuple[Predictive, Array]:
+        """Each part given the stretch, and the parts' new log weights by Bayes' rule."""
+        low, high = self._for_each(low), self._for_each(high)
+        log_mass = self.parts.log_mass(low, high)
+        logs = log_mass if self.log_weights is None else log_mass + self.log_weights
+        return self.parts._truncated(*unless_empty(low, high, log_mass)), logs - log_sum_exp(
+            logs, 0
+        )
+
     def _mass_at_infinity(self) -> tuple[Array, Array] | None:
         each = self.parts._mass_at_infinity()
         return each and (self.average(each[0]), self.average(each[1]))
@@ -140,6 +153,14 @@ class Mixture(Mixed):
         passed = xp.broadcast_to(xp.exp(self.log_weights).cumsum(axis=0), each.shape) < choice
         chosen = xp.minimum(passed.sum(self._axis, keepdims=True), self.parts.shape[0] - 1)
         return xp.take_along_axis(each, chosen, self._axis).squeeze(self._axis)
+
+
+class ConditionedMixture(Mixture):
+    """A mixture whose parts are all cut to one stretch of the line."""
+
+    def quantile(self, p: Any) -> Array:
+        ends = self.parts.quantile(0.0).min(axis=0), self.parts.quantile(1.0).max(axis=0)
+        return np.clip(super().quantile(p), *ends)
 
 
 def mean_over_pairs(distance: Callable[[Any, Any], Array], parts: Predictive) -> Array:

@@ -19,6 +19,8 @@ Key = Any
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOG_ZERO = -1e30
 """Stands for log 0 where an infinity would make a gradient NaN."""
+NORMAL_DRAWS = scipy.special.ndtri(np.arange(1, 200) / 200)
+"""Stand for draws of a standard normal. The k-th is its k / 200 quantile, as it is on average."""
 
 _BISECTIONS = 64
 

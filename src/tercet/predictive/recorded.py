@@ -9,7 +9,8 @@ import numpy as np
 from tercet.errors import RuledOutWarning
 from tercet.predictive.base import Predictive
 from tercet.predictive.crps import crps_by_quadrature, panel_edges
-from tercet.predictive.draws import PosteriorPredictive
+from tercet.predictive.draws import PosteriorPredictive, WeightedDraws
+from tercet.predictive.gaussian import MomentMatched
 from tercet.predictive.numerics import Array, Key, is_traced, namespaces
 from tercet.predictive.recorded_moments import recorded_moments
 from tercet.predictive.recording import Recording
@@ -54,6 +55,21 @@ class Recorded(Predictive):
         if isinstance(latent, PosteriorPredictive) and self.recording == Recording(Log()):
             return LogPosteriorPredictive(latent)
         return Recorded(latent, self.recording)
+
+    def moment_matched(self) -> MomentMatched:
+        if isinstance(self.latent, WeightedDraws):
+            return self.latent.split_variance(*recorded_moments(self.latent.parts, self.recording))
+        return super().moment_matched()
+
+    def _as_draws(self) -> "Recorded":
+        return Recorded(self.latent._as_draws(), self.recording)
+
+    def _truncated(self, low: Array, high: Array) -> "Recorded":
+        return Recorded(self.latent._truncated(*map(self._edge, (low, high))), self.recording)
+
+    def _edge(self, y: Array) -> Array:
+        """`threshold`, for a `y` that may be infinite."""
+        return np.where(np.isinf(y), y, self.recording.threshold(np.where(np.isinf(y), 0, y)))
 
     def _mean_and_variance(self) -> tuple[Array, Array]:
         return recorded_moments(self.latent, self.recording)

@@ -11,6 +11,7 @@ from tercet.predictive.inflated import Inflated
 from tercet.predictive.mixture import Mixed
 from tercet.predictive.numerics import Array, namespaces
 from tercet.predictive.recording import Recording
+from tercet.predictive.truncated import Truncated
 from tercet.predictive.warps import Log, Sums
 
 # This many cells around a part's median are summed exactly. A part that reaches farther is smooth
@@ -57,7 +58,11 @@ def _clipped_sums(
     low, high = recording.latent(np.array([recording.low, recording.high]))
     start, stop = np.broadcast_to(start, latent.shape), np.broadcast_to(stop, latent.shape)
     inner = np.clip(start, low, high), np.clip(stop, low, high)
-    first, second = recording.warp.partial_moments(latent, *inner, centre)
+    first, second = (
+        latent.partial_moments(recording.warp, *inner, centre)
+        if isinstance(latent, Truncated)
+        else recording.warp.partial_moments(latent, *inner, centre)
+    )
     for bound, ends in [
         (recording.low, (np.minimum(start, low), np.minimum(stop, low))),
         (recording.high, (np.maximum(start, high), np.maximum(stop, high))),
