@@ -47,6 +47,10 @@ def known_predictive(likelihood, shape, mean, noise=0.5, shifts=(-0.2, 0.0, 0.3)
     return likelihood.distribution(means, np.full_like(means, noise**2), shapes).pooled()
 
 
+def log_normal(log_target):
+    return Recorded(log_target, Recording(Log()))
+
+
 class KnownModel(BaseEstimator):
     """Predicts the first encoded column, with sd `noise`, and draws `doubt` to either side."""
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from known_model import log_normal
 from scipy import stats
 
 from tercet.checks import total_variation
 from tercet.errors import TercetError
-from tercet.predictive import Gamma, Gaussian, LogNormal, PosteriorPredictive
+from tercet.predictive import Gamma, Gaussian, PosteriorPredictive
 
 
 def test_tempered_normal_location_model():
@@ -44,7 +45,7 @@ def test_spikes_a_million_times_narrower_are_found():
 def test_the_distance_is_the_same_on_the_log_scale():
     p, q = Gaussian([0.0, 1.0], [1.0, 0.1]), Gaussian([0.5, -1.0], [2.0, 1.5])
     on_logs = total_variation(p, q)
-    np.testing.assert_allclose(total_variation(LogNormal(p), LogNormal(q)), on_logs, atol=1e-6)
+    np.testing.assert_allclose(total_variation(log_normal(p), log_normal(q)), on_logs, atol=1e-6)
 
 
 def test_different_families_and_supports():

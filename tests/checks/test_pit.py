@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from known_model import log_normal
 from matplotlib.figure import Figure
 from scipy import stats
 
 from tercet.checks import calibration
 from tercet.errors import TercetError
-from tercet.predictive import Gaussian, LogNormal
+from tercet.predictive import Gaussian
 
 ROWS = 500
 STANDARD = Gaussian(np.zeros(ROWS), 1.0)
@@ -60,7 +61,7 @@ def test_a_narrow_model_is_caught_through_censoring():
 
 
 def test_coverage_counts_the_targets_inside_each_interval():
-    result = calibration(LogNormal(STANDARD), np.exp(Y), levels=[0.5, 0.9])
+    result = calibration(log_normal(STANDARD), np.exp(Y), levels=[0.5, 0.9])
     expected = [np.mean(abs(Y) <= stats.norm.ppf(p)) for p in (0.75, 0.95)]
     np.testing.assert_allclose(result.table["coverage"], expected)
     np.testing.assert_allclose(result.pit, stats.norm.cdf(Y))

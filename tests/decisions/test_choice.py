@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from known_model import log_normal
 from scipy import stats
 
 from tercet.decisions import Between, decide, newsvendor, newsvendor_cost
 from tercet.errors import TercetError
-from tercet.predictive import Gamma, Gaussian, LogNormal, PosteriorPredictive
+from tercet.predictive import Gamma, Gaussian, PosteriorPredictive
 
 DEMAND = Gaussian(100.0, 20.0)
 COSTS = {"under_cost": 3, "over_cost": 1}
@@ -63,8 +64,8 @@ def test_steps_and_kinks_are_integrated_exactly(z, log_sd, offset):
 @pytest.mark.parametrize(
     ("dist", "tolerance"),
     [
-        (LogNormal(Gaussian(1.0, 0.3)), 1e-7),
-        (LogNormal(Gaussian(0.0, 2.0)), 1e-4),
+        (log_normal(Gaussian(1.0, 0.3)), 1e-7),
+        (log_normal(Gaussian(0.0, 2.0)), 1e-4),
         (Gamma(3.0, 2.0), 1e-6),
         (Gamma(0.5, 2.0), 1e-3),
         (PosteriorPredictive([0.0, 1.0, 30.0], [1e-20, 4.0, 1e-6]), 1e-5),

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from known_model import log_normal
 from scipy import stats
 
 from tercet.decisions import newsvendor, newsvendor_cost
 from tercet.errors import TercetError
-from tercet.predictive import Gamma, Gaussian, LogPosteriorPredictive, PosteriorPredictive
+from tercet.predictive import Gamma, Gaussian, PosteriorPredictive
 
 DEMAND = Gaussian(100.0, 20.0)
 COSTS = {"under_cost": 3, "over_cost": 1}
@@ -36,7 +37,7 @@ def test_cost_of_skewed_demand_matches_numerical_integration():
 
     logs = PosteriorPredictive([0.0, 1.0], [0.25, 0.04])
     exact = (stats.lognorm(0.5).expect(cost) + stats.lognorm(0.2, scale=np.e).expect(cost)) / 2
-    assert newsvendor_cost(LogPosteriorPredictive(logs), 2, **COSTS) == pytest.approx(exact)
+    assert newsvendor_cost(log_normal(logs), 2, **COSTS) == pytest.approx(exact)
     assert newsvendor_cost(Gamma(3.0, 1.0), 2, **COSTS) == pytest.approx(
         stats.gamma(3).expect(cost)
     )

@@ -5,14 +5,13 @@ import pytest
 import scoringrules
 from hypothesis import given
 from hypothesis import strategies as st
+from known_model import log_normal
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 from tercet.predictive import (
     Gamma,
     Gaussian,
-    LogNormal,
-    LogPosteriorPredictive,
     MomentMatched,
     PosteriorPredictive,
 )
@@ -25,8 +24,8 @@ EVERY_KIND = [
     Gamma([0.5, 3.0], [2.0, 0.7]),
     PosteriorPredictive(DRAWS, VARIANCES),
     PosteriorPredictive(DRAWS, VARIANCES[0]),
-    LogNormal(Gaussian([0.0, 1.0], [0.5, 0.2])),
-    LogPosteriorPredictive(PosteriorPredictive(DRAWS, VARIANCES)),
+    log_normal(Gaussian([0.0, 1.0], [0.5, 0.2])),
+    log_normal(PosteriorPredictive(DRAWS, VARIANCES)),
 ]
 Y = np.array([0.7, 2.0])
 
@@ -53,7 +52,7 @@ def test_mixture_scores_match_scoringrules():
     [
         (Gaussian(1.0, 2.0), stats.norm(1, 2)),
         (Gamma(0.5, 4.0), stats.gamma(0.5, scale=0.25)),
-        (LogNormal(Gaussian(0.3, 0.6)), stats.lognorm(0.6, scale=np.exp(0.3))),
+        (log_normal(Gaussian(0.3, 0.6)), stats.lognorm(0.6, scale=np.exp(0.3))),
     ],
 )
 def test_simple_distributions_match_scipy(dist, oracle):

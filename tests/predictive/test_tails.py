@@ -1,4 +1,4 @@
-"""Tolerance limits, shortfalls and conditioning. Each likelihood also meets them in its contract."""
+"""Tolerance limits, shortfalls and conditioning. Every likelihood meets them in its contract."""
 
 import numpy as np
 import pytest
@@ -40,6 +40,8 @@ def test_doubt_that_is_held_in_a_formula_widens_the_limit():
     assert found == pytest.approx(2 * stats.norm.ppf(0.1) + 3 * stats.norm.ppf(0.05))
     lasted = MomentMatched(0.0, 4.0, 9.0).given_above(-30)
     assert lasted.tolerance_limit() == pytest.approx(found, abs=0.15)
+    counts = PoissonLogNormal(5.0, 0.0, 0.04).tolerance_limit()
+    assert counts == stats.poisson.ppf(0.1, np.exp(stats.norm.ppf(0.05, 5, 0.2)))
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from known_model import KINDS, KnownModel, known_predictive
+from known_model import KINDS, KnownModel, known_predictive, log_normal
 from matplotlib.figure import Figure
 
 from tercet.errors import TercetError
 from tercet.likelihoods import Bounded, Normal
-from tercet.predictive import Gaussian, LogPosteriorPredictive, MomentMatched, PosteriorPredictive
+from tercet.predictive import Gaussian, MomentMatched, PosteriorPredictive
 from tercet.report.plots import plot_band, plot_effect, plot_feature_coverage, plot_predictions
 
 
@@ -29,7 +29,7 @@ def test_the_band_keeps_noise_and_doubt_apart(ax):
 
 
 def test_a_log_scale_band_stays_positive(ax):
-    plot_band([0, 1], LogPosteriorPredictive(PosteriorPredictive(np.zeros((1, 2)), 1.0)), 0.95, ax)
+    plot_band([0, 1], log_normal(PosteriorPredictive(np.zeros((1, 2)), 1.0)), 0.95, ax)
     assert heights(ax.collections[0]) == [0.141, 7.099]
 
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from known_model import log_normal
 from scipy import stats
 
 from tercet.checks import calibration
-from tercet.predictive import Gaussian, LogPosteriorPredictive, PosteriorPredictive
+from tercet.predictive import Gaussian, PosteriorPredictive
 from tercet.report.features import coverage_by_group
 from tercet.report.spread import widths
 from tercet.report.verdict import more_data, trust
@@ -71,7 +72,7 @@ def test_a_fit_with_problems_is_never_plainly_trusted():
 )
 def test_more_data_helps_as_far_as_doubt_widens_the_intervals(shifts, outside, short, gain):
     dist = PosteriorPredictive(np.outer(shifts, np.ones(4)), 1.0)
-    for scaled in (dist, LogPosteriorPredictive(dist)):
+    for scaled in (dist, log_normal(dist)):
         answer = more_data(widths(scaled), np.full(4, 0.25), np.arange(4) < outside)
         assert answer.short == short
         assert gain in str(answer)

@@ -10,9 +10,11 @@ import numpy as np
 
 from tercet.checks.display import BAND, axis
 from tercet.errors import TercetError, require_level
-from tercet.predictive import LogNormal, Predictive
+from tercet.predictive import Predictive, Recording
+from tercet.predictive.layers import unrecorded
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, sides_of
 from tercet.predictive.scores import covered, pit_range
+from tercet.predictive.warps import Log
 from tercet.report import spread
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def plot_band(x: Any, dist: Predictive, level: float = 0.9, ax: "Axes | None" = 
     dist = _one_target(dist, len(x))
     levels = np.broadcast_to([[(1 - level) / 2], [(1 + level) / 2]], (2, len(x)))
     total, noise = spread.interval_ends(dist, levels)
-    is_log = isinstance(dist, LogNormal)  # whose mean, under much doubt, leaves the picture
+    is_log = _is_log_normal(dist)  # whose mean, under much doubt, leaves the picture
     centre = dist.quantile(0.5) if is_log else dist.mean()
     curves = np.array(
         [total[0], noise[0], centre, noise[1], total[1], *spread.valley(dist, *total)]
@@ -162,7 +164,7 @@ def plot_predictions(
 def _scale_axes(ax: "Axes", dist: Predictive, y: np.ndarray, mean: np.ndarray) -> None:
     """Spread out a skewed target, whose few large values would squeeze the rest into a corner."""
     positive = y[y > 0]
-    if isinstance(dist, LogNormal) and y.min() > 0 and y.max() > _WIDE_RANGE * y.min():
+    if _is_log_normal(dist) and y.min() > 0 and y.max() > _WIDE_RANGE * y.min():
         ax.set(xscale="log", yscale="log")
     elif y.min() >= 0 and len(positive) and y.max() > _WIDE_RANGE * np.median(positive):
         straight_up_to = 10 ** np.floor(np.log10(np.quantile(positive, 0.1)))  # so that 0 shows
@@ -172,6 +174,10 @@ def _scale_axes(ax: "Axes", dist: Predictive, y: np.ndarray, mean: np.ndarray) -
         ax.autoscale_view()
     else:
         _whole_ticks(ax, dist)
+
+
+def _is_log_normal(dist: Predictive) -> bool:
+    return unrecorded(dist)[1] == Recording(Log())
 
 
 def _whole_ticks(ax: "Axes", dist: Predictive) -> None:

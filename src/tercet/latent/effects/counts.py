@@ -5,7 +5,7 @@ grid that followed the normal alone would give large counts a comb of spikes.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special, stats
 
 from tercet.predictive import MomentMatched, Predictive
-from tercet.predictive.numerics import Array, Key, numpy_generator
+from tercet.predictive.numerics import NORMAL_DRAWS, Array, Key, numpy_generator
 
 # The trapezoid rule converges geometrically on smooth bumps. The width allows exponential tails.
 _GRID = np.linspace(-18, 18, 145)
@@ -75,6 +75,10 @@ class _Counts(Predictive):
             given = self._moments(self.loc + node * np.sqrt(self.doubt), self.group_variance)[0]
             epistemic += weight * (given - mean) ** 2
         return MomentMatched(mean, self.variance() - epistemic, epistemic)
+
+    def _as_draws(self) -> "_Counts":
+        shift, each = self._spread_to(np.multiply.outer(NORMAL_DRAWS, np.sqrt(self.doubt)))
+        return replace(each, loc=each.loc + shift, doubt=0.0)  # type: ignore[type-var]
 
     def log_prob(self, y: Any) -> Array:
         y, each = self._spread_to(self._argument(y))
