@@ -11,15 +11,16 @@ import jax
 import numpy as np
 from table_summary import markdown
 
-from tercet import Batch, StagedRegressor
-from tercet.networks.architecture import Architecture
+from tercet import StagedRegressor
+from tercet.rows import Rows
 from tercet.tabular.fitting import plans, recipe
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.settings import Settings
+from tercet.terms.network.architecture import Architecture
 
 TABLES = {"concrete": (927, 8), "protein": (41_157, 9)}
-SIDE, REPEATS = 1024, 20
+SIDE, REPEATS, EPOCHS = 1024, 20, 8
 
 
 class Clock:
@@ -52,17 +53,22 @@ def step_seconds(plan: plans.MemberPlan, rows: int, columns: int) -> float:
     rng, clock = np.random.default_rng(0), Clock()
     inputs = rng.standard_normal((rows, columns), np.float32)
     targets = np.sin(2 * inputs[:, :1]) + 0.3 * rng.standard_normal((rows, 1), np.float32)
-    batch = Batch(inputs, targets, np.ones(rows, np.float32))
-    run = Run(
+    exact, weight = np.zeros(rows, int), np.ones(rows)
+    table = Rows(inputs=inputs, y=targets[:, 0], side=exact, weight=weight)
+    Run(
         plan=plan,
         assumption=Assumption(),
-        rows=batch,
-        held_out=None,
+        rows=table,
+        held_out=table.take([]),
+        probes=None,
+        epochs=EPOCHS,
+        temperature=1.0,
         floor=0,
         seed=0,
+        index=0,
+        padded_rows=rows,
         sinks=[clock],
-    )
-    run.infer(run.warm_up(), temperature=1.0)
+    ).train()
     return float(np.median(np.diff(clock.ends))) / plans.EPOCH_STEPS
 
 
@@ -70,7 +76,7 @@ def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX counts the cores
     peak, lines = peak_rate(), []
     for table, (rows, columns) in TABLES.items():
-        plan = recipe.choose(rows, columns, 1, Settings.of(StagedRegressor())).plans[0]
+        plan = recipe.choose(rows, columns, 1, Settings.of(StagedRegressor())).networks[0]
         read = rows if plan.full_batch else plan.batch_size
         seconds = step_seconds(plan, rows, columns)
         rate = operations(plan.shape, read) / seconds

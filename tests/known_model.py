@@ -73,7 +73,7 @@ class KnownModel(BaseEstimator):
         self.fitted_ = SimpleNamespace(
             flat=len(self.target_names_) == 1,
             ensembles=[ensemble] * len(self.target_names_),
-            units=None,
+            groups=None,
             conformal_scores=None,
         )
         self.metadata_ = {}

@@ -68,7 +68,7 @@ def test_whole_units_are_held_out(given, fits, no_pictures):
     }[given]
     result = cross_validate(MODEL, table, y, groups=groups)
     assert (pd.Series(result.fold).groupby(unit).nunique() == 1).all()
-    assert [len(plan.table.units.labels) for plan in fits] == [32] * 5
+    assert [len(plan.layout.groups.labels) for plan in fits] == [32] * 5
     assert result.scores["rmse"] > 2.5 and 0.8 < result.scores["coverage"] < 0.97
     if given != "found":
         assert "200 rows that err together" in str(result.report().trust["y"])
@@ -88,7 +88,7 @@ def test_a_running_number_can_be_the_time_and_is_never_an_input(fits):
     table = X.assign(number=np.arange(200) + 1)
     assert cross_validate(MODEL, table, Y, time="number", folds=2).rows[0] == 100
     cross_validate(MODEL, table, Y, folds=2)
-    assert {tuple(plan.table.encoder.input_names) for plan in fits} == {("a", "b")}
+    assert {tuple(plan.layout.encoder.input_names) for plan in fits} == {("a", "b")}
 
 
 def test_folds_by_row_do_not_vouch_for_later_dates(no_pictures):
@@ -111,7 +111,7 @@ def test_a_value_that_its_fold_rules_out_is_named_by_its_label(no_pictures):
 def test_a_long_table_is_scored_on_some_rows(fits):
     result = cross_validate(MODEL, X, Y, max_rows=50)
     assert result.distribution.shape == result.rows.shape == (50,)
-    assert {len(plan.sample.y) for plan in fits} == {160}
+    assert {len(plan.rows.y) for plan in fits} == {160}
     assert "A random 50 of 200 rows" in repr(result)
 
 

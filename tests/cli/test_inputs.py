@@ -48,7 +48,7 @@ def test_a_workbooks_percent_target_is_scored_as_the_model_learnt_it(table, form
     book.active["B2"].number_format = "0.0%"
     book.save(table)
     encoder = TableEncoder([Number("x", (0.0,), 0.0, None, format_1=format_1)], ["x"], True, [])
-    fitted = SimpleNamespace(encoder=encoder, units=None)
+    fitted = SimpleNamespace(encoder=encoder, groups=None)
     model = SimpleNamespace(fitted_=fitted, encoder_=encoder, target_names_=["share"], metadata_={})
     assert read_test_rows(table, model).y.tolist() == [share]
 

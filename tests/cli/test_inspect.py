@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from tercet.cli import app
 from tercet.cli.inputs import read_training_rows
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.model.rows import Units
+from tercet.tabular.model.reading import Groups
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TABLE = "no,fee,zip,day,y\n" + "".join(
@@ -32,8 +32,10 @@ def columns(*arguments, **options):
 
 @pytest.fixture
 def as_model(monkeypatch):
-    def as_model(encoder, units=None):
-        model = SimpleNamespace(fitted=SimpleNamespace(encoder=encoder, targets=["y"], units=units))
+    def as_model(encoder, groups=None):
+        model = SimpleNamespace(
+            fitted=SimpleNamespace(encoder=encoder, targets=["y"], groups=groups)
+        )
         monkeypatch.setattr("tercet.tabular.model.file.read_model", lambda path: model)
         return "--model", "m.tercet"
 
@@ -117,7 +119,7 @@ def test_commas_in_one_column_never_regroup_another(tmp_path, as_model, train, r
 
 def test_a_models_groups_are_shown_as_such(as_model):
     encoder = TableEncoder.fit(pd.DataFrame({"x": [1.5, 2.5]}))
-    model = as_model(encoder, Units("batch", 1, ("1", "2", "3"), declared=True))
+    model = as_model(encoder, Groups("batch", 1, ("1", "2", "3"), declared=True))
     batch = columns(*model, "--category", "batch", table="x,Batch\n1,7\n2,\n")["Batch"]
     assert (batch["kind"], batch["gaps"], batch["categories"]) == ("group", 1, ["7"])
 

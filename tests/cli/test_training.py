@@ -65,8 +65,8 @@ def test_limits_in_the_target_reach_the_fit_as_censoring(run, fits):
     cells = y.astype(object).mask(y < 24, "<24").mask(y > 38, ">38")
     X.assign(y=cells).to_csv("limits.csv", index=False)
     assert "as censored, such as" in run("fit limits.csv -t y -o m").stderr
-    assert fits[0].sample.side.tolist() == (1 * (y > 38) - (y < 24)).tolist()
-    np.testing.assert_allclose(fits[0].sample.y, y.clip(24, 38))
+    assert fits[0].rows.side.tolist() == (1 * (y > 38) - (y < 24)).tolist()
+    np.testing.assert_allclose(fits[0].rows.y, y.clip(24, 38))
 
 
 def test_a_decision_on_a_count_is_a_count(run):
@@ -131,7 +131,7 @@ def test_validate_prints_the_librarys_result_and_writes_its_page(run):
     model = tercet.StagedRegressor(random_state=4)
     result = cross_validate(model, *batches(), groups="batch", folds=2)
     assert printed.startswith(f"{result}\n\nCan these intervals be trusted?")
-    assert "In 2 folds by unit" in Path("page.html").read_text("utf-8")
+    assert "In 2 folds by group" in Path("page.html").read_text("utf-8")
 
     scores = json.loads(run("validate dated.csv -t y --time day --level 0.5 --json").stdout)
     assert scores == pytest.approx(cross_validate(model, *dated(), time="day", level=0.5).scores)
@@ -161,11 +161,11 @@ def test_temperature_sets_aside_what_the_fit_would(run, fits):
     assert "only temperature 1 was tried" in result.stdout
 
     result = run("temperature batches.csv -t y --group batch --temperature 1")
-    assert "40 of other units in 'batch'" in result.stderr
-    assert len(fits[-1].table.units.labels) == 32
+    assert "40 of other groups in 'batch'" in result.stderr
+    assert len(fits[-1].layout.groups.labels) == 32
 
     assert "40 that come later in 'day'" in run("temperature dated.csv -t y").stderr
-    assert np.ptp(fits[-1].table.values[:, fits[-1].table.time]) == 80
+    assert np.ptp(fits[-1].rows.time) == 80
 
 
 @pytest.mark.parametrize(

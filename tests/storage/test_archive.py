@@ -44,9 +44,9 @@ def test_every_truncation_and_every_altered_byte_is_refused(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT_VERSION", 3)
+        patch.setattr(archive, "FORMAT_VERSION", 99)
         write_archive(path, "model", CONTENT)
-    with pytest.raises(tercet.FileFormatError, match=r"format 3.*Upgrade"):
+    with pytest.raises(tercet.FileFormatError, match=r"format 99.*Upgrade"):
         read_archive(path, "model")
 
 

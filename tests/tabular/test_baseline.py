@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import BayesianRidge
 
-from tercet.tabular.model.baseline import LinearBaseline
+from tercet.terms.line import LinearBaseline
 
 
 @pytest.mark.parametrize(("rows", "noise"), [(200, 0.5), (200, 0.0), (8, 0.5)])

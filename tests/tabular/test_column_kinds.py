@@ -16,9 +16,9 @@ from tercet.errors import TercetError
 from tercet.files import read_table
 from tercet.files.cells import Percent
 from tercet.tabular.arguments import as_table, read_labelled
+from tercet.tabular.detecting.layout import encode
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.format_1 import migrate_encoder
-from tercet.tabular.fitting.table import TrainingTable
 
 VALUES = np.random.default_rng(0).uniform(1.1, 50, 40).round(1)
 
@@ -275,15 +275,15 @@ def test_arrow_and_lazy_tables():
 
 def test_the_fits_notes_say_how_the_columns_were_read():
     X = pd.DataFrame({"wet": written("{}%"), "day": ["13/01/2024", "14/01/2024"] * 20})
-    notes = TrainingTable.of(read_labelled(X, VALUES, None, None)).notes
+    notes = encode(read_labelled(X, VALUES, None, None))[0].notes
     assert "Columns read: as number, 'wet' (in '%'); as date, 'day' (day first)." in notes
 
 
 def test_batches_are_found_though_some_have_one_row():
     batch = np.r_[np.arange(12).repeat(4), 12, 13]
     X = pd.DataFrame({"batch": [f"b{i}" for i in batch], "purity": VALUES[batch]})
-    table = TrainingTable.of(read_labelled(X, np.arange(50.0), None, None))
-    assert (table.units.column, len(table.units.labels)) == ("batch", 14)
+    table, _ = encode(read_labelled(X, np.arange(50.0), None, None))
+    assert (table.groups.column, len(table.groups.labels)) == ("batch", 14)
 
 
 def format_1(**column):

@@ -1,4 +1,4 @@
-"""Rows that share a unit or follow in time, totals, and what a fit says of itself."""
+"""Rows that share a group or follow in time, totals, and what a fit says of itself."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,6 @@ from scipy import stats
 
 import tercet
 from tercet import StagedRegressor, TercetError
-from tercet.tabular.fitting.weighing import Weighed
 
 rng = np.random.default_rng(0)
 BATCHES = pd.DataFrame({"a": rng.uniform(-1, 1, 300), "batch": [f"b{i}" for i in range(300)]})
@@ -45,16 +44,16 @@ def plain():
     return quick().fit(*line(120, 0))
 
 
-def test_a_known_unit_uses_what_it_showed_and_a_new_one_draws_from_the_population(grouped):
+def test_a_known_group_uses_what_it_showed_and_a_new_one_draws_from_the_population(grouped):
     known, new = rows_of(np.arange(20).repeat(20), 2), rows_of(np.arange(20, 300))
     assert grouped.predict_table(known[0])["sd"].mean() == pytest.approx(0.11, rel=0.25)
     assert grouped.predict_table(new[0])["sd"].median() == pytest.approx(0.55, rel=0.3)
     assert_allclose([coverage(grouped, *known), coverage(grouped, *new)], 0.9, atol=0.08)
-    assert grouped.diagnostics_.basis == "held-out units"
+    assert grouped.diagnostics_.basis == "held-out groups"
     assert grouped.diagnostics_.nll > stats.norm(scale=0.5).entropy() - 0.3
 
 
-def test_a_gap_a_new_label_and_no_column_all_mean_a_new_unit(grouped, tmp_path):
+def test_a_gap_a_new_label_and_no_column_all_mean_a_new_group(grouped, tmp_path):
     grouped.save(tmp_path / "model")
     model, rows = tercet.load(tmp_path / "model"), pd.DataFrame({"a": 0.0, "batch": ["new", None]})
     expected = grouped.predict_interval(rows[["a"]])
@@ -66,7 +65,7 @@ def test_a_text_column_of_batches_is_found_without_being_named(grouped):
     assert_array_equal(quick().fit(*rows_of(SEEN)).predict(X), grouped.predict(X))
 
 
-def test_a_units_rows_share_its_effect_in_a_total(grouped):
+def test_a_groups_rows_share_its_effect_in_a_total(grouped):
     one = pd.DataFrame({"a": np.zeros(25), "batch": "new"})
     many = one.assign(batch=[f"new {i}" for i in range(25)])
     row_sd = grouped.predict_table(one)["sd"].iloc[0]
@@ -111,13 +110,6 @@ def test_conformal_intervals_meet_their_bound_on_a_model_that_is_wrong(plain):
     assert np.mean(found) == pytest.approx(18 / 20, abs=3 * stats.sem(found))
     with pytest.raises(TercetError, match="needs 99 held-out rows"):
         plain.conformalize(*new).predict_interval(new[0], 0.99)
-
-
-def test_where_k_hat_forbids_importance_sampling_a_fold_corrects_it(monkeypatch):
-    monkeypatch.setattr(Weighed, "importance_sampling_holds", lambda _: False)
-    found = quick().fit(*line(120, 0)).diagnostics_
-    assert found.basis == "held-out fold"
-    assert found.nll == pytest.approx(stats.norm(scale=0.3).entropy(), abs=0.15)
 
 
 def test_residuals_that_run_together_and_a_leaked_target_are_named():

@@ -6,19 +6,21 @@ from scipy import optimize, stats
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from tercet import StagedRegressor
+from tercet.ensemble.folds import GroupSplit
 from tercet.predictive.observation import Observation
+from tercet.storage.fields import Fields, named_arrays
 from tercet.tabular.arguments import read_labelled
+from tercet.tabular.detecting.layout import encode
+from tercet.tabular.fitting.outcomes import conclude
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.process import conclude_process
-from tercet.tabular.fitting.process_evidence import LEVEL_VARIANCE, Covariance, Design
-from tercet.tabular.fitting.process_functions import draw_member
-from tercet.tabular.fitting.process_sampling import sample_chain
-from tercet.tabular.fitting.table import TrainingTable
+from tercet.tabular.fitting.plans import PROCESS
 from tercet.tabular.model.ensemble import pool
-from tercet.tabular.model.fields import Fields, named_arrays
-from tercet.tabular.model.rows import read_rows
-from tercet.tabular.model.schema_process import read_process, write_process
+from tercet.tabular.model.reading import read_rows
 from tercet.tabular.settings import Settings
+from tercet.terms.process.evidence import LEVEL_VARIANCE, Covariance, Design
+from tercet.terms.process.functions import draw_member
+from tercet.terms.process.member import ProcessMember
+from tercet.terms.process.sampling import sample_chain
 
 RANDOM = np.random.default_rng(0)
 INPUTS, NEW = RANDOM.normal(size=(15, 2)), RANDOM.normal(size=(6, 2))
@@ -35,17 +37,21 @@ def oracle(rows=slice(None)):
 
 
 def plan_of(X, y, weight=None, censored=None, groups=None, **parameters):
-    table = TrainingTable.of(read_labelled(X, y, weight, censored), groups)
-    return TargetPlan(table, 0, Settings.of(StagedRegressor("quick", **parameters)))
+    table = encode(read_labelled(X, y, weight, censored), groups)
+    return TargetPlan(*table, 0, Settings.of(StagedRegressor("quick", **parameters)))
 
 
-def fitted(plan, temperature=1.0):
+def processes(plan):
+    return [kind for kind in plan.recipe.exact if kind.kind == PROCESS]
+
+
+def fitted(plan, temperature=1.0, fold=None):
     """The process's outcome, and its predictive at any rows."""
-    assumption = plan.assumption(plan.warps()[0])
-    _, outcome = conclude_process(plan.process_runs(assumption)[0], None, temperature)
+    assumption, [kind] = plan.assumption(plan.warps()[0]), processes(plan)
+    outcome = conclude(plan.run(kind, assumption, fold or plan.all_rows, 0, temperature))
 
     def predict(X):
-        rows = read_rows(X, plan.table.encoder, None)
+        rows = read_rows(X, plan.layout.encoder, None)
         outputs = pool([outcome.member], plan.views, assumption, rows).outputs
         return assumption.likelihood.distribution(*outputs).pooled()
 
@@ -66,10 +72,10 @@ def test_the_gradient_is_that_of_the_density():
 
 
 def test_leaving_a_row_out_equals_a_fit_without_it():
-    means, variances = Covariance(DESIGN, POSITION).left_out(Z)
+    doubts = Covariance(DESIGN, POSITION).left_out_doubt()
     for row in range(15):
-        mean, sd = oracle(np.arange(15) != row).predict(INPUTS[[row]], return_std=True)
-        assert [means[row], variances[row]] == pytest.approx([mean[0], sd[0] ** 2 + NOISE])
+        _, sd = oracle(np.arange(15) != row).predict(INPUTS[[row]], return_std=True)
+        assert doubts[row] == pytest.approx(sd[0] ** 2)
 
 
 def test_whole_functions_have_the_exact_mean_and_covariance():
@@ -102,9 +108,12 @@ def test_the_chain_agrees_with_importance_sampling_from_the_prior():
 )
 def test_its_own_scores_foretell_those_of_new_rows(record, parameters):
     (X, z), (X_new, z_new) = wave(100, 0.3), wave(1000, 0.3, seed=1)
-    outcome, predict = fitted(plan_of(X, record(z), **parameters))
-    found = predict(X_new).log_prob(record(z_new)).mean()
-    assert outcome.scores.log_score.mean() == pytest.approx(found, abs=0.2)
+    plan = plan_of(X, record(z), **parameters)
+    found = fitted(plan)[1](X_new).log_prob(record(z_new)).mean()
+    folds = GroupSplit.of_rows(100).folds(10, 1 / 10, np.random.default_rng(0))
+    assert np.mean([fitted(plan, fold=fold)[0].log_scores for fold in folds]) == pytest.approx(
+        found, abs=0.2
+    )
 
 
 def test_censored_rows_say_only_that_the_truth_is_higher():
@@ -136,14 +145,14 @@ def test_it_stays_out_where_it_cannot_describe_the_target():
         plan_of(np.c_[X, np.arange(100) % 10], y, groups=2),
         plan_of(X, y, method="mclmc"),
     ):
-        assert not plan.process_runs(plan.assumption(None))
+        assert not processes(plan)
 
 
 def test_a_file_gives_it_back_and_a_draw_without_a_kernel_is_refused():
     member, arrays = draw_member([(Covariance(DESIGN, POSITION), Z)], 3, 0, RANDOM), {}
-    data = named_arrays(write_process(member), "member", arrays)
-    loaded = read_process(Fields(data, dict(arrays)), 0, 4, 0)
+    data = named_arrays(member.write(), "member", arrays)
+    loaded = ProcessMember.read(Fields(data, dict(arrays)), 0, 4, 0)
     assert np.array_equal(loaded.means(NEW), member.means(NEW))
     arrays["member/functions/kernel"] = np.array([0, 0, 1])
     with pytest.raises(ValueError, match="kernel is missing"):
-        read_process(Fields(data, arrays), 0, 4, 0)
+        ProcessMember.read(Fields(data, arrays), 0, 4, 0)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from tercet import StagedRegressor, TercetError, TrainingError, problems
-from tercet.tabular.fitting import judging
+from tercet.tabular.fitting import outcomes
 from tercet.tabular.fitting.running import Run
 
 NOISE = 0.3
@@ -91,10 +91,9 @@ def test_the_seed_decides_the_model_whatever_the_number_of_jobs(model):
 
 
 def test_diagnostics_estimate_the_true_scores_and_nothing_is_printed(capfd):
-    # A quick fit has so few draws that k-hat sometimes asks for a fold by chance.
     found = StagedRegressor().fit(*line()).diagnostics_
     assert capfd.readouterr() == ("", "")
-    assert found.basis == "leave-one-out"
+    assert found.basis == "held-out"
     assert found.nll == pytest.approx(stats.norm(scale=NOISE).entropy(), abs=0.15)
     assert found.coverage == pytest.approx(0.9, abs=0.06)
     assert found.rhat < 1.1 < 30 < found.ess
@@ -203,34 +202,39 @@ def test_rounded_targets_cannot_pile_density_on_their_values():
     assert model.predict_table(GRID)["aleatoric_sd"].min() >= 12**-0.5
 
 
+def statuses(model):
+    return model.diagnostics_.members.groupby("kind")["status"].first()
+
+
 def test_a_member_that_diverges_is_rerun_and_then_dropped(monkeypatch):
-    infer, calls = Run.infer, []
+    train = Run.train
 
-    def failing(run, *arguments):
-        calls.append(run.index)
-        if run.index == 0 or (run.index == 1 and calls.count(1) == 1):
+    def failing(run):
+        goes_on = run.start is not None and len(run.held_out)
+        if run.plan.kind == "sharp" or goes_on:
             raise TrainingError("diverged")
-        return infer(run, *arguments)
+        return train(run)
 
-    monkeypatch.setattr(Run, "infer", failing)
-    members = quick().fit(*line()).diagnostics_.members
-    assert members["status"].tolist()[:3] == ["dropped: diverged", "kept after a rerun", "kept"]
-    assert members["weight"][0] == 0
+    monkeypatch.setattr(Run, "train", failing)
+    model = quick(method="mclmc").fit(*line())
+    assert statuses(model)["sharp"] == "dropped: diverged"
+    assert model.diagnostics_.members["status"][0] == "kept after a rerun"
+    assert_allclose(model.predict(GRID), 2 * GRID[:, 0], atol=0.15)
 
 
 def test_a_collapsed_member_is_dropped(monkeypatch):
-    export = judging.export
+    export = outcomes.export
 
     def collapsing(run, posterior):
         member = export(run, posterior)
-        if run.index == 0:
+        if run.plan.kind == "sharp":
             intercepts = member.weights.intercepts - [[0], [5]]  # the second head is the noise
             return replace(member, weights=member.weights._replace(intercepts=intercepts))
         return member
 
-    monkeypatch.setattr(judging, "export", collapsing)
+    monkeypatch.setattr(outcomes, "export", collapsing)
     model = quick().fit(*line())
-    assert model.diagnostics_.members["status"][0] == "dropped after a rerun: collapsed"
+    assert statuses(model)["sharp"] == "dropped after a rerun: collapsed"
     assert_allclose(model.predict_table(GRID)["aleatoric_sd"], NOISE, rtol=0.25)
 
 

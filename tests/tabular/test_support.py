@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tercet import StagedRegressor, TercetError
+from tercet.ensemble.stacking import in_turn
 from tercet.tabular.arguments import read_labelled
+from tercet.tabular.detecting.layout import encode
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.stacking import in_turn
-from tercet.tabular.fitting.table import TrainingTable
 from tercet.tabular.settings import Settings
 
 rng = np.random.default_rng(0)
@@ -18,8 +18,8 @@ X, Z = rng.normal(size=(400, 2)), rng.normal(size=400)
 
 
 def plan_of(y, X=X, weight=None, **settings):
-    table = TrainingTable.of(read_labelled(X, y, weight, None))
-    return TargetPlan(table, 0, Settings.of(StagedRegressor(**settings)))
+    table = encode(read_labelled(X, y, weight, None))
+    return TargetPlan(*table, 0, Settings.of(StagedRegressor(**settings)))
 
 
 @pytest.mark.parametrize(
@@ -55,27 +55,27 @@ def test_the_origin_of_a_logarithm_is_found(origin):
 @given(st.integers(0, 1000), st.sampled_from(["standard_normal", "lognormal", "exponential"]))
 def test_an_honest_tail_loses_no_row_and_a_slip_is_found(seed, family):
     y = getattr(np.random.default_rng(seed), family)(size=400)
-    assert not len(plan_of(y).wild)
+    assert not len(plan_of(y).set_aside)
     y[7] = 1000 * y.max()
-    assert plan_of(y).wild.tolist() == [7]
+    assert plan_of(y).set_aside.label.tolist() == [7]
 
 
 @given(st.integers(2, 4))
 def test_a_table_pasted_several_times_is_the_table_once(times):
-    once, pasted = plan_of(Z).sample, plan_of(np.tile(Z, times), np.tile(X, (times, 1))).sample
+    once, pasted = plan_of(Z).rows, plan_of(np.tile(Z, times), np.tile(X, (times, 1))).rows
     assert_array_equal(pasted.y, once.y)
     assert_allclose(pasted.weight, 1)
 
 
 def test_rows_that_repeat_by_nature_all_count():
     cells = rng.integers(3, size=(2000, 2))
-    sample = plan_of(rng.poisson(1 + cells.sum(axis=1)), cells).sample
+    sample = plan_of(rng.poisson(1 + cells.sum(axis=1)), cells).rows
     assert_array_equal(sample.weight, np.ones(2000))
 
 
 def test_uneven_weights_count_as_their_effective_number_of_rows():
     weight = rng.lognormal(size=400)
-    found = plan_of(Z, weight=weight).sample.weight
+    found = plan_of(Z, weight=weight).rows.weight
     assert found.sum() == pytest.approx(weight.sum() ** 2 / (weight**2).sum())
     assert_allclose(found / found.sum(), weight / weight.sum())
 

@@ -1,7 +1,5 @@
 from types import SimpleNamespace
 
-import blackjax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,59 +7,30 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from tercet import Gaussian
-from tercet.predictive.observation import Observation
-from tercet.tabular.fitting.judging import Outcome
-from tercet.tabular.fitting.leave_one_out import UnseenScores, pareto_k
-from tercet.tabular.fitting.stacking import apportion, stack
-from tercet.tabular.fitting.weighing import Weighed
+from tercet.ensemble.stacking import apportion, stack
+from tercet.tabular.fitting.outcomes import Outcome
+from tercet.tabular.fitting.weighing import Entrant, weigh
+
+ERRORS = stats.norm.ppf((np.arange(200) + 0.5) / 200)
 
 
-def test_the_score_is_the_exact_leave_one_out_density_and_warier_of_a_slow_chain():
-    y = np.random.default_rng(0).normal(size=20)
-    means = stats.norm(y.mean(), 20**-0.5).ppf((np.arange(4000) + 0.5) / 4000)
-    means = np.tile(means[:, None], 20)
-    seen = stats.norm(y.mean(), np.sqrt(1 + 1 / 20))
-    unseen = stats.norm((y.sum() - y) / 19, np.sqrt(1 + 1 / 19))
-
-    def scores(power, ess):
-        return UnseenScores.of(Gaussian(means, 1.0), Observation(y), np.full(20, power), ess)
-
-    mixed, slow, held_out = scores(1, ess=4000), scores(1, ess=3), scores(0, ess=3)
-    assert_allclose([mixed.log_score, mixed.pit[0]], [unseen.logpdf(y), unseen.cdf(y)], atol=3e-3)
-    assert_allclose(slow.log_score, 2 * unseen.logpdf(y) - seen.logpdf(y), atol=5e-3)
-    assert_allclose([held_out.log_score, held_out.pit[1]], [seen.logpdf(y), seen.cdf(y)], atol=1e-3)
+def entrant(log_scores, is_network=True):
+    outcome = Outcome(member=None, log_scores=log_scores, probes=None, end=None)
+    return Entrant(SimpleNamespace(is_network=is_network), [outcome])
 
 
-def test_k_hat_is_the_shape_of_a_pareto_tail_and_equals_blackjaxs():
-    shapes = np.array([0.1, 0.5, 0.9])
-    ratios = stats.genpareto(shapes).ppf((np.arange(4000)[:, None] + 0.5) / 4000)
-    assert_allclose(pareto_k(np.log(ratios)), shapes, atol=0.04)
-    log_ratios = np.random.default_rng(0).normal(size=(256, 3)) * [0.1, 1, 4]
-    expected = [blackjax.diagnostics.psis_weights(jnp.array(each))[1] for each in log_ratios.T]
-    assert_allclose(pareto_k(log_ratios), expected, atol=1e-3)
+def test_networks_weights_move_halfway_to_equal():
+    scores = stats.norm([[0], [0.9]]).logpdf(ERRORS)
+    stacked = stack(scores, np.ones(200))
+    assert stacked[0] > 0.75
+    assert weigh(list(map(entrant, scores)), np.ones(200)) == pytest.approx(stacked / 2 + 0.25)
 
 
-def test_k_hat_sees_that_ninety_parameters_are_too_many_for_a_hundred_rows():
-    def share_of_high_k(parameters):
-        rng = np.random.default_rng(0)
-        X = rng.normal(size=(100, parameters))
-        y = rng.normal(X @ rng.normal(size=parameters))
-        covariance = np.linalg.inv(X.T @ X + np.eye(parameters))
-        means = rng.multivariate_normal(covariance @ X.T @ y, covariance, 256) @ X.T
-        return np.mean(pareto_k(-stats.norm(means).logpdf(y)) > 0.7)
-
-    assert share_of_high_k(3) < 0.02 < 0.5 < share_of_high_k(90)
-
-
-@pytest.mark.parametrize(("power", "share"), [(1, 0.5), (0, 1)])
-def test_a_chain_takes_over_half_the_weight_only_on_rows_that_it_never_saw(power, share):
-    def outcome(score):
-        scores = SimpleNamespace(log_score=np.full(9, score), log_ratios=np.full((4, 9), power))
-        return Outcome(member=None, scores=scores, probes=None, fault=None)
-
-    plans, outcomes = [SimpleNamespace(kind="smooth")] * 4, list(map(outcome, [3, 0, 0, 0]))
-    assert Weighed.of(plans, outcomes, np.ones(9), draws=96).shares[0] == share
+def test_a_member_with_ten_times_the_error_gets_no_weight_though_it_would_guard_the_tails():
+    errors = stats.t(2).ppf(stats.norm.cdf(ERRORS))
+    scores = stats.norm(0, [[1], [10]]).logpdf(errors)
+    assert stack(scores, np.ones(200))[1] > 0.05
+    assert weigh([entrant(scores[0], False), entrant(scores[1])], np.ones(200)).tolist() == [1, 0]
 
 
 def test_stacking_finds_a_mixtures_weights_and_keeps_equal_members_equal():

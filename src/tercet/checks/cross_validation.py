@@ -153,7 +153,7 @@ def _scores(predicted: Predicted, fold: np.ndarray, level: float) -> list[dict[s
 def _describe(splitter: Splitter, folds: int, scored: int, held_out: int) -> str:
     how = {
         "row": "each row was predicted by a fit that saw neither it nor a copy of it",
-        "unit": f"each {quote(splitter.column)} was predicted by a fit that saw none of its rows",
+        "group": f"each {quote(splitter.column)} was predicted by a fit that saw none of its rows",
         "time": f"each stretch in the later half of {quote(splitter.column)} was predicted from "
         "the rows before it",
     }

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from flax import nnx
+from scipy.spatial.distance import cdist
 
 from tercet.checks import observations
 from tercet.checks.simulation import SBC, Quantity, sbc
 from tercet.errors import require_choice
 from tercet.inference.family import ModelFamily, warm_started_family
 from tercet.inference.posteriors import FinitePosterior
-from tercet.networks.tabular import NoiseNetwork
 from tercet.predictive import Gaussian
 from tercet.predictive.numerics import Key, numpy_generator
+from tercet.rows import Rows
+from tercet.terms.network.modules import NoiseNetwork, network_inputs
 
 if TYPE_CHECKING:
     from tercet.tabular.fitting.running import Run
@@ -21,21 +23,23 @@ if TYPE_CHECKING:
 
 _CANDIDATES = 128
 _CENTRE, _EDGE, _OUTSIDE = -3, -2, -1
+# No short chain finds a function that has almost no noise, and a fit says so when it meets one.
+_LEAST_UNEXPLAINED = 0.05  # of a simulated table's variance
+_RIDGE = 0.03  # of the simple model that measures that share
 
 
 class Function(NamedTuple):
-    """A draw's values at the training rows, the held-out rows and then the three probes."""
+    """A draw's values at the training rows and then at the three probes."""
 
     mean: np.ndarray
     variance: np.ndarray
 
 
-class Table(NamedTuple):
-    """The member that is to be fitted, and simulated targets for its two sets of rows."""
+class Simulated(NamedTuple):
+    """The member that is to be fitted, and its targets."""
 
     member: int
-    training: np.ndarray
-    held_out: np.ndarray
+    y: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -57,35 +61,48 @@ class _Member:
         seen = run.rows.inputs
         order = np.argsort(np.linalg.norm(seen - seen.mean(axis=0), axis=1))
         probes = [seen[order[0]], seen[order[-1]], 2 * seen[order[-1]] - seen.mean(axis=0)]
-        rows = [batch.inputs for batch in (run.rows, run.held_out) if batch is not None]
-        return cls(run, family, noise if fixed else None, np.vstack([*rows, *probes]))
+        return cls(run, family, noise if fixed else None, np.vstack([seen, *probes]))
 
     def values(self, draws: FinitePosterior) -> Function:
-        moments = np.broadcast_arrays(*draws.moments(self.inputs))
+        inputs = network_inputs(Rows(inputs=self.inputs), self.run.plan.shape)
+        moments = np.broadcast_arrays(*draws.moments(inputs))
         return Function(*(array[..., 0].astype(float) for array in moments))
 
-    def simulate(self, generator: np.random.Generator) -> tuple[Function, list[np.ndarray]]:
+    def simulate(self, generator: np.random.Generator) -> tuple[Function, np.ndarray]:
+        """A choice that looks at the data alone leaves the posterior and the ranks as they are."""
         start = self.family.start
         positions = generator.standard_normal((_CANDIDATES, len(start)), start.dtype)
         means, variances = self.values(FinitePosterior(self.family, positions))
         y = generator.normal(means, variances**0.5)[:, :_CENTRE].astype(np.float32).astype(float)
         # The stages only ever see standardised targets, so take the table that is most like them.
-        # A choice that looks at the data alone leaves the posterior, and so the ranks, as they are.
-        best = np.argmin(np.mean(y**2, axis=1) - np.log(y.var(axis=1)))
-        truth = Function(means[best], variances[best])
-        return truth, np.split(y[best], [len(self.run.rows.inputs)])
+        unlikeness = np.mean(y**2, axis=1) - np.log(y.var(axis=1))
+        is_too_clean = _unexplained(self.inputs[:_CENTRE], y) < _LEAST_UNEXPLAINED
+        best = np.lexsort([unlikeness, is_too_clean])[0]
+        return Function(means[best], variances[best]), y[best]
 
-    def fit(self, seed: int, table: Table, temperature: float) -> Function:
-        rows, held_out = (
-            batch and replace(batch, targets=y[:, None])
-            for batch, y in [(self.run.rows, table.training), (self.run.held_out, table.held_out)]
-        )
-        assert rows is not None
-        run = replace(self.run, rows=rows, held_out=held_out, seed=seed)
-        warm = run.warm_up()
+    def fit(self, seed: int, y: np.ndarray) -> Function:
+        run = replace(self.run, rows=replace(self.run.rows, y=y), seed=seed)
         if self.frozen_noise is not None:
-            warm.model_components["variance_model"] = self.frozen_noise
-        return self.values(run.infer(warm, temperature))
+            mean, likelihood = (
+                run.warm_up().model_components["mean_model"],
+                run.assumption.likelihood,
+            )
+            start = warm_started_family(
+                mean, self.frozen_noise, infer_noise=False, likelihood=likelihood
+            )
+            run = replace(run, start=start)
+        return self.values(run.train()[0])
+
+
+def _unexplained(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The share of each table's variance that a fixed kernel ridge leaves, leaving one row out.
+
+    With P the inverse of its covariance, row i's error is (P y)_i / P_ii.
+    """
+    distances = cdist(inputs, inputs) / np.sqrt(4 * max(inputs.var(axis=0).sum(), 1))
+    covariance = 1 + (1 + distances) * np.exp(-distances) + _RIDGE**2 * np.eye(len(inputs))
+    precision = np.linalg.inv(covariance)
+    return np.mean((y @ precision / precision.diagonal()) ** 2, axis=1) / y.var(axis=1)
 
 
 def sbc_regressor(
@@ -103,7 +120,8 @@ def sbc_regressor(
     Each simulation picks a member at random, draws a network from that member's prior, simulates
     targets at `X`, and fits the member through the three stages with `model`'s effort, method,
     noise and temperature. The scaling is the same in every simulation, and so is a fixed noise.
-    The members' weights in the ensemble are no part of a posterior, and are not tested.
+    The members' weights in the ensemble are no part of a posterior, and are not tested. Nor are
+    tables with almost no noise, of which a fixed kernel ridge leaves under 5% of the variance.
 
     The quantities ranked are the log-likelihood; the mean at the most central row, at the farthest
     row, and twice as far out; and, if it is averaged over, the noise at the central row.
@@ -117,17 +135,16 @@ def sbc_regressor(
         require_choice("kind", kind, dict.fromkeys(run.plan.kind for run in runs))
     distinct = {(run.plan.kind, run.plan.view): run for run in runs}
     members = [_Member.of(run) for run in distinct.values() if kind in (None, run.plan.kind)]
-    temperature = model.temperature
 
-    def simulate(key: Key) -> tuple[Function, Table]:
+    def simulate(key: Key) -> tuple[Function, Simulated]:
         generator = numpy_generator(key)
         index = int(generator.integers(len(members)))
-        truth, targets = members[index].simulate(generator)
-        return truth, Table(index, *targets)
+        truth, y = members[index].simulate(generator)
+        return truth, Simulated(index, y)
 
-    def fit(key: Key, table: Table) -> Function:
+    def fit(key: Key, table: Simulated) -> Function:
         seed = int(numpy_generator(key).integers(2**31))
-        return members[table.member].fit(seed, table, temperature)
+        return members[table.member].fit(seed, table.y)
 
     quantities: dict[str, Quantity] = {
         "log-likelihood": _log_likelihood,
@@ -144,8 +161,8 @@ def sbc_regressor(
 def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
     """The members that `model` would fit on `X`. Their targets are placeholders."""
     from tercet.tabular.arguments import as_table, read_labelled
+    from tercet.tabular.detecting.layout import encode
     from tercet.tabular.fitting.planning import TargetPlan
-    from tercet.tabular.fitting.table import TrainingTable
     from tercet.tabular.model.assumption import Assumption
     from tercet.tabular.settings import Settings
 
@@ -154,10 +171,14 @@ def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
     data = read_labelled(X, generator.standard_normal(len(X)), None, None)
     seed = int(generator.integers(2**31))
     plain: dict[str, Any] = {"target_scale": "linear", "bounds": (None, None), "resolution": 0}
-    plan = TargetPlan(TrainingTable.of(data), 0, replace(Settings.of(model), seed=seed, **plain))
-    return [plan.run(index, Assumption()) for index in range(len(plan.recipe.plans))]
+    plan = TargetPlan(*encode(data), 0, replace(Settings.of(model), seed=seed, **plain))
+    schedule, kinds = plan.recipe.schedule, plan.recipe.networks
+    epochs = schedule.pilot + schedule.trial + (schedule.final or 0) * kinds[0].samples_noise
+    return [
+        plan.run(each, Assumption(), plan.all_rows, epochs, model.temperature) for each in kinds
+    ]
 
 
-def _log_likelihood(function: Function, table: Table) -> float:
-    dist = Gaussian(function.mean, function.variance**0.5)[: len(table.training)]
-    return float(dist.log_prob(table.training).sum())
+def _log_likelihood(function: Function, table: Simulated) -> float:
+    dist = Gaussian(function.mean, function.variance**0.5)[: len(table.y)]
+    return float(dist.log_prob(table.y).sum())

@@ -1,4 +1,4 @@
-"""Which rows are held out together: a row and its copies, a unit, or a stretch of time."""
+"""Which rows are held out together: a row and its copies, a group, or a stretch of time."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from tercet.checks.labelled import LabelledRows
+from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
-from tercet.tabular.arguments import Labelled
+from tercet.rows import NEW_GROUP, Rows
+from tercet.tabular.detecting.copies import merge_copies
+from tercet.tabular.detecting.layout import Layout, encode
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Date, Number
 from tercet.tabular.encoding.kinds import fit_column
-from tercet.tabular.fitting.copies import merge_copies
-from tercet.tabular.fitting.splits import Fold, LatestSplit, UnitSplit
-from tercet.tabular.fitting.table import TrainingTable
 from tercet.tabular.model.fingerprints import row_hashes
-from tercet.tabular.model.rows import NEW_UNIT, Units, read_rows
+from tercet.tabular.model.reading import Groups, read_rows
 
 _FORECAST_SHARE = 0.5  # of the dates; the earlier ones are only learnt from
 # Neighbouring dates err together. Each of so many stretches is long, and yet they are enough to
@@ -32,44 +32,44 @@ class Splitter:
     Attributes:
         rows: Without the columns that a fit of them all would leave out. In a part of the table,
             a running number has holes, and could pass for a measurement.
-        column: The one that names the units or holds the time.
-        key: Each row's time, or the number of its unit or of its set of copies.
+        column: The one that names the groups or holds the time.
+        key: Each row's time, or the number of its group or of its set of copies.
         date_column: The one by which a fit would take the rows to follow each other, if any.
-        encoder, units: How a fit of them all would read the rows.
+        encoder, groups: How a fit of them all would read the rows.
     """
 
     rows: LabelledRows
-    by: Literal["row", "unit", "time"]
+    by: Literal["row", "group", "time"]
     column: str | None
     key: np.ndarray
     date_column: str | None
     encoder: TableEncoder
-    units: Units | None
+    groups: Groups | None
 
     @classmethod
     def of(cls, rows: LabelledRows, groups: Any = None, time: Any = None) -> Self:
-        """By `time` if it is given; else by unit, if a fit would have any; else by row."""
-        data = Labelled(rows.X, rows.y, rows.weights, rows.sides, rows.names, rows.flat)
-        table = TrainingTable.of(data, groups)
-        encoder, units = table.encoder, table.units
+        """By `time` if it is given; else by group, if a fit would have any; else by row."""
+        given = Rows(inputs=rows.X, y=rows.y, side=rows.sides, weight=rows.weights)
+        table, _ = encode(given, groups)
+        encoder, groups = table.encoder, table.groups
         dates = None if table.time is None else encoder.columns[encoder.source[table.time]].name
         used = replace(rows, X=_columns_in_use(rows.X, table))
-        make = partial(cls, rows=used, date_column=dates, encoder=encoder, units=units)
+        make = partial(cls, rows=used, date_column=dates, encoder=encoder, groups=groups)
         if time is not None:
             name, times = _read_times(rows.X, time)
             return make(by="time", column=name, key=times)
-        encoded = read_rows(rows.X, encoder, units)
-        copies = _copies(row_hashes(encoded.values, encoded.unit, np.float64), rows)
-        if units is None:
+        encoded = read_rows(rows.X, encoder, groups)
+        copies = _copies(row_hashes(encoded.inputs, encoded.group, np.float64), rows)
+        if groups is None:
             return make(by="row", column=None, key=copies)
-        key = np.where(encoded.unit == NEW_UNIT, len(units.labels) + copies, encoded.unit)
-        return make(by="unit", column=units.column, key=key)
+        key = np.where(encoded.group == NEW_GROUP, len(groups.labels) + copies, encoded.group)
+        return make(by="group", column=groups.column, key=key)
 
     @classmethod
     def like_the_fit(cls, rows: LabelledRows, groups: Any = None) -> Self:
-        """As a fit judges itself: by unit, or else by the table's dates, or else by row."""
+        """As a fit judges itself: by group, or else by the table's dates, or else by row."""
         found = cls.of(rows, groups)
-        if found.by == "unit" or found.date_column is None:
+        if found.by == "group" or found.date_column is None:
             return found
         name, times = _read_times(rows.X, found.date_column, gaps_first=True)
         return replace(found, by="time", column=name, key=times)
@@ -85,7 +85,7 @@ class Splitter:
     def folds(self, count: int, generator: np.random.Generator) -> list[Fold]:
         """Up to `count`. Each row is held out once; by time, each of the later half of dates."""
         if self.by != "time":
-            return UnitSplit(self.key).folds(count, 1 / count, generator)
+            return GroupSplit(self.key).folds(count, 1 / count, generator)
         folds = LatestSplit(self.key).folds(count, _FORECAST_SHARE / count, generator)
         # Each fold scores up to where the next one starts, so that they tile whatever the rounding.
         pasts = [*(fold.training for fold in folds), np.arange(len(self.key))]
@@ -93,16 +93,16 @@ class Splitter:
         return [fold for fold in tiled if len(fold.held_out)]
 
     def set_aside(self, share: float, generator: np.random.Generator) -> Fold:
-        """One fold, which holds out about `share` of the rows, units or dates."""
-        split = LatestSplit(self.key) if self.by == "time" else UnitSplit(self.key)
+        """One fold, which holds out about `share` of the rows, groups or dates."""
+        split = LatestSplit(self.key) if self.by == "time" else GroupSplit(self.key)
         return split.folds(1, share, generator)[0]
 
 
-def _columns_in_use(X: Any, table: TrainingTable) -> Any:
+def _columns_in_use(X: Any, table: Layout) -> Any:
     if not isinstance(X, pd.DataFrame) or not table.encoder.columns:
         return X
     names = {column.name for column in table.encoder.columns}
-    names |= {table.units.column} if table.units else set()
+    names |= {table.groups.column} if table.groups else set()
     return X.loc[:, [str(name) in names for name in X.columns]]
 
 

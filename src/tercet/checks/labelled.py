@@ -41,11 +41,11 @@ class LabelledRows:
         data = read_labelled(X, y, sample_weight, censored, positive)
         weighted = np.ndim(sample_weight) > 0
         return cls(
-            X=data.X,
+            X=data.inputs,
             y=data.y,
-            sides=data.censored,
+            sides=data.side,
             weights=data.weight,
-            names=data.names,
+            names=list(data.names),
             flat=data.flat,
             positions=np.flatnonzero(sample_weight) if weighted else np.arange(len(data.y)),
         )

@@ -11,7 +11,7 @@ from tercet.checks.labelled import LabelledRows
 from tercet.predictive import Predictive
 from tercet.predictive.joined import Joined
 from tercet.predictive.layers import one_target
-from tercet.tabular.model.rows import NEW_UNIT
+from tercet.rows import NEW_GROUP
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
@@ -22,7 +22,7 @@ class Predicted:
     """
     Attributes:
         baseline: The linear model's predictive.
-        known_unit: Whether the model had learnt from other rows of each row's unit.
+        known_group: Whether the model had learnt from other rows of each row's group.
         clusters: A number for each row, shared by those that err together.
     """
 
@@ -30,7 +30,7 @@ class Predicted:
     dist: Predictive
     baseline: Predictive
     extrapolating: np.ndarray
-    known_unit: np.ndarray
+    known_group: np.ndarray
     clusters: np.ndarray
 
     @classmethod
@@ -40,7 +40,7 @@ class Predicted:
             dist=model.predict_distribution(rows.X),
             baseline=model.baseline_distribution(rows.X),
             extrapolating=np.asarray(model.extrapolating(rows.X), bool),
-            known_unit=_is_known_unit(model, rows.X),
+            known_group=_is_known_group(model, rows.X),
             clusters=clusters,
         )
 
@@ -64,7 +64,7 @@ class Predicted:
             dist=joined([part.dist for part in parts]),
             baseline=joined([part.baseline for part in parts]),
             extrapolating=np.concatenate([part.extrapolating for part in parts])[order],
-            known_unit=np.concatenate([part.known_unit for part in parts])[order],
+            known_group=np.concatenate([part.known_group for part in parts])[order],
             clusters=np.concatenate([part.clusters for part in parts])[order],
         )
 
@@ -75,25 +75,25 @@ class Predicted:
             dist=self.dist[index],
             baseline=self.baseline[index],
             extrapolating=self.extrapolating[index],
-            known_unit=self.known_unit[index],
+            known_group=self.known_group[index],
             clusters=self.clusters[index],
         )
 
 
-def unit_labels_of(model: "StagedRegressor", X: Any) -> pd.Series | None:
-    """Each row's unit, with "" for none; None if the model has no units."""
-    units = model.fitted_.units
-    return None if units is None else units.split(X, len(model.encoder_.input_names))[1]
+def group_labels_of(model: "StagedRegressor", X: Any) -> pd.Series | None:
+    """Each row's group, with "" for none; None if the model has no groups."""
+    groups = model.fitted_.groups
+    return None if groups is None else groups.split(X, len(model.encoder_.input_names))[1]
 
 
-def new_unit_clusters(model: "StagedRegressor", X: Any) -> np.ndarray:
-    """The rows of one new unit share all of its unknown effect. Each other row stands alone."""
-    labels = unit_labels_of(model, X)
+def new_group_clusters(model: "StagedRegressor", X: Any) -> np.ndarray:
+    """The rows of one new group share all of its unknown effect. Each other row stands alone."""
+    labels = group_labels_of(model, X)
     if labels is not None:
-        labels = labels.mask(_is_known_unit(model, X) | (labels == ""))
+        labels = labels.mask(_is_known_group(model, X) | (labels == ""))
     return read_clusters(labels, len(X))
 
 
-def _is_known_unit(model: "StagedRegressor", X: Any) -> np.ndarray:
-    units, labels = model.fitted_.units, unit_labels_of(model, X)
-    return np.zeros(len(X), bool) if units is None else units.numbers(labels) != NEW_UNIT
+def _is_known_group(model: "StagedRegressor", X: Any) -> np.ndarray:
+    groups, labels = model.fitted_.groups, group_labels_of(model, X)
+    return np.zeros(len(X), bool) if groups is None else groups.numbers(labels) != NEW_GROUP

@@ -10,13 +10,13 @@ from tercet.checks import impossible, observations
 from tercet.checks.folds import Splitter
 from tercet.checks.labelled import LabelledRows, some_of
 from tercet.checks.plug_in import plug_in_predictive
-from tercet.checks.predicted import new_unit_clusters
+from tercet.checks.predicted import new_group_clusters
 from tercet.checks.staged_networks import sweep_network
 from tercet.checks.temperature import TemperatureSweep, compare_temperatures, read_grid
 from tercet.errors import TercetError, require_level
 from tercet.files.names import quote
 from tercet.stages.network import StagedNetwork
-from tercet.tabular.model.rows import read_rows
+from tercet.tabular.model.reading import read_rows
 from tercet.tabular.settings import Settings
 from tercet.training.batch import Batch
 
@@ -81,7 +81,7 @@ def temperature_sweep(
         try:  # before the fits, which take long
             test = LabelledRows.to_fit(X_test, y_test, test_weight, test_censored, positive)
             test = _like(test, rows)
-            read_rows(test.X, splitter.encoder, splitter.units)
+            read_rows(test.X, splitter.encoder, splitter.groups)
         except TercetError as error:
             raise TercetError(f"in the test rows: {error}") from error
 
@@ -99,7 +99,7 @@ def temperature_sweep(
         extrapolating=fits[reference].extrapolating(test.X),
         sample_weight=test.weights * (outside == "").reshape(len(test), -1).all(axis=1),
         censored=sides,
-        groups=new_unit_clusters(fits[reference], test.X) if clusters is None else clusters,
+        groups=new_group_clusters(fits[reference], test.X) if clusters is None else clusters,
         level=level,
     )
     return replace(sweep, description=description)
@@ -121,7 +121,7 @@ def _set_aside(splitter: Splitter, seed: int) -> tuple[np.ndarray, np.ndarray]:
 def _describe(splitter: Splitter, training: LabelledRows, test: LabelledRows) -> str:
     which = {
         "row": "chosen at random",
-        "unit": f"of other units in {quote(splitter.column)}",
+        "group": f"of other groups in {quote(splitter.column)}",
         "time": f"that come later in {quote(splitter.column)}",
     }
     return f"Fitted on {len(training):,} rows, and scored on {len(test):,} {which[splitter.by]}."

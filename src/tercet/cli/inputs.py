@@ -84,7 +84,7 @@ def read_test_rows(source: Path, model: "StagedRegressor", reading: Reading = _A
     """Read rows to score `model` on, with its weight and censoring columns if they are there."""
     table = read_table(source, **read_for_model(reading, model.fitted_))
     say(*table.notes)
-    note_missing_units(model.fitted_, table.values)
+    note_missing_groups(model.fitted_, table.values)
     present, saved = set(map(loosen, table.values.columns)), model.metadata_.get(ROLES_KEY, {})
     roles = {}
     for role in _ROLES:
@@ -101,9 +101,9 @@ def read_test_rows(source: Path, model: "StagedRegressor", reading: Reading = _A
     return _label(X, given, len(model.target_names_), list(roles))
 
 
-def note_missing_units(fitted: "Fitted", table: pd.DataFrame) -> None:
+def note_missing_groups(fitted: "Fitted", table: pd.DataFrame) -> None:
     """A misspelt heading would otherwise lose, in silence, all that the units have shown."""
-    units = fitted.units
+    units = fitted.groups
     if units is not None and loosen(units.column) not in set(map(loosen, table.columns)):
         say(f"The table has no column {quote(units.column)}, so each row is from a new unit.")
 
@@ -111,7 +111,7 @@ def note_missing_units(fitted: "Fitted", table: pd.DataFrame) -> None:
 def read_for_model(reading: Reading, fitted: "Fitted") -> dict[str, Any]:
     """The keywords with which `read_table` reads a model's new rows as training settled."""
     encoder = fitted.encoder
-    names = [*encoder.input_names, *([fitted.units.column] if fitted.units else [])]
+    names = [*encoder.input_names, *([fitted.groups.column] if fitted.groups else [])]
     labelled = {names[find_columns([n], names, "the model")[0]] for n in reading.category or []}
     for column in encoder.columns:
         if column.name in labelled and not isinstance(column, Category):

@@ -85,7 +85,7 @@ def _as_for_model(table: "Table", fitted: "Fitted") -> _Account:
     names = list(map(loosen, X.columns))
     targets = [position for position, name in enumerate(names) if name in wanted]
     columns = account_for_table(X, X, fitted.encoder, targets)
-    if fitted.units is not None and (groups := loosen(fitted.units.column)) in names:
+    if fitted.groups is not None and (groups := loosen(fitted.groups.column)) in names:
         columns[names.index(groups)] = account_for_groups(X.iloc[:, names.index(groups)])
     return columns, _unfamiliar(fitted.encoder, X)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from tercet.cli.console import count, say
-from tercet.cli.inputs import note_missing_units, read_for_model
+from tercet.cli.inputs import note_missing_groups, read_for_model
 from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files import Table, check_output, open_output, read_chunks, to_csv
@@ -106,7 +106,7 @@ def _chunks(fitted: "Fitted", source: Path, reading: Reading) -> Iterator[Table]
     for number, chunk in enumerate(read_chunks(source, **read_for_model(reading, fitted))):
         say(*chunk.notes)
         if not number:
-            note_missing_units(fitted, chunk.values)
+            note_missing_groups(fitted, chunk.values)
         yield chunk
 
 

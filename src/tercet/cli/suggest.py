@@ -95,12 +95,12 @@ def _write(rows: "pd.DataFrame", figures: "pd.DataFrame", output: Path | None) -
 
 
 def _read(source: Path, fitted: "Fitted", reading: options.Reading) -> "Table":
-    from tercet.cli.inputs import note_missing_units, read_for_model
+    from tercet.cli.inputs import note_missing_groups, read_for_model
     from tercet.files import read_table
 
     table = read_table(source, **read_for_model(reading, fitted))
     say(*table.notes)
-    note_missing_units(fitted, table.values)
+    note_missing_groups(fitted, table.values)
     return table
 
 

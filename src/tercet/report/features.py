@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tercet.checks.predicted import unit_labels_of
+from tercet.checks.predicted import group_labels_of
 from tercet.files.cells import as_text
 from tercet.files.names import find_columns
 from tercet.report.wording import number
@@ -26,7 +26,7 @@ def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
 
     Numbers and dates are read here, since a few rows alone may not settle 1,234 or 01/02/2024.
     """
-    encoder, units = model.encoder_, model.fitted_.units
+    encoder, units = model.encoder_, model.fitted_.groups
     table = encoder.locate(X if units is None else units.split(X, len(encoder.input_names))[0])
     for position, column in enumerate(encoder.columns):
         cells = table.iloc[:, position]
@@ -79,7 +79,7 @@ def sweep(model: "StagedRegressor", X: Any, name: str) -> tuple[Any, pd.DataFram
     rows = table.iloc[np.full(len(x), typical)].reset_index(drop=True)
     if not seen.empty:
         rows[values.name] = x
-    units, labels = model.fitted_.units, unit_labels_of(model, X)
+    units, labels = model.fitted_.groups, group_labels_of(model, X)
     if units is not None and labels is not None:
         # It goes first, since an array's other columns are renumbered and one may have its name.
         rows.insert(0, units.column, labels.iloc[typical], allow_duplicates=True)

@@ -57,7 +57,7 @@ def judge(
     values = [features.values_of(model, rows.table, name) for name in columns]
     flags = [
         pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating"),
-        pd.Series(np.where(rows.known_unit, "known", "new"), name="unit"),
+        pd.Series(np.where(rows.known_group, "known", "new"), name="unit"),
     ]
     groups = [
         features.coverage_by_group(each, hits, shares, level, check.design_effect)

@@ -15,7 +15,7 @@ class HeldOut:
     Attributes:
         weights: as the user gave them.
         sides: where each truth lies beside `y`, as in `predictive.observation`.
-        known_unit, clusters: as in `Predicted`.
+        known_group, clusters: as in `Predicted`.
     """
 
     name: str
@@ -26,7 +26,7 @@ class HeldOut:
     weights: np.ndarray
     sides: np.ndarray
     extrapolating: np.ndarray
-    known_unit: np.ndarray
+    known_group: np.ndarray
     clusters: np.ndarray
 
     @property

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tercet.checks.evaluation import interval_scores, training_share
 from tercet.checks.labelled import LabelledRows, some_of
-from tercet.checks.predicted import Predicted, new_unit_clusters
+from tercet.checks.predicted import Predicted, new_group_clusters
 from tercet.errors import require_count, require_level
 from tercet.files import check_output, open_output
 from tercet.predictive.layers import one_target
@@ -82,7 +82,7 @@ def make_report(
     check_is_fitted(model)
     given = LabelledRows.to_score(model, X, y, sample_weight, censored)
     rows = given.take(some_of(len(given), max_rows))
-    predicted = Predicted.of(model, rows, new_unit_clusters(model, rows.X))
+    predicted = Predicted.of(model, rows, new_group_clusters(model, rows.X))
     source = _Source(len(X), len(rows) < len(given), trained=training_share(model, rows))
     return _render(model, predicted, level, source)
 
@@ -130,7 +130,7 @@ def _render(
             weights=rows.weights,
             sides=rows.sides[:, index],
             extrapolating=predicted.extrapolating,
-            known_unit=predicted.known_unit,
+            known_group=predicted.known_group,
             clusters=predicted.clusters,
         )
         found = judge(model, own, shown, level, source.caveats)

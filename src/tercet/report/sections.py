@@ -48,7 +48,7 @@ def describe(
     """The template's values for one target. `columns` are the features to show, main ones first."""
     dist, y, sides = rows.dist, rows.y, rows.sides
     check, step, widths = found.check, found.step or dist.step, spread.widths(dist, level)
-    new_units = 0.0 if model.fitted_.units is None else float(rows.shares @ ~rows.known_unit)
+    new_units = 0.0 if model.fitted_.groups is None else float(rows.shares @ ~rows.known_group)
 
     def effect(name: str, ax: Any) -> None:
         plots.plot_effect(model, X, name, level, ax, target=rows.name)

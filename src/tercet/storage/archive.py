@@ -14,7 +14,7 @@ import safetensors.numpy
 from tercet.errors import FileFormatError, TercetError
 from tercet.storage.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_FILE_BYTES = 4 * 2**30
 
 _BLANK_CHECKSUM = "0" * 64

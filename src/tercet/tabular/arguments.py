@@ -1,6 +1,5 @@
 """Check what `fit` and `predict` are given, once, at the boundary."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,9 @@ from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import quote
 from tercet.files.numbers import read_limits
 from tercet.predictive.observation import EXACT, sides_of
+from tercet.rows import Rows
 
 FEWEST_ROWS = 2
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The rows whose weight is above zero.
-
-    Attributes:
-        y, censored: Shape (n, targets). Censoring is as `read_sides` gives it.
-        flat: Whether `y` was given with one axis.
-    """
-
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray
-    censored: np.ndarray
-    names: list[str]
-    flat: bool
 
 
 def as_table(X: Any) -> Any:
@@ -48,26 +31,29 @@ def as_table(X: Any) -> Any:
 
 def read_labelled(
     X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool = False
-) -> Labelled:
+) -> Rows:
+    """The rows whose weight is above zero."""
     X = as_table(X)
     targets, limits, names, flat = _read_targets(y)
     if len(targets) != len(X):
         raise TercetError(f"X has {len(X):,} rows but y has {len(targets):,}")
     weight, declared = _read_weights(sample_weight, len(X)), sides_of(censored, targets.shape)
     bounded = np.where(limits != EXACT, limits, declared)
-    kept = weight > 0
-    if not kept.all():
-        X, targets, weight, bounded = X[kept], targets[kept], weight[kept], bounded[kept]
-    if len(X) < FEWEST_ROWS:
-        raise TercetError(f"a fit needs at least {FEWEST_ROWS} rows; got n_samples={len(X)}")
-    if bounded.all(axis=0).any():
+    label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
+    rows = Rows(
+        inputs=X, y=targets, side=bounded, weight=weight, label=label, names=tuple(names), flat=flat
+    )
+    rows = rows if weight.all() else rows.take(weight > 0)
+    if len(rows) < FEWEST_ROWS:
+        raise TercetError(f"a fit needs at least {FEWEST_ROWS} rows; got n_samples={len(rows)}")
+    if rows.side.all(axis=0).any():
         raise TercetError("every row is censored; some rows must show the target itself")
-    if positive and targets.min() <= 0:
+    if positive and rows.y.min() <= 0:
         raise TercetError(
-            f"target_scale='log' needs positive targets, but {np.sum(targets <= 0):,} are not; "
-            f"the least is {targets.min():g}"
+            f"target_scale='log' needs positive targets, but {np.sum(rows.y <= 0):,} are not; "
+            f"the least is {rows.y.min():g}"
         )
-    return Labelled(X, targets, weight, bounded, names, flat)
+    return rows
 
 
 def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:

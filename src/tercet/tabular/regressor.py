@@ -14,12 +14,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from tercet.errors import TercetError, require_level, require_positive
+from tercet.errors import TercetError, require_count, require_level, require_positive
 from tercet.predictive import Predictive
-from tercet.tabular.arguments import Labelled, as_table, read_labelled
+from tercet.rows import Rows
+from tercet.tabular.arguments import as_table, read_labelled
 from tercet.tabular.model.conformal import conformal_scores
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
+from tercet.tabular.model.fingerprints import Fingerprints
 from tercet.tabular.model.fitted import Fitted, Results, interval_of, summary_columns
 from tercet.tabular.model.totals import predict_total
 from tercet.tabular.settings import Settings
@@ -98,7 +100,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 of them changes nothing.
             censored: Shape `(n,)` or that of `y`. True or `"above"` where the truth is at least
                 `y`, `"below"` where it is at most `y`, and otherwise False or `""`.
-            groups: The name of the column of `X` that says which unit each row belongs to.
+            groups: The name of the column of `X` that says which group each row belongs to.
         """
         [fitted] = self._learn(X, y, sample_weight, censored, groups, [self.temperature])
         return self._adopt(fitted, {})
@@ -112,7 +114,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         censored: Any = None,
         groups: Any = None,
     ) -> list[Self]:
-        """A fitted copy for each temperature. The mean and variance stages run only once."""
+        """A fitted copy for each temperature. They share their pilot runs."""
         results = self._learn(X, y, sample_weight, censored, groups, temperatures)
         return [
             clone(self).set_params(temperature=temperature)._adopt(fitted, {})
@@ -135,9 +137,17 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         scores = self._fitted.conformal_scores
         return self._results(X, lambda dist: {"ends": interval_of(dist, level, scores)})["ends"]
 
-    def predict_distribution(self, X: Any) -> Predictive:
-        """The whole predictive, in float64. It holds a few numbers for each draw and row."""
-        return self._fitted.distribution(as_table(X), self.n_jobs)
+    def predict_distribution(self, X: Any, draws: int | None = None) -> Predictive:
+        """The whole predictive, in float64. It holds a few numbers for each draw and row.
+
+        Args:
+            draws: Use at most so many, the same ones in every call. That is quicker and rougher.
+        """
+        fitted = self._fitted
+        if draws is not None:
+            require_count("draws", draws)
+            fitted = fitted.thinned(draws)
+        return fitted.distribution(as_table(X), self.n_jobs)
 
     def baseline_distribution(self, X: Any) -> Predictive:
         """The predictive of a Bayesian linear model of the same rows, to compare scores with."""
@@ -156,7 +166,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_total(self, X: Any, by: Any = None, level: float = 0.9) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` of the sum of the rows' targets.
 
-        Rows share the model's doubt, and a unit's rows its effect, so this is wider than a sum of
+        Rows share the model's doubt, and a group's rows its effect, so this is wider than a sum of
         independent rows. `rows` and `extrapolating` count the rows in each total.
 
         Args:
@@ -176,9 +186,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         its target with at least the stated probability. Distributions stay as they are.
         """
         rows = self._test_rows(X, y)
-        if rows.censored.any():
+        if rows.side.any():
             raise TercetError("conformalize needs the targets themselves, but some are censored")
-        dist = self.predict_distribution(rows.X)
+        dist = self.predict_distribution(rows.inputs)
         scores = conformal_scores(dist, rows.y.reshape(dist.shape))
         fitted = replace(self._fitted, conformal_scores=scores)
         return clone(self)._adopt(fitted, copy.deepcopy(self.metadata_))
@@ -191,7 +201,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         fitted, rows = self._fitted, self._test_rows(X, y)
         if fitted.fingerprints is None:
             return 0.0
-        values = np.concatenate([block.values for block in fitted.blocks(rows.X)])
+        values = np.concatenate([block.inputs for block in fitted.blocks(rows.inputs)])
         return fitted.fingerprints.training_share(values, rows.y)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -217,29 +227,29 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         temperatures: Sequence[float],
     ) -> list[Fitted]:
         # These bring in JAX, which predicting does without.
+        from tercet.tabular.detecting.layout import encode
         from tercet.tabular.fitting.past import past_results
         from tercet.tabular.fitting.planning import TargetPlan
-        from tercet.tabular.fitting.table import TrainingTable
         from tercet.tabular.fitting.target import fit_target
 
         settings = Settings.of(self)
         for temperature in temperatures:
             require_positive("temperature", temperature)
         data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log")
-        table = TrainingTable.of(data, groups)
+        layout, rows = encode(data, groups)
         by_target = [
-            fit_target(TargetPlan(table, column, settings), name, temperatures)
-            for column, name in enumerate(data.names)
+            fit_target(TargetPlan(layout, rows, column, settings), temperatures)
+            for column in range(len(rows.names))
         ]
         return [
             Fitted(
-                encoder=table.encoder,
+                encoder=layout.encoder,
                 ensembles=[ensemble for ensemble, _ in results],
-                diagnostics=Diagnostics([assessment for _, assessment in results], table.notes),
+                diagnostics=Diagnostics([assessment for _, assessment in results], layout.notes),
                 flat=data.flat,
-                units=table.units,
-                fingerprints=table.fingerprints,
-                past_results=past_results(table, [ensemble for ensemble, _ in results]),
+                groups=layout.groups,
+                fingerprints=Fingerprints.of(rows.inputs, rows.y),
+                past_results=past_results(rows, [ensemble for ensemble, _ in results]),
             )
             for results in zip(*by_target, strict=True)
         ]
@@ -268,7 +278,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _results(self, X: Any, results: Results) -> dict[str, np.ndarray]:
         return self._fitted.results(as_table(X), results, self.n_jobs)[0]
 
-    def _test_rows(self, X: Any, y: Any) -> Labelled:
+    def _test_rows(self, X: Any, y: Any) -> Rows:
         """With the targets in the model's order."""
         names = self._fitted.targets
         if isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):

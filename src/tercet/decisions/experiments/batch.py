@@ -74,7 +74,7 @@ def _keys(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:
     """Equal for rows that the model cannot tell apart."""
     return np.concatenate(
         [
-            row_hashes(rows.values, np.c_[rows.unit_key.clip(0), rows.unknown_key])
+            row_hashes(rows.inputs, np.c_[rows.group_key.clip(0), rows.unknown_key])
             for rows in fitted.blocks(table)
         ]
     )

@@ -11,8 +11,8 @@ import pandas as pd
 
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
+from tercet.rows import Rows
 from tercet.tabular.model.fitted import Fitted
-from tercet.tabular.model.rows import Rows
 
 Limits = dict[int, tuple[float, float]]
 """The least and the greatest acceptable value of some targets, by their place in the model."""
@@ -60,7 +60,7 @@ class Forecaster:
             ensemble = self.fitted.ensembles[index]
             every = ensemble.distribution(ensemble.predict(rows).outputs).components()
             draws[index] = every[np.linspace(0, every.shape[0] - 1, self.draws).astype(int)]
-        chance = np.ones((self.draws, len(rows.values)))
+        chance = np.ones((self.draws, len(rows)))
         for index, (low, high) in self.limits.items():  # each target has its own noise
             below = draws[index].cdf_below(low) if low > -math.inf else 0
             chance *= np.maximum((draws[index].cdf(high) if high < math.inf else 1) - below, 0)

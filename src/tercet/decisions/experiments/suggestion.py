@@ -137,7 +137,7 @@ def _read_table(fitted: Fitted, given: Any, name: str) -> pd.DataFrame:
         table = pd.DataFrame(given, columns=fitted.input_names)
     if not len(table):
         raise TercetError(f"too few {name}: the table has no rows")
-    encoder, units = fitted.encoder, fitted.units
+    encoder, units = fitted.encoder, fitted.groups
     inputs = table if units is None else units.split(table, len(encoder.input_names))[0]
     cells, unknown = encoder.locate(inputs), encoder.transform(inputs).unknown
     for column in np.flatnonzero(unknown.any(axis=0)):

@@ -1,1 +1,1 @@
-"""A fit: choose the members, run them through the stages, judge them and stack them."""
+"""A fit: choose the members, run them through the stages, and judge them on held-out rows."""

@@ -8,28 +8,26 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
 from tercet.tabular.encoding.scaling import Scaling, compressed
-from tercet.tabular.model.extrapolation import Extrapolation
+from tercet.tabular.model.extrapolation import Extrapolation, normal_multiples
 
 MeansOf = Callable[[np.ndarray], np.ndarray]
 """From encoded rows to some draws' means, `(draws, rows)`."""
 
-_UNITS_IN_RANGE = 4  # distance is counted in quarters of a column's range
+_LENGTHS_IN_RANGE = 4  # distance is counted in quarters of a column's range
 _FARTHEST = 1e6
-_MOST_GAPS, _LEAST_GAP = 4, 0.25  # inside a column's range; the width is in units of distance
+_MOST_GAPS, _LEAST_GAP = 4, 0.25  # inside a column's range; the width is in lengths
 _GRID, _BACKGROUNDS = 16, 8  # each column takes so many values, in so many rows
 _PROFILE_ROWS, _PROFILE_CELLS = 4096, 4_000_000  # they bound the time and the memory
-# The sd at one unit of distance, as shares of the bend's sd and of the whole effect's. These two
+# The sd at a distance of 1, as shares of the bend's sd and of the whole effect's. These two
 # were set on the problems of `benchmarks/known_truth.py`.
 _BEND_SHARE, _STRAIGHT_SHARE = 1.2, 0.15
 _CUBIC_MISFIT = 0.3  # a cubic that leaves this share of a bend unexplained says nothing of it
 _REVERTING_EVERY = 4
 _MOST_LEVELS = 32
-_GOLDEN, _SILVER = (5**0.5 - 1) / 2, 2**0.5 - 1  # their multiples fall evenly and unrelatedly
 
 
 class Profiles(NamedTuple):
@@ -69,23 +67,24 @@ def fit_rule(
     linear = np.hypot(
         _BEND_SHARE * profiles.bends, _STRAIGHT_SHARE * np.hypot(profiles.effects, noise)
     )
-    unit = np.maximum(np.ptp(values, axis=0), np.finfo(float).tiny) / _UNITS_IN_RANGE
+    length = np.maximum(np.ptp(values, axis=0), np.finfo(float).tiny) / _LENGTHS_IN_RANGE
     # A cell of a kind never seen may matter as much as its column does, and the noise.
     unknown_sd = np.hypot(profiles.by_column(encoder), noise)
     for index, column in enumerate(encoder.columns):
         if isinstance(column, Category) and column.kind == "category":
             unknown_sd[index] = _population_sd(raw, encoder.source == index, means_of)
+    multiples, group_multiples = normal_multiples(draws)
     return Extrapolation(
-        gaps=np.reshape(list(map(_gaps, values.T, unit)), (-1, _MOST_GAPS + 2, 2)),
-        unit=unit,
+        gaps=np.reshape(list(map(_gaps, values.T, length)), (-1, _MOST_GAPS + 2, 2)),
+        length=length,
         farthest=_FARTHEST,
-        drift=np.zeros_like(unit),
+        drift=np.zeros_like(length),
         linear=encoder.continuous * linear,
         quadratic=profiles.curvatures,
         unknown_sd=unknown_sd,
-        new_unit_excess=0.0,
-        multiples=_multiples(draws, _GOLDEN),
-        unit_multiples=_multiples(draws, _SILVER),
+        new_group_excess=0.0,
+        multiples=multiples,
+        group_multiples=group_multiples,
         # A line on a warped scale is an exponential, and nothing to fall back on.
         reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (warped is None),
         damped=warped is not None,
@@ -150,27 +149,21 @@ def _population_sd(values: np.ndarray, block: np.ndarray, means_of: MeansOf) -> 
 def _curvature(grid: np.ndarray, means: np.ndarray) -> float:
     if len(np.unique(grid)) < _GRID // 2:
         return 0.0
-    powers = np.vander(_UNITS_IN_RANGE * (grid - grid[0]) / np.ptp(grid), 4)
+    powers = np.vander(_LENGTHS_IN_RANGE * (grid - grid[0]) / np.ptp(grid), 4)
     cubic, line = (np.linalg.lstsq(powers[:, first:], means)[0] for first in (0, 2))
     misfit = np.std(means - powers @ cubic) / (np.std(means - powers[:, 2:] @ line) + 1e-12)
-    at_the_ends = np.polyval(np.polyder(cubic, 2), [0, _UNITS_IN_RANGE])
+    at_the_ends = np.polyval(np.polyder(cubic, 2), [0, _LENGTHS_IN_RANGE])
     # Twice what a Taylor series says, since periodic members turn the other way.
     return float(max(0, 1 - misfit / _CUBIC_MISFIT) * abs(at_the_ends).max())
 
 
-def _gaps(column: np.ndarray, unit: float) -> np.ndarray:
+def _gaps(column: np.ndarray, length: float) -> np.ndarray:
     """Below the least value, above the greatest, and the widest stretches between; then zeros."""
     seen = np.unique(column)
     widths = np.diff(seen)
     widest = np.argsort(-widths, kind="stable")[:_MOST_GAPS]
-    widest = widest[widths[widest] > _LEAST_GAP * unit]
+    widest = widest[widths[widest] > _LEAST_GAP * length]
     gaps = np.zeros((_MOST_GAPS + 2, 2))
     gaps[:2] = [(-np.inf, seen[0]), (seen[-1], np.inf)]
     gaps[2 : 2 + len(widest)] = np.column_stack([seen[widest], seen[widest + 1]])
     return gaps
-
-
-def _multiples(count: int, stride: float) -> np.ndarray:
-    """Normal quantiles, in an order unrelated to that of the members."""
-    quantiles = scipy.special.ndtri((np.arange(count) + 0.5) / count)
-    return quantiles[np.argsort(np.arange(count) * stride % 1)]

@@ -6,11 +6,11 @@ import numpy as np
 
 from tercet.inference.posteriors import FinitePosterior
 from tercet.networks.functional import Network, named_leaves
-from tercet.networks.perceptron import map_weights
-from tercet.tabular.fitting.population import with_drawn_population
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.model.assembling import assemble
-from tercet.tabular.model.networks import NetworkMember
+from tercet.terms.groups import with_drawn_population
+from tercet.terms.network.assembling import assemble
+from tercet.terms.network.member import NetworkMember
+from tercet.terms.network.perceptron import map_weights
 
 
 def export(run: Run, posterior: FinitePosterior) -> NetworkMember:
@@ -28,14 +28,16 @@ def export(run: Run, posterior: FinitePosterior) -> NetworkMember:
         masks=masks,
         view=run.plan.view,
         activation=run.plan.prior.activation,
+        noise_factor=1.0 if family.noise_factor is None else family.noise_factor.item(),
         shape_size=run.assumption.likelihood.shape_size,
     )
-    if shape.units and run.plan.is_chain:
-        seen = np.unique(run.rows.inputs[:, shape.inputs]).astype(int)
-        member = with_drawn_population(member, seen, run.seed)
+    weights, effects = member.weights, member.effects
+    if effects is not None and run.plan.is_chain and run.epochs:
+        seen, generator = np.unique(run.rows.group), np.random.default_rng(run.seed)
+        weights, effects = with_drawn_population(weights, effects, seen, generator)
     # They were sampled in float32, and kept to that they take half the room in a file.
-    rounded = map_weights(lambda array: array.astype(np.float32).astype(float), member.weights)
-    return replace(member, weights=rounded)
+    rounded = map_weights(lambda array: array.astype(np.float32).astype(float), weights)
+    return replace(member, weights=rounded, effects=effects)
 
 
 def _arrays(network: Network) -> dict[str, np.ndarray]:

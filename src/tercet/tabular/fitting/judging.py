@@ -1,104 +1,157 @@
-"""Train a member, score it on rows it did not learn from, and run it again if it went wrong."""
+"""Score a fit as it ships, on rows, groups or dates that the scoring members did not see.
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+Each fold's members become an ensemble, by the code that builds the shipped one, and predict their
+fold by the code that `predict` runs. Weights and widenings are chosen on the other folds' rows.
+"""
 
-import jax
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from tercet.errors import TrainingError
-from tercet.inference.convergence import effective_sample_size
-from tercet.likelihoods import Outputs
-from tercet.tabular.fitting.exporting import export
-from tercet.tabular.fitting.leave_one_out import UnseenScores
-from tercet.tabular.fitting.level import level_shifts, shifted
-from tercet.tabular.fitting.running import Run
-from tercet.tabular.model.diagnostics import Fault
-from tercet.tabular.model.member import Member
-from tercet.training.batch import Batch
-from tercet.training.state import TrainingState
+from tercet.ensemble.folds import Fold, LatestSplit, Split
+from tercet.ensemble.scoring import HeldOutScores, cross_fitted
+from tercet.ensemble.stacking import in_turn
+from tercet.rows import Rows
+from tercet.tabular.fitting.planning import TargetPlan
+from tercet.tabular.fitting.race import Race, Standings, fold_members
+from tercet.tabular.fitting.weighing import weigh
+from tercet.tabular.model.ensemble import Ensemble
+from tercet.terms.member import Draws
 
-_PROBE_ROWS = 64
-_COLLAPSED_NLL = 3.5  # on a typical row, where a constant prediction scores about 1.15
-# A typical row's optimism, in nats, past which importance sampling cannot take a row back out.
-_OVERFITTING_OPTIMISM = 1.6
+_GROUPS_SHARE, _DATES_SHARE = 1 / 4, 1 / 5  # what a fold holds out
+_MOST_CHECKED_ROWS = 1000  # in a fold of groups or dates
+_TYPICAL_ROWS = 64
+# Sds to try, on the networks' scale: at a new group, or a quarter of the dates' range ahead.
+_SDS = [0.0, *np.geomspace(0.03, 3, 14).tolist()]
+_ODD_SHARE = 0.05
+
+Widening = Callable[[Ensemble], Callable[[float], Ensemble]]
+"""From an ensemble to its widened copy at each sd."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    """A member that finished.
+class Check(NamedTuple):
+    """An ensemble that learnt from one fold, the rows that the fold holds out, and its draws."""
 
-    Attributes:
-        scores: Of the judged rows, in the target's own units.
-        probes: Each draw's mean at a few rows, in the chain's order; None unless it is a chain.
+    ensemble: Ensemble
+    rows: Rows
+    draws: Draws
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, rows: Rows) -> "Check":
+        return cls(ensemble, rows, ensemble.draws(rows))
+
+    def scores(self) -> HeldOutScores:
+        outputs = self.ensemble.from_draws(self.draws, self.rows).outputs
+        return HeldOutScores.of(self.ensemble.distribution(outputs), self.rows)
+
+
+def on_held_out_rows(race: Race, standings: Standings) -> HeldOutScores:
+    """From the race's own trials. A lone fold is cut in two, and each half weighs the other."""
+    plan, trials = race.plan, standings.trials
+    held_out = np.concatenate([fold.held_out for fold in plan.folds])
+    number = np.concatenate([np.full(len(each.held_out), k) for k, each in enumerate(plan.folds)])
+    part = number if len(plan.folds) > 1 else np.arange(len(number)) % 2
+
+    def shares_on(parts: list[int]) -> np.ndarray:
+        return weigh(trials, plan.held_out_weight, np.isin(part, parts))
+
+    parts, scores = np.unique(part).tolist(), []
+    for own, shares in zip(parts, cross_fitted(shares_on, parts), strict=True):
+        fold = int(number[part == own][0])
+        members = fold_members(trials, shares, fold, math.ceil(plan.recipe.draws / len(plan.folds)))
+        ensemble = plan.ensemble(members, race.assumption, plan.folds[fold])
+        scores.append(Check.of(ensemble, plan.rows.take(held_out[part == own])).scores())
+    return HeldOutScores.joined(scores)
+
+
+def checks_of(race: Race, standings: Standings, split: Split, temperature: float) -> list[Check]:
+    """Further members of the kinds that earned the weight, trained without groups or dates."""
+    plan, recipe = race.plan, race.plan.recipe
+    share = _DATES_SHARE if isinstance(split, LatestSplit) else _GROUPS_SHARE
+    folds = split.folds(recipe.check_folds, share, plan.generator)[::-1]
+    folds = [fold for fold in folds if len(plan.rows.take(fold.training).exact)]
+    turns = iter(in_turn(standings.shares, recipe.checks_in_a_fold * len(folds)))
+
+    def run_on(fold: Fold) -> Any:
+        kind, unjudged = (
+            standings.trials[next(turns)].plan,
+            fold._replace(held_out=fold.held_out[:1]),
+        )
+        run = plan.run(kind, race.assumption, unjudged, recipe.schedule.check, temperature)
+        return replace(run, ships=True)
+
+    teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds]
+    checks = []
+    for fold, outcomes in zip(folds, race.workers.outcomes(teams), strict=True):
+        if members := [each.member for each in outcomes if each]:
+            rows = plan.rows.take(
+                fold.held_out[:: math.ceil(len(fold.held_out) / _MOST_CHECKED_ROWS)]
+            )
+            rows = replace(rows, group=None, group_key=None)
+            checks.append(Check.of(plan.ensemble(members, race.assumption, fold), rows))
+    return checks
+
+
+def widened(
+    plan: TargetPlan, ensemble: Ensemble, checks: list[Check]
+) -> tuple[Ensemble, HeldOutScores]:
+    """The ensemble with the doubt that the checks show it to lack, and their scores with that.
+
+    In choosing, each density is mixed with a little of the widest, so that one odd group or one
+    holiday does not set the width for all.
+    """
+    column = plan.layout.time
+    if isinstance(plan.split, LatestSplit) and column is not None:
+        widen = _for_later_dates(column, float(ensemble.extrapolation.length[column]))
+    else:
+        widen = _for_new_groups(replace(plan.some.take(slice(_TYPICAL_ROWS)), group=None))
+    scores = [
+        [check._replace(ensemble=at(sd)).scores() for sd in _SDS]
+        for check, at in ((check, widen(check.ensemble)) for check in checks)
+    ]
+
+    def best_place(by_check: list[list[HeldOutScores]]) -> int:
+        totals = np.zeros(len(_SDS))
+        for by_sd in by_check:
+            odd = by_sd[-1].log_score + np.log(_ODD_SHARE)
+            totals += [np.logaddexp(each.log_score, odd) @ each.weight for each in by_sd]
+        return int(totals.argmax())
+
+    honest = [own[at] for own, at in zip(scores, cross_fitted(best_place, scores), strict=True)]
+    return widen(ensemble)(_SDS[best_place(scores)]), HeldOutScores.joined(honest)
+
+
+def _for_new_groups(rows: Rows) -> Widening:
+    """Widen new groups in proportion, until their typical sd at `rows` is at least `sd`.
+
+    A level carries over to the whole fit, where a factor would carry over a check's own faults.
     """
 
-    member: Member
-    scores: UnseenScores
-    probes: np.ndarray | None
-    fault: Fault | None
-    rerun: bool = False
+    def widen(ensemble: Ensemble) -> Callable[[float], Ensemble]:
+        outputs, loadings = ensemble.draws(rows)
+        assert loadings is not None
+        own = np.mean(outputs.variance + np.sum(loadings**2, axis=0), axis=0)
+        present, usual = np.median(own + outputs.mean.var(axis=0)), np.median(own)
+        return lambda sd: _with_rule(
+            ensemble, new_group_excess=float(np.sqrt(max(0.0, sd**2 - present) / usual))
+        )
+
+    return widen
 
 
-def conclude(
-    run: Run, warm: TrainingState | None, temperature: float
-) -> tuple[TrainingState | None, Outcome | None]:
-    """The warm start, made now if None is given, and the outcome; None if two runs diverge."""
-    # The caller's precision would reach its own thread but no other, so none of them takes it.
-    with jax.enable_x64(False):
-        warm = warm or _warm_up(run)
-        first = _attempt(run, warm, temperature)
-        if first is not None and first.fault in (None, Fault.OVERFITS):
-            return warm, first
-        run = replace(run, seed=run.seed + 2)  # the next is its loader's
-        second = _attempt(run, _warm_up(run), temperature)
-        return warm, first if second is None else replace(second, rerun=True)
+def _for_later_dates(column: int, span: float) -> Widening:
+    """A level that wanders as a random walk: by `sd` over `span` of time."""
+
+    def widen(ensemble: Ensemble) -> Callable[[float], Ensemble]:
+        length = ensemble.extrapolation.length
+        drift = (np.arange(len(length)) == column) * np.sqrt(length[column] / span)
+        return lambda sd: _with_rule(ensemble, drift=sd * drift)
+
+    return widen
 
 
-def outputs_at(member: Member, rows: Batch, width: int) -> Outputs:
-    """At a run's own rows, whose inputs may end with the unit."""
-    unit = rows.inputs[:, width:].sum(axis=1).astype(int)
-    return member.draws(rows.inputs[:, :width].astype(float), unit).outputs
-
-
-def _warm_up(run: Run) -> TrainingState | None:
-    with suppress(TrainingError):
-        return run.warm_up()
-    return None
-
-
-def _attempt(run: Run, warm: TrainingState | None, temperature: float) -> Outcome | None:
-    if warm is None:
-        return None
-    try:
-        member = export(run, run.infer(warm, temperature))
-    except TrainingError:
-        return None
-    rows, likelihood = run.held_out or run.rows, run.assumption.likelihood
-    outputs = outputs_at(member, rows, run.plan.shape.inputs)
-    if not all(np.isfinite(each).all() for each in outputs if each is not None):
-        return None
-    y, side = rows.targets[:, 0], None if rows.censored is None else rows.censored[:, 0]
-    # All of a heavy row is left out, or its other copies would reward overfitting it.
-    power = temperature * rows.sample_weight * (run.held_out is None)
-    seen, is_stuck = likelihood.observe(y, side), _is_stuck(outputs)
-    if run.held_out is None and not is_stuck:
-        shifts = level_shifts(likelihood.noise, outputs, seen, power, run.seed)
-        member, outputs = shifted(member, shifts), outputs._replace(mean=outputs.mean + shifts)
-    probes = outputs.mean[:, :: -(-len(y) // _PROBE_ROWS)] if run.plan.is_chain else None
-    ess = np.inf if probes is None else float(np.median(effective_sample_size(probes[None])))
-    draws = likelihood.noise.distribution(*outputs)
-    scores = UnseenScores.of(draws, seen, power, ess)
-    in_own_units = replace(scores, log_score=scores.log_score + likelihood.log_jacobian(y, side))
-    fault = Fault.STUCK if is_stuck else _fault(scores)
-    return Outcome(member=member, scores=in_own_units, probes=probes, fault=fault)
-
-
-def _is_stuck(outputs: Outputs) -> bool:
-    return len(outputs.mean) > 1 and not np.ptp(outputs.mean, axis=0).any()
-
-
-def _fault(scores: UnseenScores) -> Fault | None:
-    if -np.median(scores.log_score) > _COLLAPSED_NLL:
-        return Fault.COLLAPSED
-    return Fault.OVERFITS if np.median(scores.optimism) > _OVERFITTING_OPTIMISM else None
+def _with_rule(ensemble: Ensemble, **changes: Any) -> Ensemble:
+    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, **changes))

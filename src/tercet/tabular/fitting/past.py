@@ -2,21 +2,25 @@
 
 import numpy as np
 
-from tercet.tabular.fitting.table import TrainingTable
+from tercet.rows import Rows
 from tercet.tabular.model.ensemble import Ensemble
-from tercet.tabular.model.rows import Rows
 
 _MOST_ROWS = 256  # beyond them, the extremes of each target and an even spread will do
+_GRID_STEPS = 32  # across each target's range, so that only its two ends are any row's own
 
 
-def past_results(table: TrainingTable, ensembles: list[Ensemble]) -> np.ndarray:
-    """`(rows, targets)`: fitted means, which leave out a row's luck. They are sorted."""
-    count, targets = table.y.shape
-    chosen = np.arange(count)
+def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
+    """`(results, targets)`: the cells of a coarse grid in which some row's fitted means lie.
+
+    A fitted mean leaves out a row's luck, and the grid keeps the rows out of the model's file.
+    """
+    count, targets = rows.y.shape
     if count > _MOST_ROWS:
-        order, ends = table.y.argsort(axis=0), max(1, _MOST_ROWS // (4 * targets))
+        order, ends = rows.y.argsort(axis=0), max(1, _MOST_ROWS // (4 * targets))
         spread = order[:: -(-2 * count // _MOST_ROWS), 0]
-        chosen = np.union1d(spread, [order[:ends], order[-ends:]])
-    rows = Rows.of(table.values[chosen], len(table.encoder.columns), table.unit[chosen])
+        rows = rows.take(np.union1d(spread, [order[:ends], order[-ends:]]))
     means = [each.distribution(each.predict(rows).outputs).mean() for each in ensembles]
-    return np.column_stack(means)[np.argsort(means[0])]
+    results = np.column_stack(means)
+    least, step = results.min(axis=0), np.ptp(results, axis=0) / _GRID_STEPS
+    cells = np.round((results - least) / np.where(step > 0, step, 1))
+    return least + step * np.unique(cells, axis=0)

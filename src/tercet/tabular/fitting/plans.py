@@ -1,19 +1,16 @@
 """What is to be run for a table. `recipe.py` chooses it."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 from tercet.inference.laplace import Laplace
 from tercet.inference.mclmc import MCLMC
 from tercet.inference.problem import InferenceMethod
-from tercet.inference.psgld import PreconditionedSGLD
-from tercet.inference.sghmc import SGHMC
-from tercet.networks.architecture import Architecture, NetworkPrior
 from tercet.tabular.fitting.priors import PRIORS
+from tercet.terms.network.architecture import Architecture, NetworkPrior
 
 EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
-PROCESS = "Gaussian process"
-"""The kind of the one member that is no network."""
+PROCESS, LINE = "Gaussian process", "line"
+"""The kinds of member that are no networks, and whose posteriors are exact."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +29,11 @@ class MemberPlan:
     warm_epochs: int
     method: InferenceMethod | None
     noise: str
-    epochs: int
     draws: int
 
-    def at_most(self, epochs: int) -> Self:
-        return replace(self, epochs=min(epochs, self.epochs))
+    @property
+    def is_network(self) -> bool:
+        return self.kind in PRIORS
 
     @property
     def prior(self) -> NetworkPrior:
@@ -52,34 +49,49 @@ class MemberPlan:
 
     @property
     def is_chain(self) -> bool:
-        return isinstance(self.method, MCLMC | SGHMC | PreconditionedSGLD)
+        return getattr(self.method, "samples", False)
 
     @property
     def samples_noise(self) -> bool:
-        """If not, the noise is corrected on held-out rows, since training residuals run small."""
+        """If not, the stages' safeguards set rows aside, since training residuals run small."""
         return self.is_chain and self.noise == "averaged"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The epochs of the posterior stage in each round of the race.
+
+    Attributes:
+        pilot: 0 where the warm start alone is judged.
+        final: None where the trial's members ship as they are, since their fold is small.
+        check: Of the further members that judge a table with groups or dates.
+    """
+
+    pilot: int
+    trial: int
+    final: int | None
+    check: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """
     Attributes:
-        plans: A full run of each kind of network.
-        pilots: A short run of each. With held-out rows to judge it on, it is the warm start alone.
-        process: The Gaussian process, if the table gets one.
-        is_lean: Whether the process alone picks the scale, and no fold checks the networks' scores.
-        runs: How many full runs the kinds share out, by the weights of their pilots.
-        held_out: How many rows are set aside to weigh the members.
-        folds, auditors_of_a_fold: The further members that judge a table with units or dates.
+        networks, exact: The kinds that enter the race: networks, and any process and line.
+        judges_of_a_scale: How many of the networks help the exact members to choose the scale.
+        folds, fold_share: How many folds of random rows there are, and what each holds out.
+        runs_in_a_fold: How many networks go on from the pilots.
+        check_folds, checks_in_a_fold: The same for the members that judge groups or dates.
         draws: How many the members end with between them.
     """
 
-    plans: list[MemberPlan]
-    pilots: list[MemberPlan]
-    process: MemberPlan | None
-    is_lean: bool
-    runs: int
-    held_out: int
+    networks: list[MemberPlan]
+    exact: list[MemberPlan]
+    judges_of_a_scale: int
+    schedule: Schedule
     folds: int
-    auditors_of_a_fold: int
+    fold_share: float
+    runs_in_a_fold: int
+    check_folds: int
+    checks_in_a_fold: int
     draws: int

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tercet.networks.architecture import NetworkPrior
+from tercet.terms.network.architecture import NetworkPrior
 
 # Learnt scales for each layer and input, which switch off what the rows do not need.
 _SPARSE = NetworkPrior(
@@ -59,7 +59,7 @@ SMALL_TABLE_KINDS = [
     ("sparse", _PLAIN),
     ("sharp", _PLAIN),
 ]
-# A sharp network could tell units apart by any column that differs between them.
+# A sharp network could tell groups apart by any column that differs between them.
 GROUPED_TABLE_KINDS = [
     ("wavy", _COMPRESSED),
     ("smooth", _PLAIN),

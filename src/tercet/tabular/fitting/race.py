@@ -1,167 +1,197 @@
-"""Spend a fit's steps where they pay: short pilots choose the scale, the noise and the kinds.
+"""Spend a fit's steps where they pay, in three rounds.
 
-Only the kinds whose pilots earn weight get full runs. Pilots that sampled stay on as members.
+1. Pilots: every kind runs briefly on each fold. They choose the scale, the noise and the kinds.
+2. Trials: the kinds that earn weight go on, still without their folds, which then weigh them.
+3. Finals: those members go on with all the rows, and ship.
+
+So each chain is scored on rows that it has not seen, and yet no row is lost to it in the end.
 """
 
-import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special, stats
 
-from tercet.predictive.scores import log_scores
-from tercet.tabular.fitting.combining import rows_of
+from tercet.ensemble.folds import Fold
+from tercet.ensemble.stacking import apportion, in_turn
+from tercet.predictive import Predictive
+from tercet.predictive.scores import log_scores, pit_range
+from tercet.rows import Rows
+from tercet.tabular.detecting.support import as_trained, with_natural_limits
 from tercet.tabular.fitting.planning import TargetPlan
+from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.stacking import in_turn
-from tercet.tabular.fitting.support import as_trained, with_natural_limits
-from tercet.tabular.fitting.weighing import Weighed
+from tercet.tabular.fitting.weighing import Entrant, mixture_nll, weigh
 from tercet.tabular.fitting.workers import Workers
 from tercet.tabular.model.assumption import Assumption
-from tercet.tabular.model.diagnostics import FOLD_SHARE
 from tercet.tabular.model.ensemble import pool
-from tercet.tabular.model.rows import Rows
+from tercet.terms.member import Draws, Member, thinned
 
-_PILOTS_OF_A_SCALE = 2
-_SURVEYED_ROWS = 1000
+_SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
 _FLOORS_OF_ROUNDING = 4
-_FIRST_ROUND_SHARE = 1 / 3  # of the full runs; they show whether importance sampling will hold
-_FEWEST_ROWS_FOR_A_FOLD = 30
+_NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does not need
+_FEWEST_TESTED, _MOST_TESTED = 20, 5000
 
 
-class Result(NamedTuple):
-    """
-    Attributes:
-        whole: The members that learnt from all training rows, weighed among themselves.
-        everyone: Those, and after them any that left out the rows at the places `fold`.
-    """
+class Standings(NamedTuple):
+    """The trials' entrants and their shares, and the same entrants as they ship."""
 
-    whole: Weighed
-    everyone: Weighed
-    fold: np.ndarray | None = None
+    trials: list[Entrant]
+    shares: np.ndarray
+    finals: list[Entrant]
 
 
 class Race:
-    """The scale and the noise are settled once, and the rest at each temperature."""
+    """The pilots run once, and the later rounds at each temperature."""
 
     def __init__(self, plan: TargetPlan, workers: Workers) -> None:
-        self.plan, self.workers = plan, workers
-        temperature, kinds = plan.settings.temperature, range(len(plan.recipe.plans))
-        self._judges = 0 if plan.recipe.is_lean else _PILOTS_OF_A_SCALE
+        self.plan, self.workers, recipe = plan, workers, plan.recipe
         scale, first = self._best_scale()
-        others = [plan.run(kind, scale, pilot=True) for kind in kinds[self._judges :]]
-        self._pilots = [*first[: self._judges], *others, *first[self._judges :]]
-        self.assumption = self._assumption(scale, self._weigh(self._pilots, temperature))
-        rows = len(plan.training)
-        self._seeds = plan.generator.integers(2**31, size=2 * plan.recipe.runs).tolist()
-        self._fold = plan.generator.permutation(rows)[: math.ceil(FOLD_SHARE * rows)]
-        self._runs: dict[tuple[int, int, bool], Run] = {}
+        others = self._entrants(self._pilots(recipe.networks[recipe.judges_of_a_scale :], scale))
+        self.pilots = sorted(first + others, key=lambda each: not each.plan.is_network)
+        self.assumption = self._assumption(scale)
 
-    def at(self, temperature: float) -> Result:
-        recipe = self.plan.recipe
-        order, count = self._turns(temperature)
-        # A short chain has not yet learnt how far units differ.
-        pilots = [] if recipe.held_out or self.plan.table.units else self._pilots
+    def at(self, temperature: float) -> Standings:
+        plan, pilots = self.plan, self.pilots
+        count = len(plan.recipe.networks)
+        # Squared, since a kind that only guards the tails needs no second chain.
+        places = in_turn(self._network_shares() ** 2, plan.recipe.runs_in_a_fold)
+        teams = [
+            self._trial(pilots[place], temperature, is_first=place not in places[:turn])
+            for turn, place in enumerate([*places, *range(count, len(pilots))])
+        ]
+        trials = self._entrants(teams)
+        shares = weigh(trials, plan.held_out_weight)
+        if plan.recipe.schedule.final is None:
+            return Standings(trials, shares, trials)
+        teams = [
+            self._final(entrant, temperature) if share else []
+            for entrant, share in zip(trials, shares, strict=True)
+        ]
+        ran = self.workers.outcomes(teams)
+        finals = [  # a chain that goes wrong only now ships as it was judged
+            Entrant(trial.plan, [each for each in own if each and not each.fault] or trial.outcomes)
+            for trial, own in zip(trials, ran, strict=True)
+        ]
+        return Standings(trials, shares, finals)
 
-        def weighed(whole: int, blind: int = 0) -> Weighed:
-            """The pilots, so many runs on all the rows, and so many that leave out the fold."""
-            places = range(whole + blind)
-            runs = [self._full_run(order, place, leave_fold_out=place >= whole) for place in places]
-            return self._weigh(pilots + runs, temperature)
+    def _entrants(self, teams: list[list[Run]]) -> list[Entrant]:
+        ran = self.workers.outcomes(teams)
+        return [Entrant(team[0].plan, outcomes) for team, outcomes in zip(teams, ran, strict=True)]
 
-        if not self._relies_on_importance_sampling():
-            return Result(everyone := weighed(count), everyone)
-        blind = recipe.runs - _even(recipe.runs * _FIRST_ROUND_SHARE)
-        for done in (_even(count * _FIRST_ROUND_SHARE), count):
-            if not (whole := weighed(done)).importance_sampling_holds():
-                return Result(whole, weighed(done, blind), self._fold)
-        return Result(whole, whole)
+    def _pilots(self, kinds: list[MemberPlan], scale: Assumption) -> list[list[Run]]:
+        plan, epochs = self.plan, self.plan.recipe.schedule.pilot
+        return [
+            [plan.run(kind, scale, fold, epochs, plan.settings.temperature) for fold in plan.folds]
+            for kind in kinds
+        ]
 
-    def _turns(self, temperature: float) -> tuple[list[int], int]:
-        """The kinds in the order of their full runs, and how many such runs are wanted."""
-        recipe = self.plan.recipe
-        shares = self._weigh(self._pilots, temperature).stacked[: len(recipe.plans)]
-        # A Gaussian process needs no further run, but it cannot learn the shape of the noise.
-        open_share = shares.sum() if self.assumption.noise == "normal" else 1
-        # Squared, since a kind that only guards the tails does that as well with its pilot.
-        return in_turn(shares**2, 2 * recipe.runs), _even(recipe.runs * open_share)
+    def _trial(self, pilot: Entrant, temperature: float, is_first: bool) -> list[Run]:
+        """A kind's first chains go on from its pilots, and any others start afresh."""
+        plan, schedule = self.plan, self.plan.recipe.schedule
+        epochs = schedule.trial + (0 if is_first else schedule.pilot)
+        starts = [each.end if each and is_first else None for each in pilot.outcomes]
+        return [
+            self._later_run(pilot.plan, fold, epochs, temperature, start)
+            for fold, start in zip(plan.folds, starts, strict=True)
+        ]
 
-    def _relies_on_importance_sampling(self) -> bool:
-        plan = self.plan
-        has_other_judges = plan.recipe.held_out or plan.split is not None
-        can_spare_a_fold = len(plan.training) >= _FEWEST_ROWS_FOR_A_FOLD and not plan.recipe.is_lean
-        return not has_other_judges and can_spare_a_fold
+    def _final(self, trial: Entrant, temperature: float) -> list[Run]:
+        """Only a chain that samples its noise can take in more rows as it goes."""
+        plan, kind = self.plan, trial.plan
+        starts = [each.end if kind.samples_noise else None for each in trial.finished]
+        epochs = plan.recipe.schedule.final or 0
+        return [
+            self._later_run(kind, plan.all_rows, epochs, temperature, start)
+            for start in (starts if kind.is_network else [None])
+        ]
 
-    def _weigh(self, runs: list[Run], temperature: float) -> Weighed:
-        plan, outcomes = self.plan, self.workers.outcomes(runs, temperature)
-        weight = plan.sample.weight[plan.judged]
-        plans, evenly = [run.plan for run in runs], plan.table.units is not None
-        return Weighed.of(plans, outcomes, weight, plan.recipe.draws, evenly)
+    def _later_run(
+        self, kind: MemberPlan, fold: Fold, epochs: int, temperature: float, start: Any
+    ) -> Run:
+        run = self.plan.run(kind, self.assumption, fold, epochs, temperature)
+        return replace(run, start=start, ships=True)
 
-    def _best_scale(self) -> tuple[Assumption, list[Run]]:
-        """The scale on which the first pilots, and any Gaussian process, do best; and those."""
-        plan, temperature = self.plan, self.plan.settings.temperature
+    def _network_shares(self) -> np.ndarray:
+        networks = self.pilots[: len(self.plan.recipe.networks)]
+        return weigh(networks, self.plan.held_out_weight)
+
+    def _best_scale(self) -> tuple[Assumption, list[Entrant]]:
+        """The scale on which the first pilots and the exact members do best; and those."""
+        plan, recipe = self.plan, self.plan.recipe
         scales = list(map(plan.assumption, plan.warps()))
-        if plan.support.hurdle and plan.recipe.pilots[0].samples_noise:
+        if plan.support.hurdle and recipe.networks[0].samples_noise and recipe.schedule.pilot:
             # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
             scales = [replace(scale, noise="mixture") for scale in scales]
-        teams = [
-            [plan.run(kind, scale, pilot=True) for kind in range(self._judges)]
-            + plan.process_runs(scale)
-            for scale in scales
-        ]
+        kinds = [*recipe.networks[: recipe.judges_of_a_scale], *recipe.exact]
+        ran = self._entrants([team for scale in scales for team in self._pilots(kinds, scale)])
+        by_scale = [ran[at : at + len(kinds)] for at in range(0, len(ran), len(kinds))]
         if len(scales) == 1:
-            return scales[0], teams[0]
-        self.workers.outcomes([run for team in teams for run in team], temperature)
-        results = [self._weigh(team, temperature) for team in teams]
-        losses = [each.nll(each.log_scores) for each in results]
-        if plan.table.units is not None:
-            losses = np.add(losses, list(map(self._nll_of_new_units, scales, results))).tolist()
+            return scales[0], ran
+        losses = [mixture_nll(each, plan.held_out_weight) for each in by_scale]
+        if plan.layout.groups is not None:
+            losses = np.add(losses, list(map(self._nll_of_new_groups, scales, by_scale))).tolist()
         best = int(np.argmin(losses))
-        return scales[best], teams[best]
+        return scales[best], by_scale[best]
 
-    def _nll_of_new_units(self, scale: Assumption, pilots: Weighed) -> float:
-        """Of training rows, had their units been new: a scale must suit the units' spread too."""
-        plan, some = self.plan, self.plan.some.take(slice(_SURVEYED_ROWS))
-        rows = Rows.of(some.values, len(plan.table.encoder.columns))
-        outputs, loadings = pool(pilots.members, plan.views, scale, rows)
+    def _survey(self, pilots: list[Entrant], scale: Assumption, rows: Rows, fold: int = 0) -> Draws:
+        """The draws of one fold's pilots, as they would be mixed."""
+        shares = weigh(pilots, self.plan.held_out_weight)
+        return pool(
+            fold_members(pilots, shares, fold, _SURVEYED_DRAWS), self.plan.views, scale, rows
+        )
+
+    def _nll_of_new_groups(self, scale: Assumption, pilots: list[Entrant]) -> float:
+        """Of training rows, had their groups been new: a scale must suit the groups' spread too."""
+        rows = replace(self.plan.some.take(slice(_SURVEYED_ROWS)), group=None)
+        outputs, loadings = self._survey(pilots, scale, rows)
         assert loadings is not None
         variance = outputs.variance + np.sum(loadings**2, axis=0)
         dist = scale.likelihood.distribution(*outputs._replace(variance=variance)).pooled()
-        return -float(np.average(log_scores(dist, some.y, some.side), weights=some.weight))
+        return -float(np.average(log_scores(dist, rows.y, rows.side), weights=rows.weight))
 
-    def _assumption(self, scale: Assumption, pilots: Weighed) -> Assumption:
+    def _assumption(self, scale: Assumption) -> Assumption:
         """`scale`, with the bounds and the kind of noise that its pilots show."""
         plan, assumption = self.plan, scale
-        rows = rows_of(plan.some.take(slice(_SURVEYED_ROWS)), plan.table.encoder)
-        unrounded = replace(as_trained(scale, plan.sample.y), step=0.0)
-        outputs = pool(pilots.members, plan.views, unrounded, rows).outputs
+        trained = as_trained(scale, plan.rows.y)
+        unrounded, some = replace(trained, step=0.0), plan.some.take(slice(_SURVEYED_ROWS))
+        outputs = self._survey(self.pilots, unrounded, some).outputs
         if plan.settings.bounds == "auto":
             dist = unrounded.likelihood.distribution(*outputs).pooled()
-            assumption = with_natural_limits(assumption, plan.sample, dist)
+            assumption = with_natural_limits(assumption, plan.rows, dist)
         # Only a sampler can find a mixture's shape from a Gaussian start. And noise that is mere
         # rounding gets none, since its narrow parts would pile density on the recorded values.
-        is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * self._pilots[0].floor
-        if not plan.recipe.plans[0].samples_noise or is_rounding:
+        is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * plan.floor(scale)
+        if not plan.recipe.networks[0].samples_noise or is_rounding or scale.noise == "mixture":
             return assumption
-        is_gaussian = pilots.noise_is_gaussian(plan.generator)
+        scores = []
+        for number, fold in enumerate(plan.folds):
+            rows = plan.rows.take(fold.held_out[:_MOST_TESTED])
+            outputs = self._survey(self.pilots, trained, rows, number).outputs
+            dist = trained.likelihood.distribution(*outputs).pooled()
+            scores.append(_normal_scores(dist, rows, plan.generator))
+        is_gaussian = _look_gaussian(np.concatenate(scores))
         return assumption if is_gaussian else replace(assumption, noise="mixture")
 
-    def _full_run(self, order: list[int], place: int, leave_fold_out: bool) -> Run:
-        """If the pilots are warm starts, a kind's first run goes on from its own."""
-        kind, seed = order[place], self._seeds[place]
-        if (key := (kind, place, leave_fold_out)) not in self._runs:
-            run = replace(self.plan.run(kind, self.assumption), seed=seed, index=place)
-            if leave_fold_out:
-                weight = run.rows.sample_weight.copy()
-                weight[self._fold] = 0
-                run = replace(run, rows=replace(run.rows, sample_weight=weight))
-            elif self.plan.recipe.held_out and kind not in order[:place]:
-                run = replace(run, warm_from=self._pilots[kind])
-            self._runs[key] = run
-        return self._runs[key]
+
+def fold_members(
+    entrants: list[Entrant], shares: np.ndarray, fold: int, draws: int
+) -> list[Member]:
+    """The members that left out this fold, with so many draws between them."""
+    pairs = zip(entrants, apportion(shares, draws), strict=True)
+    return [thinned(each.finished[fold].member, count) for each, count in pairs if count]
 
 
-def _even(count: float) -> int:
-    """The nearest number of runs that fills two cores."""
-    return 2 * round(count / 2)
+def _normal_scores(dist: Predictive, rows: Rows, generator: np.random.Generator) -> np.ndarray:
+    """Standard normal if `dist` is right, for rounded and censored targets too."""
+    return special.ndtri(
+        generator.uniform(*pit_range(dist, rows.y, rows.side)).clip(1e-12, 1 - 1e-12)
+    )
+
+
+def _look_gaussian(scores: np.ndarray) -> bool:
+    """The Shapiro-Wilk test, whatever the scores' centre and spread."""
+    if len(scores) < _FEWEST_TESTED or np.ptp(scores) < 1:  # too few, or no noise to speak of
+        return True
+    return bool(stats.shapiro(scores[:_MOST_TESTED]).pvalue > _NORMALITY_LEVEL)

@@ -3,83 +3,71 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from tercet.files.names import quote
+from tercet.likelihoods import Outputs
 from tercet.predictive import Predictive
 from tercet.predictive.scores import pit_range
+from tercet.rows import Rows
+from tercet.tabular.detecting.far_rows import isolated
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.fitting.sample import Sample
-from tercet.tabular.fitting.wild import isolated
 from tercet.tabular.model.diagnostics import Finding
-from tercet.tabular.model.member import Member
-from tercet.tabular.model.process import ProcessMember
+from tercet.terms.member import Member
+from tercet.terms.network.member import NetworkMember
 
 _MOST_NAMED = 5
 _FEWEST_ROWS = 30
 _LEAST_SERIAL_CORRELATION, _SERIAL_ERRORS = 0.25, 4  # large enough to matter, and beyond chance
 _LEAK_CORRELATION = 0.999
 _FAR_SCORE = 10  # half widths of the central half of the predictive: 6.7 sds of a Gaussian
-
-UNCHECKED_SCORES = Finding(
-    "The scores below flatter the fit: k-hat rules out importance sampling, and no rows could be "
-    "spared to check it. Use cross-validation, or a higher effort on 30 rows or more.",
-    True,
-)
+_LITTLE_NOISE = 0.05  # of the target's variance; below it, the chains fail SBC
+_DISPUTED_NOISE = 9  # between the draws' variances, so a factor of 3 between their sds
 
 
-def on_kept_inputs(members: list[Member]) -> Iterator[Finding]:
-    if any(isinstance(member, ProcessMember) for member in members):
-        yield Finding("One member is a Gaussian process, so the model holds the training inputs.")
-
-
-def on_wild_rows(labels: pd.Index, y: np.ndarray) -> Iterator[Finding]:
-    if len(y):
-        sentence = f"Left out as wild, far from every other target: {_named(labels, y)}."
-        yield Finding(
-            f"{sentence} Correct the value; if it is real, the model does not allow for it.", True
+def on_rows_set_aside(rows: Rows) -> Iterator[Finding]:
+    if len(rows):
+        sentence = (
+            f"Left out as wild, far from every other target: {len(rows):,} of the rows. Correct "
+            "the value; if it is real, the model does not allow for it."
         )
+        yield Finding(sentence, True, _named(rows))
 
 
-def on_far_rows(labels: pd.Index, sample: Sample, dist: Predictive) -> Iterator[Finding]:
+def on_far_rows(rows: Rows, dist: Predictive) -> Iterator[Finding]:
     """Rows that are usual among all targets, and wild only beside their own prediction."""
     low, median, high = (dist.quantile(p) for p in (0.25, 0.5, 0.75))
     width = (high - low + dist.step) / 2
-    has_width = (width > 0) & (sample.side == 0)
-    distances = np.divide(abs(sample.y - median), width, out=np.zeros_like(width), where=has_width)
+    has_width = (width > 0) & (rows.side == 0)
+    distances = np.divide(abs(rows.y - median), width, out=np.zeros_like(width), where=has_width)
     far = np.sort(isolated(distances))
     if len(far := far[distances[far] > _FAR_SCORE]):
-        named = _named(labels[far], sample.y[far])
-        yield Finding(
-            f"Far from its prediction, and taken for rare noise: {named}. Check the value.", True
-        )
+        sentence = f"Far from its prediction, and taken for rare noise: {len(far):,} of the rows."
+        yield Finding(f"{sentence} Check the value.", True, _named(rows.take(far)))
 
 
-def on_file_order(sample: Sample, dist: Predictive) -> Iterator[Finding]:
-    scores = special.ndtri(
-        np.mean(pit_range(dist, sample.y, sample.side), axis=0).clip(1e-4, 1 - 1e-4)
-    )
+def on_file_order(rows: Rows, dist: Predictive) -> Iterator[Finding]:
+    scores = special.ndtri(np.mean(pit_range(dist, rows.y, rows.side), axis=0).clip(1e-4, 1 - 1e-4))
     if len(scores) < _FEWEST_ROWS or scores.std() < 0.1:
         return
     correlation = np.corrcoef(scores[:-1], scores[1:])[0, 1]
     if correlation > max(_LEAST_SERIAL_CORRELATION, _SERIAL_ERRORS / len(scores) ** 0.5):
-        steps = np.sign(np.diff(sample.y))
+        steps = np.sign(np.diff(rows.y))
         if abs(steps.sum()) == abs(steps).sum():  # a table sorted by its target looks so anyway
             return
         yield Finding(
             f"Residuals run together in the table's order (correlation {correlation:.2f} with the "
-            "next row), so these scores may flatter. If rows share a unit, give it as groups; if "
+            "next row), so these scores may flatter. If rows share a group, give it as groups; if "
             "they follow in time, add their date.",
             True,
         )
 
 
-def on_leaks(encoder: TableEncoder, sample: Sample) -> Iterator[Finding]:
+def on_leaks(encoder: TableEncoder, rows: Rows) -> Iterator[Finding]:
     """With a single column, a near-perfect relation is what the user came to model."""
-    if len(sample.y) < _FEWEST_ROWS or len(encoder.columns) < 2:
+    if len(rows.y) < _FEWEST_ROWS or len(encoder.columns) < 2:
         return
-    columns, y = sample.values[:, encoder.continuous], sample.y
+    columns, y = rows.inputs[:, encoder.continuous], rows.y
     with np.errstate(all="ignore"):  # a constant has no correlation
         columns, y = (a - a.mean(axis=0) for a in (columns, y))
         columns, y = (a / abs(a).max(axis=0) for a in (columns, y))
@@ -94,7 +82,22 @@ def on_leaks(encoder: TableEncoder, sample: Sample) -> Iterator[Finding]:
         )
 
 
-def _named(labels: pd.Index, y: np.ndarray) -> str:
-    pairs = zip(labels[:_MOST_NAMED], y, strict=False)
+def on_noise_and_doubt(members: list[Member], outputs: Outputs) -> Iterator[Finding]:
+    """Chains overstate noise that is nearly absent, since none of them finds the exact function."""
+    chains = sum(each.num_draws for each in members if isinstance(each, NetworkMember))
+    noise = np.median(outputs.variance, axis=1)  # of each draw, on a typical row
+    if len(noise) == 1 or chains < len(noise) / 2:
+        return
+    least, usual, most = np.quantile(noise, [0.1, 0.5, 0.9])
+    if usual < _LITTLE_NOISE or most > _DISPUTED_NOISE * least:
+        yield Finding(
+            "The fit cannot tell how much of its error is noise, and how much more rows would "
+            "remove. Rely on the total sd and the intervals, and not on their two parts."
+        )
+
+
+def _named(rows: Rows) -> str:
+    pairs = zip(rows.label[:_MOST_NAMED], rows.y, strict=False)
     named = ", ".join(f"row {label} ({value:g})" for label, value in pairs)
-    return named if len(y) <= _MOST_NAMED else f"{named} and {len(y) - _MOST_NAMED:,} more"
+    more = f" and {len(rows) - _MOST_NAMED:,} more" if len(rows) > _MOST_NAMED else ""
+    return f"See {named}{more}."

@@ -1,4 +1,4 @@
-"""Run one member through the three public stages."""
+"""Run one network through the three public stages."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,27 +10,25 @@ import numpy as np
 from flax import nnx
 
 from tercet.errors import TrainingError
-from tercet.inference.family import warm_started_family
-from tercet.inference.noise_level import held_out_noise_factor
-from tercet.inference.posteriors import FinitePosterior, warm_start
-from tercet.likelihoods import Hurdle, Normal, Outputs
+from tercet.inference.family import ModelFamily, warm_started_family
+from tercet.inference.posteriors import FinitePosterior
+from tercet.likelihoods import Hurdle
 from tercet.networks.compiling import FEW_STEPS, SHARED_CORES, CpuOptions
-from tercet.networks.functional import ModelPair, Network, outputs_of
-from tercet.networks.tabular import FurtherHeads, MeanNetwork, NoiseNetwork, ShapeNetwork
-from tercet.stages.base import Stage
-from tercet.stages.mean import MeanStage
-from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
-from tercet.stages.posterior import PosteriorStage
-from tercet.stages.variance import GammaVarianceStage
+from tercet.rows import Rows
+from tercet.stages.recipe import StageRecipe
 from tercet.tabular.fitting.plans import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
 from tercet.tabular.model.assumption import Assumption
-from tercet.training.batch import ArrayLoader, Batch
+from tercet.terms.network.modules import (
+    FurtherHeads,
+    MeanNetwork,
+    NoiseNetwork,
+    ShapeNetwork,
+    network_inputs,
+)
+from tercet.training.batch import ArrayLoader
 from tercet.training.events import EventSink
-from tercet.training.observing import Observer
-from tercet.training.schedule import cosine_adam
 from tercet.training.state import StageState, TrainingState
 
-_LEARNING_RATE = 0.01
 _DECAY_ROWS = 30  # weight decay is this over the number of rows, as a prior's pull would be
 _MEAN_EPOCHS_PER_VARIANCE_EPOCH = 5  # the noise head alone learns quickly
 _SURVEYED_ROWS = 10_000
@@ -45,80 +43,53 @@ class Run:
     """One member's work.
 
     Attributes:
-        rows: Float32 inputs, and targets in their own units.
-        held_out: Other rows, if the plan sets some aside.
+        rows, held_out: What it learns from and is scored on, with the inputs of its view.
+        probes: The rows at which its convergence is measured, if it is a chain.
+        epochs: Of the posterior stage. With none, the warm start is the member.
         floor: The least noise variance, on the networks' scale.
         index: The member's place, which picks its device.
-        warm_from: An earlier run on the same rows, whose warm start this one shares.
         padded_rows: A full batch has at least this many, to share the code of a run on all rows.
+        start: Where an earlier run stopped, if this one goes on from there.
+        ships: Whether it is a shipped member, or stands for one. A pilot does not.
     """
 
     plan: MemberPlan
     assumption: Assumption
-    rows: Batch
-    held_out: Batch | None
+    rows: Rows
+    held_out: Rows
+    probes: Rows | None
+    epochs: int
+    temperature: float
     floor: float
     seed: int
-    index: int = 0
-    warm_from: "Run | None" = None
-    padded_rows: int = 0
+    index: int
+    padded_rows: int
+    start: Any = None
+    ships: bool = False
     sinks: Sequence[EventSink] = ()
+
+    def train(self) -> tuple[FinitePosterior, TrainingState | ModelFamily]:
+        """The draws, and where the run stopped."""
+        if isinstance(self.start, ModelFamily):
+            draws = self._recipe().infer_from(self._resumed(self.start), self._posterior_loader())
+            return draws, draws.last_family()
+        warm = self.start or self.warm_up()
+        draws = self.infer(warm)
+        return draws, draws.last_family() if self.epochs else warm
 
     def warm_up(self) -> TrainingState:
         """Train the mean network, then the noise network."""
         plan, (mean, noise) = self.plan, self._networks()
-        state = TrainingState(rng_state=self.seed, likelihood=self.assumption.likelihood)
-        loader = self._minibatches(WARM_EPOCH_STEPS, self.seed)
-        decay = _DECAY_ROWS / max(_DECAY_ROWS, float(np.sum(self.rows.sample_weight)))
-
-        def optimizer(model: Any, epochs: int) -> Any:
-            steps = epochs * WARM_EPOCH_STEPS
-            return create_optimizer(model, cosine_adam(_LEARNING_RATE, steps, decay))
-
-        brief = FEW_STEPS if plan.warm_epochs <= _BRIEF_EPOCHS else ()
-        options = SupervisedStageOptions(plan.warm_epochs, **self._options(brief))
-        _train(MeanStage(mean, optimizer(mean, options.epochs), loader, options), state)
-        options = replace(options, epochs=max(1, options.epochs // _MEAN_EPOCHS_PER_VARIANCE_EPOCH))
-        second = GammaVarianceStage(
-            noise, optimizer(noise, options.epochs), loader, options, ("train",)
-        )
-        _train(second, state)
-        if self.held_out is None:
-            noise.settle(extra=self._extra_variance() if plan.full_batch else 0)
-        else:
-            noise.settle(factor=self._optimism(state))
+        recipe = self._recipe(FEW_STEPS if plan.warm_epochs <= _BRIEF_EPOCHS else ())
+        state = recipe.warm_up(mean, noise, self._minibatches(WARM_EPOCH_STEPS, self.seed))
+        noise.settle(self._extra_variance() if plan.full_batch and plan.samples_noise else 0)
         return state
 
-    def infer(self, warm: TrainingState, temperature: float) -> FinitePosterior:
-        """Run the posterior stage on a branch of `warm`, and fix its draws."""
-        plan, state, models = self.plan, warm.branch(), warm.model_components
-        shape_model = self.shape_network(models["mean_model"])
-        if plan.method is None:
-            family = warm_started_family(
-                models["mean_model"], models["variance_model"], shape_model=shape_model
-            )
-            return warm_start(family)
-        if plan.full_batch:
-            loader = self._whole()
-        elif plan.single_sweep:
-            loader = self._loader(self.rows, plan.batch_size, shuffle=False)
-        else:
-            loader = self._minibatches(EPOCH_STEPS, self.seed + 1)
-        # Every member is judged in NumPy afterwards, and run again if it went wrong.
-        options = PosteriorStageOptions(plan.epochs, plan.draws, check_fit=False, **self._options())
-        stage = PosteriorStage(
-            plan.method,
-            loader,
-            loader.dataset_size,
-            options,
-            temperature=temperature,
-            noise=plan.noise,
-            likelihood=self.assumption.likelihood,
-            shape_model=shape_model,
-        )
-        _train(stage, state)
-        posterior = state.model_components["posterior"]
-        return posterior.draws(self.seed, None if posterior.num_draws else plan.draws)
+    def infer(self, warm: TrainingState) -> FinitePosterior:
+        """Run the posterior stage on a branch of `warm`."""
+        recipe = self._recipe() if self.epochs else replace(self._recipe(), method=None)
+        shape_model = self._shape_network(warm.model_components["mean_model"])
+        return recipe.infer(warm.branch(), self._posterior_loader(), shape_model)
 
     def rehearse(self) -> None:
         """Compile the posterior stage, by an epoch on untrained networks that is thrown away.
@@ -129,75 +100,92 @@ class Run:
         likelihood = self.assumption.likelihood
         state = TrainingState(0, StageState.VARIANCE_READY, models, likelihood=likelihood)
         with jax.enable_x64(False), suppress(TrainingError):
-            replace(self, plan=self.plan.at_most(1)).infer(state, 1.0)
+            replace(self, epochs=1).infer(state)
+
+    def _recipe(self, cpu_options: CpuOptions = ()) -> StageRecipe:
+        plan, devices = self.plan, jax.local_devices()
+        return StageRecipe(
+            method=plan.method,
+            epochs=plan.warm_epochs,
+            variance_epochs=max(1, plan.warm_epochs // _MEAN_EPOCHS_PER_VARIANCE_EPOCH),
+            posterior_epochs=self.epochs,
+            num_draws=plan.draws,
+            seed=self.seed,
+            likelihood=self.assumption.likelihood,
+            noise=plan.noise,
+            temperature=self.temperature,
+            weight_decay=_DECAY_ROWS / max(_DECAY_ROWS, float(np.sum(self.rows.weight))),
+            judged_out_of_fold=True,
+            event_sinks=self.sinks,
+            devices=[devices[self.index % len(devices)]],
+            cpu_options=SHARED_CORES + cpu_options,
+        )
+
+    def _resumed(self, family: ModelFamily) -> ModelFamily:
+        """The same networks under this run's likelihood, which may ask for more of a shape."""
+        likelihood = self.assumption.likelihood
+        if likelihood == family.likelihood.value:
+            return family
+        pair = family.network.build()
+        same_shape = likelihood.noise == family.likelihood.value.noise
+        shape_model = pair.shape_model if same_shape else self._shape_network(pair.mean_model)
+        return warm_started_family(
+            pair.mean_model, pair.variance_model, likelihood=likelihood, shape_model=shape_model
+        )
 
     def _networks(self) -> tuple[MeanNetwork, NoiseNetwork]:
         mean = MeanNetwork(self.plan.shape, self.plan.prior, self._spread(), self.seed)
         return mean, NoiseNetwork(mean, self.plan.prior, self.floor)
 
-    def shape_network(self, mean: MeanNetwork) -> nnx.Module | None:
-        likelihood, rows = self.assumption.likelihood, self._first_rows()
+    def _shape_network(self, mean: MeanNetwork) -> nnx.Module | None:
+        likelihood, rows = self.assumption.likelihood, self.rows.take(slice(_SURVEYED_ROWS))
         noise = likelihood.noise
         if not noise.shape_size:
             return None
         atoms = len(noise.sides) if isinstance(noise, Hurdle) else 0
         sds = np.array([_ATOM_SDS] * atoms + [_NOISE_SHAPE_SDS] * (noise.shape_size - atoms))
-        seen = likelihood.observe(rows.targets, rows.censored)
-        start = noise.start_shape(seen, rows.sample_weight[:, None])
+        start = noise.start_shape(likelihood.observe(rows.y, rows.censoring), rows.weight)
         heads = FurtherHeads(self.plan.shape, sds, _SHAPE_SPREADS, self._spread(), start)
         return ShapeNetwork(mean, heads)
 
-    def _first_rows(self) -> Batch:
-        return jax.tree.map(lambda array: array[:_SURVEYED_ROWS], self.rows)
-
     def _spread(self) -> float:
         """The root of the inputs' total variance, by which the first layer's weights divide."""
-        inputs = self._first_rows().inputs[:, : self.plan.shape.inputs]
-        return float(np.sqrt(max(1, inputs.var(axis=0).sum())))
+        return float(np.sqrt(max(1, self.rows.inputs[:_SURVEYED_ROWS].var(axis=0).sum())))
 
     def _extra_variance(self) -> float:
         """A chain that starts from a mean that fits too well can stay there, so it starts with more
         noise: the target's whole variance at four rows a column, and never under a fiftieth of it.
         """
-        columns = self.plan.shape.inputs + self.plan.shape.units
-        return float(np.clip(4 * columns / len(self.rows.inputs), 0.02, 1))
+        columns = self.plan.shape.inputs + self.plan.shape.groups
+        return float(np.clip(4 * columns / len(self.rows), 0.02, 1))
 
-    def _optimism(self, state: TrainingState) -> float:
-        """How much larger the squared residuals of unseen rows are than the noise network says."""
-        assert self.held_out is not None
-        rows = replace(self.held_out, sample_weight=self.held_out.sample_weight[:, None])
-        rows, models = Observer(state.likelihood, warm_start=True)(rows), state.model_components
-        pair = ModelPair(models["mean_model"], models["variance_model"])
-        mean, variance = outputs_of(Network.of(pair), rows.inputs)
-        outputs = Outputs(mean[None], variance)
-        seen, weight = rows.observation, rows.sample_weight
-        return held_out_noise_factor(Normal(), outputs, seen, weight, least=1).item()
-
-    def _options(self, cpu_options: CpuOptions = ()) -> dict[str, Any]:
-        devices = jax.local_devices()
-        device = devices[self.index % len(devices)]
-        options = {"event_sinks": self.sinks, "devices": [device]}
-        return options | {"safeguard": False, "cpu_options": SHARED_CORES + cpu_options}
+    def _posterior_loader(self) -> ArrayLoader:
+        if self.plan.full_batch:
+            return self._whole()
+        if self.plan.single_sweep:
+            return self._loader(self.rows, self.plan.batch_size, shuffle=False)
+        return self._minibatches(EPOCH_STEPS, self.seed + 1)
 
     def _minibatches(self, steps: int, seed: int) -> ArrayLoader:
-        return self._loader(self.rows, self.plan.batch_size, batches_per_epoch=steps, seed=seed)
+        size = self.plan.batch_size
+        is_mixed = len(self.rows) > size  # or else every batch holds all the rows anyway
+        return self._loader(self.rows, size, batches_per_epoch=steps, seed=seed, shuffle=is_mixed)
 
     def _whole(self) -> ArrayLoader:
         """All the rows as one batch, padded so that tables of about one size share their code."""
-        count = len(self.rows.inputs)
-        size = max(count, self.padded_rows)
-        unit = 128 if size <= 512 else 2 ** size.bit_length() // 16  # an eighth of the rows at most
-        chosen = np.arange(-(-size // unit) * unit)
-        rows = jax.tree.map(lambda array: array[chosen % count], self.rows)
-        rows = replace(rows, sample_weight=rows.sample_weight * (chosen < count))
+        count, size = len(self.rows), self.padded_rows
+        step = 128 if size <= 512 else 2 ** size.bit_length() // 16  # an eighth of the rows at most
+        chosen = np.arange(-(-size // step) * step)
+        rows = self.rows.take(chosen % count)
+        rows = replace(rows, weight=rows.weight * (chosen < count))
         return self._loader(rows, len(chosen), shuffle=False)
 
-    @staticmethod
-    def _loader(rows: Batch, size: int, **settings: Any) -> ArrayLoader:
-        extras = {"sample_weight": rows.sample_weight, "censored": rows.censored}
-        return ArrayLoader(rows.inputs, rows.targets, size, **extras, **settings)
-
-
-def _train(stage: Stage, state: TrainingState) -> None:
-    stage.prepare(state)
-    stage.train(state)
+    def _loader(self, rows: Rows, size: int, **settings: Any) -> ArrayLoader:
+        return ArrayLoader(
+            network_inputs(rows, self.plan.shape),
+            rows.y[:, None],
+            size,
+            sample_weight=rows.weight.astype(np.float32),
+            censored=None if rows.censoring is None else rows.side[:, None],
+            **settings,
+        )

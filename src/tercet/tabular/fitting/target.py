@@ -1,131 +1,92 @@
 """Fit one target: race its members, combine the winners, and judge the whole."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tercet.tabular.fitting import audit, remarks
-from tercet.tabular.fitting.combining import rows_of, with_draws, with_right_total
+from tercet.ensemble.folds import LatestSplit
+from tercet.ensemble.stacking import apportion
+from tercet.tabular.fitting import judging, remarks
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.race import Race
-from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.splits import Fold, LatestSplit, Split
-from tercet.tabular.fitting.stacking import in_turn
-from tercet.tabular.fitting.weighing import Weighed
-from tercet.tabular.fitting.workers import Workers, working
-from tercet.tabular.model.diagnostics import Assessment, Basis, Finding
-from tercet.tabular.model.ensemble import Ensemble, pool
-from tercet.tabular.model.rows import NEW_UNIT, Rows
+from tercet.tabular.fitting.race import Race, Standings
+from tercet.tabular.fitting.weighing import convergence
+from tercet.tabular.fitting.workers import working
+from tercet.tabular.model.diagnostics import Assessment, Basis, Finding, MemberRecord
+from tercet.tabular.model.ensemble import Ensemble, pool, with_draws
+from tercet.terms.member import Member, thinned
 
 _REMARKED_ROWS, _REMARKED_DRAWS = 3000, 32
-_AUDITED_SHARES = {Basis.HELD_OUT_UNITS: 1 / 4, Basis.LATEST_ROWS: 1 / 5}
-_TYPICAL_ROWS = 64
-_MOST_AUDITED_ROWS = 1000  # in a fold
 
 
 def fit_target(
-    plan: TargetPlan, name: str, temperatures: Sequence[float]
+    plan: TargetPlan, temperatures: Sequence[float]
 ) -> list[tuple[Ensemble, Assessment]]:
-    """Train the mean and noise networks once, and the posterior at each temperature."""
-    recipe = plan.recipe
-    plans = [*recipe.pilots, *recipe.plans[:1] * recipe.runs]
-    epochs = sum(each.warm_epochs + len(temperatures) * each.epochs for each in plans)
-    with working(plan.settings, epochs) as workers:
-        fit = _TargetFit(plan, name, workers)
-        return [fit.at(temperature) for temperature in temperatures]
+    """Run the pilots once, and the later rounds at each temperature."""
+    with working(plan.settings, _expected_epochs(plan, len(temperatures))) as workers:
+        race = Race(plan, workers)
+        return [_fit_at(race, temperature) for temperature in temperatures]
 
 
-class _TargetFit:
-    def __init__(self, plan: TargetPlan, name: str, workers: Workers) -> None:
-        self.plan, self.name, self.workers = plan, name, workers
-        self.race = Race(plan, workers)
-        self.assumption = self.race.assumption
-        self._auditors: list[tuple[Fold, list[Run]]] | None = None
+def _fit_at(race: Race, temperature: float) -> tuple[Ensemble, Assessment]:
+    plan, split = race.plan, race.plan.split
+    plan.reseed()
+    standings = race.at(temperature)
+    members = _shipped(standings, plan.recipe.draws)
+    ensemble = plan.ensemble(members, race.assumption, plan.all_rows)
+    if split and (checks := judging.checks_of(race, standings, split, temperature)):
+        basis = Basis.LATEST_ROWS if isinstance(split, LatestSplit) else Basis.HELD_OUT_GROUPS
+        ensemble, scores = judging.widened(plan, ensemble, checks)
+    else:
+        basis, scores = Basis.HELD_OUT, judging.on_held_out_rows(race, standings)
+    rhat, ess = convergence(standings.finals, standings.shares)
+    return ensemble, Assessment(
+        target=plan.rows.names[0],
+        basis=basis,
+        rows=len(scores.weight),
+        nll=scores.nll,
+        coverage=scores.coverage,
+        rhat=rhat,
+        ess=ess,
+        members=_records(race, standings),
+        remarks=list(_remarks(plan, ensemble, basis)),
+    )
 
-    def at(self, temperature: float) -> tuple[Ensemble, Assessment]:
-        plan, result = self.plan, self.race.at(temperature)
-        weighed, scores = result.everyone, audit.of_judged_rows(result)
-        ensemble = plan.ensemble(weighed.members, self.assumption, plan.sample)
-        ensemble = with_right_total(ensemble, plan.some, plan.table.encoder)
-        basis = Basis.HELD_OUT if len(plan.held_out) else Basis.LEAVE_ONE_OUT
-        if result.fold is not None:
-            basis = Basis.HELD_OUT_FOLD
-        elif plan.split and (trials := self._trials(plan.split, weighed, temperature)):
-            basis = plan.split.basis
-            ensemble, scores = self._widened(ensemble, plan.split, trials)
-        remarked = list(self._remarks(ensemble, basis))
-        if basis == Basis.LEAVE_ONE_OUT and not weighed.importance_sampling_holds():
-            remarked.append(remarks.UNCHECKED_SCORES)
-        rhat, ess = weighed.convergence()
-        return ensemble, Assessment(
-            target=self.name,
-            basis=basis,
-            rows=len(scores.weight),
-            nll=scores.nll,
-            coverage=float(np.average(scores.coverage, weights=scores.weight).clip(0, 1)),
-            rhat=rhat,
-            ess=ess,
-            members=weighed.records(),
-            remarks=remarked,
-        )
 
-    def _trials(self, split: Split, weighed: Weighed, temperature: float) -> list[audit.Trial]:
-        plan, trials = self.plan, []
-        if self._auditors is None:
-            self._auditors = self._choose_auditors(split, weighed)
-        self.workers.outcomes([run for _, team in self._auditors for run in team], temperature)
-        for fold, team in self._auditors:
-            outcomes = self.workers.outcomes(team, temperature)
-            if not (members := [each.member for each in outcomes if each]):
-                continue
-            seen = plan.sample.take(fold.training)
-            ensemble = plan.ensemble(members, self.assumption, seen)
-            every = math.ceil(len(fold.held_out) / _MOST_AUDITED_ROWS)
-            unseen = plan.sample.take(fold.held_out[::every])
-            unseen = unseen._replace(unit=np.full_like(unseen.unit, NEW_UNIT))
-            rows = rows_of(unseen, plan.table.encoder)
-            trials.append(audit.Trial(ensemble, unseen, rows, ensemble.draws(rows)))
-        return trials
+def _shipped(standings: Standings, draws: int) -> list[Member]:
+    """An entrant's share of the draws is split evenly among its chains."""
+    teams = [entrant.finished for entrant in standings.finals]
+    members = [outcome.member for team in teams for outcome in team]
+    shares = [
+        share / len(team) for team, share in zip(teams, standings.shares, strict=True) for _ in team
+    ]
+    counts = apportion(np.array(shares), draws)
+    return [thinned(member, count) for member, count in zip(members, counts, strict=True) if count]
 
-    def _choose_auditors(self, split: Split, weighed: Weighed) -> list[tuple[Fold, list[Run]]]:
-        """For each fold, a team of the kinds that earned the weight."""
-        plan, size = self.plan, self.plan.recipe.auditors_of_a_fold
-        folds = split.folds(plan.recipe.folds, _AUDITED_SHARES[split.basis], plan.generator)
-        kinds = [weighed.plans[index] for index in in_turn(weighed.stacked, size * len(folds))]
 
-        def team(fold: Fold, first: int) -> list[Run]:
-            places = range(first, first + size)
-            return [plan.run_on(fold.training, kinds[at], self.assumption, at) for at in places]
+def _records(race: Race, standings: Standings) -> list[MemberRecord]:
+    """The entrants of the trials, and then the pilots that went no further."""
+    weight, tried = race.plan.held_out_weight, [each.plan for each in standings.trials]
+    pairs = [*zip(standings.trials, standings.shares, strict=True)]
+    pairs += [(pilot, 0.0) for pilot in race.pilots if pilot.plan not in tried]
+    return [entrant.record(share, weight) for entrant, share in pairs]
 
-        return [
-            (fold, team(fold, size * number))
-            for number, fold in enumerate(folds[::-1])
-            if (plan.sample.side[fold.training] == 0).any()
-        ]
 
-    def _widened(
-        self, ensemble: Ensemble, split: Split, trials: list[audit.Trial]
-    ) -> tuple[Ensemble, audit.Audit]:
-        plan, column = self.plan, self.plan.table.time
-        if isinstance(split, LatestSplit) and column is not None:
-            widen = audit.for_later_dates(column, float(ensemble.extrapolation.unit[column]))
-        else:
-            typical = Rows.of(plan.some.values[:_TYPICAL_ROWS], len(plan.table.encoder.columns))
-            widen = audit.for_new_units(typical)
-        sd, scores = audit.best_widening(trials, widen)
-        return widen(ensemble)(sd), scores
+def _remarks(plan: TargetPlan, ensemble: Ensemble, basis: Basis) -> Iterator[Finding]:
+    yield Finding(ensemble.assumption.sentence)
+    yield from remarks.on_rows_set_aside(plan.set_aside)
+    first = plan.rows.take(slice(_REMARKED_ROWS))
+    few = with_draws(ensemble.members, _REMARKED_DRAWS)
+    outputs = pool(few, plan.views, ensemble.assumption, first).outputs
+    dist = ensemble.distribution(outputs)
+    yield from remarks.on_far_rows(first, dist)
+    if basis == Basis.HELD_OUT:
+        yield from remarks.on_file_order(first, dist)
+    yield from remarks.on_leaks(plan.layout.encoder, plan.some)
+    yield from remarks.on_noise_and_doubt(few, outputs)
 
-    def _remarks(self, ensemble: Ensemble, basis: Basis) -> Iterator[Finding]:
-        plan, table = self.plan, self.plan.table
-        yield Finding(self.assumption.sentence)
-        yield from remarks.on_kept_inputs(ensemble.members)
-        yield from remarks.on_wild_rows(table.labels[plan.wild], plan.wild_targets)
-        first = plan.sample.take(slice(_REMARKED_ROWS))
-        few = with_draws(ensemble.members, _REMARKED_DRAWS)
-        outputs = pool(few, plan.views, self.assumption, rows_of(first, table.encoder)).outputs
-        dist = ensemble.distribution(outputs)
-        yield from remarks.on_far_rows(plan.labels, first, dist)
-        if basis not in _AUDITED_SHARES:
-            yield from remarks.on_file_order(first, dist)
-        yield from remarks.on_leaks(table.encoder, plan.some)
+
+def _expected_epochs(plan: TargetPlan, temperatures: int) -> int:
+    recipe, schedule = plan.recipe, plan.recipe.schedule
+    pilots = sum(each.warm_epochs + schedule.pilot for each in recipe.networks)
+    later = recipe.runs_in_a_fold * (schedule.trial + (schedule.final or 0))
+    return len(plan.folds) * (pilots + temperatures * later)

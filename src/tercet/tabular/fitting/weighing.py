@@ -1,156 +1,101 @@
-"""The members' weights, and what their mixture would have said of rows that it had not seen."""
+"""The members' weights, from their scores on rows that they left out."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 import numpy as np
-from scipy import special, stats
 
+from tercet.ensemble.stacking import stack
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size, rhat
-from tercet.predictive.numerics import log_sum_exp
-from tercet.tabular.fitting.judging import Outcome
-from tercet.tabular.fitting.leave_one_out import pareto_k
-from tercet.tabular.fitting.plans import PROCESS, MemberPlan
-from tercet.tabular.fitting.stacking import apportion, stack
+from tercet.tabular.fitting.outcomes import Outcome
+from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
-from tercet.tabular.model.member import Member, thinned
 
-_HIGH_K, _MOST_HIGH_K_SHARE = 0.7, 0.1
-_NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does not need
-_FEWEST_TESTED, _MOST_TESTED = 20, 5000
-# A process keeps the rows' inputs in the model, and slows prediction. With less it is not worth it.
-_LEAST_PROCESS_SHARE = 0.15
-# A chain that has memorised the rows can pass for the best, since importance sampling cannot take a
-# row back out of it. So where there are others to turn to, none has more weight than this.
-_MOST_CHAIN_SHARE, _FEWEST_OTHERS = 0.5, 3
+# A log score hardly feels a member that is far less exact than the best, but the mean does.
+_MOST_LAG = 1.0  # nats on a typical row: errors about three times as large
+_LEAST_SHARE = 0.1  # of the networks together, a process or a line; less is not worth its time
 
 
-@dataclass(frozen=True, kw_only=True)
-class Weighed:
-    """
-    Attributes:
-        outcomes: None where a member diverged.
-        stacked, counts: Each member's weight, and how many draws it therefore gives the ensemble.
-        weight: That of the judged rows.
-    """
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """One kind of member, run once on each fold. An outcome is None where a run diverged."""
 
-    plans: list[MemberPlan]
+    plan: MemberPlan
     outcomes: list[Outcome | None]
-    stacked: np.ndarray
-    counts: np.ndarray
-    weight: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        plans: list[MemberPlan],
-        outcomes: list[Outcome | None],
-        weight: np.ndarray,
-        draws: int,
-        evenly: bool = False,
-    ) -> Self:
-        """`evenly` is for rows in units: those of known units say little about a new one."""
-        finished = {index: outcome for index, outcome in enumerate(outcomes) if outcome}
-        if not finished:
-            raise TrainingError(
-                "every member diverged, twice; try method='auto' or a lower temperature"
-            )
-        sound = {index: each for index, each in finished.items() if not each.fault} or finished
-        shares = np.zeros(len(outcomes))
-        shares[list(sound)] = _stacked(sound, weight)
-        if evenly:
-            shares[list(sound)] = (shares[list(sound)] + 1 / len(sound)) / 2
-        is_process = np.array([plan.kind == PROCESS for plan in plans])
-        used, best = shares.copy(), int(shares.argmax())
-        others = {index: each for index, each in sound.items() if index != best}
-        saw_the_rows = sound[best].scores.log_ratios.any() and not is_process[best]
-        if saw_the_rows and shares[best] > _MOST_CHAIN_SHARE and len(others) >= _FEWEST_OTHERS:
-            used[list(others)] = (1 - _MOST_CHAIN_SHARE) * _stacked(others, weight)
-            used[best] = _MOST_CHAIN_SHARE
-        for each in (shares, used):
-            each[is_process & (each < _LEAST_PROCESS_SHARE)] = 0
-            each /= each.sum()
-        counts = apportion(used, draws)
-        return cls(plans=plans, outcomes=outcomes, stacked=shares, counts=counts, weight=weight)
 
     @property
-    def shares(self) -> np.ndarray:
-        return self.counts / self.counts.sum()
+    def finished(self) -> list[Outcome]:
+        return [each for each in self.outcomes if each]
 
     @property
-    def _kept(self) -> list[tuple[MemberPlan, Outcome, float]]:
-        triples = zip(self.plans, self.outcomes, self.shares, strict=True)
-        return [(plan, outcome, share) for plan, outcome, share in triples if outcome and share]
-
-    @property
-    def members(self) -> list[Member]:
-        pairs = zip(self.outcomes, self.counts, strict=True)
-        return [thinned(outcome.member, count) for outcome, count in pairs if outcome and count]
+    def fault(self) -> Fault | None:
+        faults = (each.fault if each else Fault.DIVERGED for each in self.outcomes)
+        return min(filter(None, faults), key=list(Fault).index, default=None)
 
     @property
     def log_scores(self) -> np.ndarray:
-        each = [outcome.scores.log_score + np.log(share) for _, outcome, share in self._kept]
-        return log_sum_exp(np.stack(each), 0)
+        """Of every fold's rows, one fold after another."""
+        return np.concatenate([each.log_scores for each in self.finished])
 
-    @property
-    def pit(self) -> np.ndarray:
-        """`(2, rows)`, as in `UnseenScores`."""
-        return np.sum([share * outcome.scores.pit for _, outcome, share in self._kept], axis=0)
-
-    def nll(self, log_scores: np.ndarray) -> float:
-        return -float(np.average(log_scores, weights=self.weight))
-
-    def importance_sampling_holds(self) -> bool:
-        """Whether k-hat allows the leave-one-out scores of nearly all rows."""
-        return self.high_k_share() <= _MOST_HIGH_K_SHARE
-
-    def high_k_share(self) -> float:
-        ratios = np.concatenate([outcome.scores.log_ratios for _, outcome, _ in self._kept])
-        return float(np.mean(pareto_k(ratios) > _HIGH_K))
-
-    def noise_is_gaussian(self, generator: np.random.Generator) -> bool:
-        """The Shapiro-Wilk test of the rows' normal scores, whatever their centre and spread."""
-        low, high = self.pit[:, :_MOST_TESTED]
-        scores = special.ndtri(
-            (low + (high - low) * generator.random(len(low))).clip(1e-12, 1 - 1e-12)
+    def record(self, share: float, weight: np.ndarray) -> MemberRecord:
+        diverged = self.fault == Fault.DIVERGED
+        return MemberRecord(
+            kind=self.plan.kind,
+            weight=float(share),
+            nll=None if diverged else -float(np.average(self.log_scores, weights=weight)),
+            fault=self.fault,
+            rerun=not diverged and any(each.rerun for each in self.finished),
         )
-        if len(scores) < _FEWEST_TESTED or np.ptp(scores) < 1:  # too few, or no noise to speak of
-            return True
-        return bool(stats.shapiro(scores).pvalue > _NORMALITY_LEVEL)
-
-    def records(self) -> list[MemberRecord]:
-        return [
-            MemberRecord(
-                kind=plan.kind,
-                weight=float(share),
-                nll=self.nll(outcome.scores.log_score) if outcome else None,
-                fault=outcome.fault if outcome else Fault.DIVERGED,
-                rerun=outcome.rerun if outcome else False,
-            )
-            for plan, outcome, share in zip(self.plans, self.outcomes, self.shares, strict=True)
-        ]
-
-    def convergence(self) -> tuple[float | None, float | None]:
-        """R-hat and effective sample size of a typical prediction; None without chains.
-
-        Only chains of one posterior should agree, so each group is judged apart. With weights w,
-        R-hat = sum w R-hat_g, and 1 / ESS = sum w^2 / ESS_g.
-        """
-        groups: dict[object, list[tuple[np.ndarray, float]]] = {}
-        for plan, outcome, share in self._kept:
-            if outcome.probes is not None:
-                posterior = plan.kind, plan.view, getattr(outcome.member, "shape_size", 0)
-                groups.setdefault(posterior, []).append((outcome.probes, share))
-        total = sum(share for chains in groups.values() for _, share in chains)
-        average_rhat, inverse_ess = 0.0, 0.0
-        for chains in groups.values():
-            probes = np.stack([draws for draws, _ in chains])
-            weight = sum(share for _, share in chains) / total
-            average_rhat += weight * np.median(rhat(probes))
-            inverse_ess += weight**2 / np.median(effective_sample_size(probes))
-        return (float(average_rhat), float(1 / inverse_ess)) if groups else (None, None)
 
 
-def _stacked(outcomes: dict[int, Outcome], weight: np.ndarray) -> np.ndarray:
-    return stack(np.stack([each.scores.log_score for each in outcomes.values()]), weight)
+def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+    """Each entrant's share, by stacking on these of the held-out `rows`.
+
+    Among the networks, the shares then move halfway to equal: a chain's luck on its fold does not
+    last, and their disagreement is the error bar away from the data.
+    """
+    finished = [at for at, each in enumerate(entrants) if each.fault != Fault.DIVERGED]
+    if not finished:
+        raise TrainingError(
+            "every member diverged, twice; try method='auto' or a lower temperature"
+        )
+    sound = np.array([at for at in finished if not entrants[at].fault] or finished)
+    scores, shares = np.stack([entrants[at].log_scores[rows] for at in sound]), np.ones(len(sound))
+    is_network = np.array([entrants[at].plan.is_network for at in sound])
+    if scores.size:
+        best = scores[np.median(scores, axis=1).argmax()]
+        is_close = np.median(best - scores, axis=1) < _MOST_LAG
+        sound, is_network = sound[is_close], is_network[is_close]
+        shares = stack(scores[is_close], weight[rows])
+    if is_network.any():
+        shares[is_network] = (shares[is_network] + shares[is_network].mean()) / 2
+    found = np.zeros(len(entrants))
+    found[sound] = shares * (np.where(is_network, shares @ is_network, shares) >= _LEAST_SHARE)
+    return found / found.sum()
+
+
+def mixture_nll(entrants: list[Entrant], weight: np.ndarray) -> float:
+    """Of the held-out rows, under the entrants as `weigh` mixes them."""
+    pairs = zip(entrants, weigh(entrants, weight), strict=True)
+    each = [entrant.log_scores + np.log(share) for entrant, share in pairs if share]
+    return -float(np.average(np.logaddexp.reduce(each), weights=weight))
+
+
+def convergence(entrants: list[Entrant], shares: np.ndarray) -> tuple[float | None, float | None]:
+    """R-hat and effective sample size of a typical prediction; None without chains.
+
+    Only chains of one posterior should agree, so each entrant is judged apart. With weights w,
+    R-hat = sum w R-hat_e, and 1 / ESS = sum w^2 / ESS_e.
+    """
+    figures, weights = [], []
+    for entrant, share in zip(entrants, shares, strict=True):
+        chains = [each.probes for each in entrant.finished if each.probes is not None]
+        if chains and share:
+            probes = np.stack(chains)
+            figures.append((np.median(rhat(probes)), np.median(effective_sample_size(probes))))
+            weights.append(share)
+    if not figures:
+        return None, None
+    (rhats, sizes), w = np.transpose(figures), np.divide(weights, sum(weights))
+    return float(w @ rhats), float(1 / (w**2 @ (1 / sizes)))

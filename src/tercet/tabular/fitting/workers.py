@@ -1,4 +1,4 @@
-"""Run members side by side under one progress bar, and none of their stages twice."""
+"""Run members side by side under one progress bar."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -9,9 +9,7 @@ from typing import Any
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 
-from tercet.tabular.fitting.judging import Outcome, conclude
-from tercet.tabular.fitting.plans import PROCESS
-from tercet.tabular.fitting.process import conclude_process
+from tercet.tabular.fitting.outcomes import Outcome, conclude
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.settings import Settings
 from tercet.training.events import TrainingEvent, progress_display
@@ -43,41 +41,29 @@ class Watcher:
 
 
 class Workers:
-    """Keeps each run's warm start, so that another temperature reruns only the posterior stage."""
-
     def __init__(self, n_jobs: int | None, watcher: Watcher) -> None:
         # Compiled code releases the interpreter's lock, so threads share it and fill the cores.
         self._parallel, self._watcher = Parallel(n_jobs, prefer="threads", batch_size=1), watcher
-        self._warm_starts: dict[Run, Any] = {}
-        self._outcomes: dict[tuple[Run, float], Outcome | None] = {}
+        self._is_cold = effective_n_jobs(n_jobs) > 1
 
-    def outcomes(self, runs: Sequence[Run], temperature: float) -> list[Outcome | None]:
-        new = [run for run in runs if (run, temperature) not in self._outcomes]
-        cold = [run for run in new if (run.warm_from or run) not in self._warm_starts]
+    def outcomes(self, teams: Sequence[Sequence[Run]]) -> list[list[Outcome | None]]:
+        """Every run of every team, side by side."""
+        runs = [run for team in teams for run in team]
+        networks = [run for run in runs if run.plan.is_network]
         self._watcher.expect(
-            sum(r.plan.epochs for r in new) + sum(r.plan.warm_epochs for r in cold)
+            sum(run.epochs + (run.start is None) * run.plan.warm_epochs for run in networks)
         )
-        jobs = [
-            delayed(conclude_process if run.plan.kind == PROCESS else conclude)(
-                replace(run, sinks=(self._watcher,), warm_from=None),
-                self._warm_starts.get(run.warm_from or run),
-                temperature,
-            )
-            for run in new
-        ]
-        ahead = self._rehearsals(cold)
-        results = self._parallel(ahead + jobs)[len(ahead) :]
-        for run, (warm, outcome) in zip(new, results, strict=True):
-            self._warm_starts[run.warm_from or run] = warm
-            self._outcomes[run, temperature] = outcome
-        return [self._outcomes[run, temperature] for run in runs]
+        ahead = self._rehearsals(networks)
+        jobs = [delayed(conclude)(replace(run, sinks=(self._watcher,))) for run in runs]
+        results = iter(self._parallel(ahead + jobs)[len(ahead) :])
+        return [[next(results) for _ in team] for team in teams]
 
-    def _rehearsals(self, cold: list[Run]) -> list[Any]:
+    def _rehearsals(self, runs: list[Run]) -> list[Any]:
         """One for a fit's first chain, if other threads have work to do meanwhile."""
-        chains = [run for run in cold if run.plan.is_chain and run.plan.kind != PROCESS]
-        if self._warm_starts or not chains or effective_n_jobs(self._parallel.n_jobs) == 1:
+        if not self._is_cold or not runs:
             return []
-        return [delayed(chains[0].rehearse)()]
+        self._is_cold, first = False, runs[0]
+        return [delayed(first.rehearse)()] if first.plan.samples_noise and first.epochs else []
 
 
 @contextmanager

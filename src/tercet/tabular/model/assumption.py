@@ -24,7 +24,7 @@ _SCALES = {Log: "a log scale", Logit: "a logit scale", Asinh: "a signed log scal
 
 @dataclass(frozen=True, kw_only=True)
 class Assumption:
-    """y = round(clip(warp.inverse(centre + unit * z))), where z has `noise` around the networks.
+    """y = round(clip(warp.inverse(centre + sd * z))), where z has `noise` around the networks.
 
     Attributes:
         noise: A key of `NOISES`.
@@ -34,7 +34,7 @@ class Assumption:
 
     noise: str = "normal"
     centre: float = 0.0
-    unit: float = 1.0
+    sd: float = 1.0
     warp: Warp | None = None
     low: float | None = None
     high: float | None = None
@@ -44,7 +44,7 @@ class Assumption:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        built: Likelihood = Standardised(NOISES[self.noise], self.centre, self.unit)
+        built: Likelihood = Standardised(NOISES[self.noise], self.centre, self.sd)
         if self.warp is not None:
             built = Warped(built, self.warp)
         if self.low is not None or self.high is not None:

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.scoring import LEVEL
 from tercet.files.names import quote
 
-_LEVEL = 0.9
-FOLD_SHARE = 0.1  # of the rows, where importance sampling must be checked
 _FEW_ROWS = 30  # fewer cannot tell 90% coverage from 80%
 _LOW_COVERAGE, _HIGH_COVERAGE = 0.86, 0.96  # 1.4 and 0.4 times the stated share of misses
 # Chains over networks rarely mix fully, and an R-hat of 1.3 is usual.
@@ -20,7 +19,7 @@ _HIGH_RHAT, _LOW_ESS = 2.0, 8
 
 
 class Fault(StrEnum):
-    """What can be wrong with a member."""
+    """What can be wrong with a member. Only files of formats 1 and 2 say that one overfits."""
 
     DIVERGED = "diverged"
     STUCK = "stuck"
@@ -29,27 +28,32 @@ class Fault(StrEnum):
 
 
 class Basis(StrEnum):
-    """Where a fit's own scores come from."""
+    """Where a fit's own scores come from. Only files of formats 1 and 2 have the last."""
 
-    LEAVE_ONE_OUT = "leave-one-out"
     HELD_OUT = "held-out"
-    HELD_OUT_FOLD = "held-out fold"
-    HELD_OUT_UNITS = "held-out units"
+    HELD_OUT_GROUPS = "held-out groups"
     LATEST_ROWS = "latest rows"
+    LEAVE_ONE_OUT = "leave-one-out"
 
 
 _BASES = {
     Basis.LEAVE_ONE_OUT: "Leave-one-out scores, by importance sampling, on {rows} rows",
     Basis.HELD_OUT: "Scores on {rows} held-out rows",
-    Basis.HELD_OUT_FOLD: "Scores on {rows} rows, corrected on a tenth that some members never saw",
-    Basis.HELD_OUT_UNITS: "Scores on {rows} rows of held-out units",
+    Basis.HELD_OUT_GROUPS: "Scores on {rows} rows of held-out groups",
     Basis.LATEST_ROWS: "Scores on the latest {rows} rows, predicted from earlier ones",
 }
 
 
 class Finding(NamedTuple):
+    """
+    Attributes:
+        rows: A further sentence that gives training rows' labels or values. It is shown at fit
+            time, and is neither saved nor put in a report.
+    """
+
     sentence: str
     is_problem: bool = False
+    rows: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +81,7 @@ class MemberRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """One target's scores on `rows` training rows, each predicted as if unseen.
+    """One target's scores on `rows` training rows, each from members that had not seen it.
 
     Attributes:
         rhat, ess: None unless the method is a sampler.
@@ -96,9 +100,8 @@ class Assessment:
 
     @property
     def margin(self) -> float:
-        """Two binomial standard errors of `coverage`. With a fold, only its rows are evidence."""
-        unseen = self.rows * (FOLD_SHARE if self.basis == Basis.HELD_OUT_FOLD else 1)
-        return 2 * math.sqrt(_LEVEL * (1 - _LEVEL) / unseen)
+        """Two binomial standard errors of `coverage`."""
+        return 2 * math.sqrt(LEVEL * (1 - LEVEL) / self.rows)
 
     def findings(self) -> Iterator[Finding]:
         yield from self.remarks
@@ -121,10 +124,10 @@ class Assessment:
             yield Finding(
                 "So few rows cannot show whether the intervals are right; gather more.", True
             )
-        elif self.coverage < min(_LOW_COVERAGE, _LEVEL - self.margin):
+        elif self.coverage < min(_LOW_COVERAGE, LEVEL - self.margin):
             advice = "Try effort 'thorough' or a temperature below 1, or conformalize the model."
             yield Finding(f"The intervals are too narrow. {advice}", True)
-        elif self.coverage > max(_HIGH_COVERAGE, _LEVEL + self.margin):
+        elif self.coverage > max(_HIGH_COVERAGE, LEVEL + self.margin):
             cause = "as happens when the target has little noise"
             yield Finding(f"The intervals are wider than they need be, {cause}.")
 
@@ -140,11 +143,7 @@ class Assessment:
             yield Finding(
                 f"{dropped} went wrong and were dropped.", 2 * dropped > len(self.members)
             )
-        faults = {member.fault for member in kept} - {None}
-        if Fault.OVERFITS in faults:
-            advice = "Check the intervals on rows of your own."
-            yield Finding(f"Every member overfits the rows. {advice}", True)
-        elif faults:
+        if any(member.fault for member in kept):
             advice = "Look for wrong values in the target, or raise the effort."
             yield Finding(f"No member predicts the rows soundly. {advice}", True)
 
@@ -206,11 +205,19 @@ class Diagnostics:
         """The sentences that say something is off, and what to do."""
         return [finding.sentence for finding in self._findings() if finding.is_problem]
 
+    def without_rows(self) -> Self:
+        """As a file or a report has it: with no training row's label or value."""
+        targets = [
+            replace(each, remarks=[remark._replace(rows="") for remark in each.remarks])
+            for each in self.targets
+        ]
+        return replace(self, targets=targets)
+
     def _findings(self) -> Iterator[Finding]:
         for each in self.targets:
             prefix = f"Target {quote(each.target)}: " if len(self.targets) > 1 else ""
-            for sentence, is_problem in each.findings():
-                yield Finding(prefix + sentence, is_problem)
+            for sentence, is_problem, rows in each.findings():
+                yield Finding(f"{prefix}{sentence} {rows}".rstrip(), is_problem)
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences)

@@ -1,19 +1,20 @@
 """All that is kept for one target, and its draws at new rows."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from tercet.ensemble.stacking import apportion
 from tercet.likelihoods import NormalMixture, Outputs
 from tercet.predictive import Predictive
 from tercet.predictive.shared_effects import SharedEffects
+from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding.views import View
 from tercet.tabular.model.assumption import NOISES, Assumption
-from tercet.tabular.model.baseline import LinearBaseline
 from tercet.tabular.model.extrapolation import Extrapolation
-from tercet.tabular.model.member import Draws, Member, concatenate
-from tercet.tabular.model.rows import NEW_UNIT, Rows
+from tercet.terms.line import LinearBaseline
+from tercet.terms.member import Draws, Member, concatenate, thinned
 
 
 class Prediction(NamedTuple):
@@ -36,13 +37,14 @@ class Limits:
 
     Attributes:
         doubt: The epistemic sd past which a row is extrapolating.
-        noise: The most noise variance that training gives grounds for. More is ignorance, and
-            moves into the spread of the means.
+        noise: The most noise variance that training gives grounds for.
+        excess_is_doubt: Whether what is cut off the noise moves into the spread of the means.
         lowest_mean, highest_mean, variance: Hard limits, which keep an exponential finite.
     """
 
     doubt: float
     noise: float | None = None
+    excess_is_doubt: bool = False
     lowest_mean: float | None = None
     highest_mean: float | None = None
     variance: float | None = None
@@ -66,6 +68,13 @@ class Ensemble:
     importances: np.ndarray
     tilt: float = 0.0
 
+    def thinned(self, draws: int) -> Self:
+        """With at most so many of its draws, which is quicker and rougher."""
+        if draws >= len(self.extrapolation.multiples):
+            return self
+        members = with_draws(self.members, draws)
+        return replace(self, members=members, extrapolation=self.extrapolation.thinned(draws))
+
     def predict(self, rows: Rows, joint: bool = False) -> Prediction:
         """With `joint`, also find what joint samples need."""
         return self.from_draws(self.draws(rows), rows, joint)
@@ -81,7 +90,7 @@ class Ensemble:
         by_cause = rule.variances(rows)
         beyond = rule.sd(from_distance := by_cause.sum(axis=1))
         if beyond.any():
-            mean = rule.reverted(mean, beyond, self.baseline.mean(self.views[0](rows.values)))
+            mean = rule.reverted(mean, beyond, self.baseline.mean(self.views[0](rows.inputs)))
         noise = np.sqrt(variance.mean(axis=0))
         variance, excess = self._limit_noise(variance, shape)
         spread = np.broadcast_to(rule.sd(from_distance + excess), mean.shape)
@@ -92,20 +101,20 @@ class Ensemble:
         sources = [(spread, rule.causes(rows, by_cause))] if joint else []
         if loadings is not None:
             own = np.sqrt(np.sum(loadings**2, axis=0) + variance)
-            extra = rule.new_unit_excess * own * (rows.unit == NEW_UNIT)
+            extra = rule.new_group_excess * own * (rows.groups_or_new == NEW_GROUP)
             loadings = np.concatenate([loadings, extra[None]])
-            effect = rule.unit_multiples[:, None] * np.linalg.norm(loadings, axis=0)
+            effect = rule.group_multiples[:, None] * np.linalg.norm(loadings, axis=0)
             mean, held = mean + effect, held + effect
-            sources += [(loading, rows.unit_key) for loading in loadings]
+            sources += [(loading, rows.group_key) for loading in loadings]
         return Prediction(
             self.within_limits(Outputs(mean, variance, shape)),
             _shared(held, sources) if joint else None,
-            is_far | rows.unknown.any(axis=1),
+            is_far if rows.unknown is None else is_far | rows.unknown.any(axis=1),
         )
 
     def predict_baseline(self, rows: Rows) -> Outputs:
         """The linear model's mean and total variance, as a single draw."""
-        inputs = self.views[0](rows.values)
+        inputs = self.views[0](rows.inputs)
         found = Outputs(self.baseline.mean(inputs)[None], self.baseline.variance(inputs)[None])
         return self.within_limits(found)
 
@@ -114,8 +123,8 @@ class Ensemble:
         if effects is not None and not effects.held.any():
             effects = None
         if effects is not None:
-            unit = self.assumption.unit
-            effects = SharedEffects(unit * effects.held, unit * effects.loadings, effects.labels)
+            sd = self.assumption.sd
+            effects = SharedEffects(sd * effects.held, sd * effects.loadings, effects.labels)
         return self.assumption.likelihood.distribution(*outputs).pooled(effects)
 
     def _limit_noise(
@@ -125,7 +134,7 @@ class Ensemble:
         if self.limits.noise is None:
             return variance, np.zeros(1)
         whole = noise_variances(self.assumption, Outputs(np.zeros_like(variance), variance, shape))
-        excess = np.maximum(whole - self.limits.noise, 0)
+        excess = np.maximum(whole - self.limits.noise, 0) * self.limits.excess_is_doubt
         return variance * np.minimum(self.limits.noise / whole, 1), excess
 
     def within_limits(self, outputs: Outputs) -> Outputs:
@@ -138,10 +147,18 @@ class Ensemble:
 
 def pool(members: list[Member], views: list[View], assumption: Assumption, rows: Rows) -> Draws:
     """The members' own draws, one after another."""
-    inputs = {index: views[index](rows.values) for index in {member.view for member in members}}
+    used = {member.view for member in members}
+    seen = {index: replace(rows, inputs=views[index](rows.inputs)) for index in used}
     size = assumption.likelihood.shape_size
-    found = [member.draws(inputs[member.view], rows.unit) for member in members]
+    found = [member.draws(seen[member.view]) for member in members]
     return concatenate([with_shape_size(each, size) for each in found], axis=-2)
+
+
+def with_draws(members: list[Member], total: int) -> list[Member]:
+    """The members with `total` draws between them, in the shares that they have now."""
+    counts = np.array([member.num_draws for member in members])
+    counts = apportion(counts / counts.sum(), total)
+    return [thinned(each, count) for each, count in zip(members, counts, strict=True) if count]
 
 
 def with_shape_size(draws: Draws, size: int) -> Draws:

@@ -10,13 +10,23 @@ With d_j the distance of column j into a stretch that holds no training value,
 `fitting/curvature.py` sets the coefficients. All sds are on the networks' scale.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+import scipy.special
 
+from tercet.rows import Rows
 from tercet.tabular.encoding.scaling import compressed
-from tercet.tabular.model.rows import Rows
+
+_GOLDEN, _SILVER = (5**0.5 - 1) / 2, 2**0.5 - 1  # their multiples fall evenly and unrelatedly
+
+
+def normal_multiples(count: int) -> list[np.ndarray]:
+    """Normal quantiles in two orders, which are unrelated to each other and to the members'."""
+    quantiles = scipy.special.ndtri((np.arange(count) + 0.5) / count)
+    return [quantiles[np.argsort(np.arange(count) * stride % 1)] for stride in (_GOLDEN, _SILVER)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +34,14 @@ class Extrapolation:
     """
     Attributes:
         gaps: `(encoded columns, count, 2)`: stretches with no training value, both ends included.
-        unit: `(encoded columns,)`: the unit of distance.
+        length: `(encoded columns,)`: what counts as a distance of 1.
         farthest: Distances stop here, which keeps their fourth powers finite.
         drift, linear, quadratic: `(encoded columns,)`. Only a date drifts.
         unknown_sd: `(columns,)`.
-        new_unit_excess: What held-out units showed to be missing from the members' own effects,
+        new_group_excess: What held-out groups showed to be missing from the members' own effects,
             as a multiple of a row's sd given the draw.
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
-        unit_multiples: The same for a new unit's effect, in another order.
+        group_multiples: The same for a new group's effect, in another order.
         reverting: `(draws,)`: which draws first fall back to the linear baseline, far out.
         median, knee: If given, distances and gaps are those of the `compressed` columns.
         damped: Whether the sd passes through an asinh. On a log scale, doubt then grows as a power
@@ -39,19 +49,25 @@ class Extrapolation:
     """
 
     gaps: np.ndarray
-    unit: np.ndarray
+    length: np.ndarray
     farthest: float
     drift: np.ndarray
     linear: np.ndarray
     quadratic: np.ndarray
     unknown_sd: np.ndarray
-    new_unit_excess: float
+    new_group_excess: float
     multiples: np.ndarray
-    unit_multiples: np.ndarray
+    group_multiples: np.ndarray
     reverting: np.ndarray
     damped: bool
     median: np.ndarray | None = None
     knee: np.ndarray | None = None
+
+    def thinned(self, draws: int) -> Self:
+        first, second = normal_multiples(draws)
+        return replace(
+            self, multiples=first, group_multiples=second, reverting=self.reverting[:draws]
+        )
 
     @cached_property
     def _stretches(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -70,13 +86,14 @@ class Extrapolation:
         with np.errstate(over="ignore"):
             for low, high in self._stretches:
                 np.maximum(depth, np.minimum(values - low, high - values), out=depth)
-            return np.minimum(depth / self.unit, self.farthest)
+            return np.minimum(depth / self.length, self.farthest)
 
     def variances(self, rows: Rows) -> np.ndarray:
         """Each encoded column's part of sd^2, and last that of the unknown cells."""
-        d = self.distances(rows.values)
+        d = self.distances(rows.inputs)
         by_column = d * (self.drift**2 + d * (self.linear**2 + (d * self.quadratic) ** 2))
-        return np.column_stack([by_column, rows.unknown @ self.unknown_sd**2])
+        unknown = np.zeros(len(rows)) if rows.unknown is None else rows.unknown @ self.unknown_sd**2
+        return np.column_stack([by_column, unknown])
 
     def sd(self, variance: np.ndarray) -> np.ndarray:
         whole = np.sqrt(variance)
@@ -92,7 +109,7 @@ class Extrapolation:
         if is_unknown.all():
             return rows.unknown_key
         column = np.where(is_unknown, 0, column)
-        value = self._measured(rows.values)[np.arange(len(column)), column, None]
+        value = self._measured(rows.inputs)[np.arange(len(column)), column, None]
         gaps = self.gaps[column]
         gap = ((gaps[..., 0] < value) & (value < gaps[..., 1])).argmax(axis=1)
         return np.where(is_unknown, rows.unknown_key, -1 - column * gaps.shape[1] - gap)

@@ -9,13 +9,13 @@ import numpy as np
 
 from tercet.errors import FileFormatError, TercetError
 from tercet.storage.archive import FORMAT_VERSION, Archive, read_archive, write_archive
-from tercet.tabular.model import format_1
-from tercet.tabular.model.fields import Fields, named_arrays
+from tercet.storage.fields import Fields, named_arrays
+from tercet.tabular.model import format_1, format_2
 from tercet.tabular.model.fitted import Fitted
 from tercet.tabular.model.schema import read_fitted, write_fitted
 
 _KIND = "model"
-_MIGRATIONS = {1: format_1.migrate}
+_MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate}
 """For each old format, the step to the next."""
 
 

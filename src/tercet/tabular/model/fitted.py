@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tercet.likelihoods import Outputs
-from tercet.predictive import LogPosteriorPredictive, PosteriorPredictive, Predictive
+from tercet.predictive import PosteriorPredictive, Predictive
 from tercet.predictive.joined import Joined
 from tercet.predictive.shared_effects import SharedEffects
+from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.model.conformal import conformal_interval
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Prediction
 from tercet.tabular.model.fingerprints import Fingerprints
-from tercet.tabular.model.member import Draws, concatenate
-from tercet.tabular.model.rows import NEW_UNIT, Rows, Units, read_rows
+from tercet.tabular.model.reading import Groups, read_rows
+from tercet.terms.member import Draws, concatenate
 
 T = TypeVar("T")
 Results = Callable[[Predictive], dict[str, Any]]
@@ -34,15 +35,15 @@ class Fitted:
         flat: Whether `y` had one axis.
         fingerprints: What recognises the training rows, if anything.
         conformal_scores: `(rows, targets)`, sorted, if intervals are to carry their guarantee.
-        past_results: `(rows, targets)`: the fitted means of some training rows, the extremes among
-            them. A model of format 1 has none.
+        past_results: `(rows, targets)`: the results that training showed, on a coarse grid. A
+            model of format 1 has none.
     """
 
     encoder: TableEncoder
     ensembles: list[Ensemble]
     diagnostics: Diagnostics
     flat: bool
-    units: Units | None = None
+    groups: Groups | None = None
     fingerprints: Fingerprints | None = None
     conformal_scores: np.ndarray | None = None
     past_results: np.ndarray | None = None
@@ -51,21 +52,24 @@ class Fitted:
     def input_names(self) -> list[str]:
         """Every column that the fit was given, in order."""
         names = list(self.encoder.input_names)
-        if self.units is not None:
-            names.insert(self.units.position, self.units.column)
+        if self.groups is not None:
+            names.insert(self.groups.position, self.groups.column)
         return names
 
     @property
     def targets(self) -> list[str]:
         return [each.target for each in self.diagnostics.targets]
 
+    def thinned(self, draws: int) -> Self:
+        return replace(self, ensembles=[each.thinned(draws) for each in self.ensembles])
+
     def blocks(self, table: Any, first: int = 0) -> Iterator[Rows]:
         """`first` is the place of the table's first row in a longer one."""
         size = _BLOCK_ROWS * max(1, _ENCODED_CELLS // _BLOCK_ROWS // (len(self.encoder.source) + 1))
         for start in range(0, len(table), size):
             part = table if len(table) <= size else table[start : start + size]
-            rows = read_rows(part, self.encoder, self.units, first + start)
-            for at in range(0, len(rows.values), _BLOCK_ROWS):
+            rows = read_rows(part, self.encoder, self.groups, first + start)
+            for at in range(0, len(rows), _BLOCK_ROWS):
                 yield rows.take(slice(at, at + _BLOCK_ROWS))
 
     def by_block(self, table: Any, compute: Callable[[Rows], T], n_jobs: int | None) -> list[T]:
@@ -137,8 +141,8 @@ class Fitted:
 
     def extrapolating(self, rows: Rows, predictions: list[Prediction]) -> np.ndarray:
         flags = np.any([each.extrapolating for each in predictions], axis=0)
-        if self.units is not None and not self.units.declared:
-            return flags | (rows.unit == NEW_UNIT)
+        if self.groups is not None and not self.groups.declared:
+            return flags | (rows.group == NEW_GROUP)
         return flags
 
     def _joined(self, by_target: Iterable[Predictive]) -> Predictive:
@@ -146,15 +150,12 @@ class Fitted:
         dists: list[Any] = list(by_target)
         if self.flat:
             return dists[0]
-        logs = all(isinstance(each, LogPosteriorPredictive) for each in dists)
-        plain = [each.log_target for each in dists] if logs else dists
-        if not all(isinstance(each, PosteriorPredictive) and not each.effects for each in plain):
+        if not all(isinstance(each, PosteriorPredictive) and not each.effects for each in dists):
             return Joined.of(dists)
-        stacked = PosteriorPredictive(
-            np.stack([each.draws for each in plain], axis=-1),
-            np.stack([each.aleatoric_variance for each in plain], axis=-1),
+        return PosteriorPredictive(
+            np.stack([each.draws for each in dists], axis=-1),
+            np.stack([each.aleatoric_variance for each in dists], axis=-1),
         )
-        return LogPosteriorPredictive(stacked) if logs else stacked
 
 
 def interval_of(dist: Predictive, level: float, conformal_scores: np.ndarray | None) -> np.ndarray:

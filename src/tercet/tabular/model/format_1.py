@@ -10,10 +10,10 @@ import numpy as np
 import scipy.special
 
 from tercet.storage.archive import Archive
+from tercet.storage.fields import named_arrays, within
 from tercet.tabular.encoding.format_1 import migrate_encoder
-from tercet.tabular.model.assembling import assemble
-from tercet.tabular.model.fields import named_arrays, within
-from tercet.tabular.model.schema_members import MAX_DRAWS, write_member
+from tercet.terms.member import MAX_DRAWS
+from tercet.terms.network.assembling import assemble
 
 _ACTIVATIONS = ("relu", "squareplus", "wave")
 _FARTHEST = 1e6
@@ -122,7 +122,7 @@ def _member(old: dict[str, Any]) -> dict[str, Any]:
         view=old["view"],
         activation=_ACTIVATIONS[int(arrays["mean_model/activation"])],
     )
-    return write_member(member)
+    return {"kind": member.kind, "view": member.view} | member.write()
 
 
 def _uniform(seed: np.ndarray, count: int) -> np.ndarray:

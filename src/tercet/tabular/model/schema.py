@@ -1,4 +1,4 @@
-"""Format 2, field by field. Each writer stands beside its reader.
+"""Format 3, field by field. Each writer stands beside its reader.
 
 No field is taken from a class's own definition, so the classes may change and old files still
 open. To change what is written, raise the format's version and add a migration.
@@ -10,37 +10,42 @@ import numpy as np
 
 from tercet.files.limits import MAX_TARGETS
 from tercet.likelihoods import Asinh, Log, Logit, Straightened, Warp
+from tercet.storage.fields import Fields, within
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.scaling import Scaling
 from tercet.tabular.encoding.views import View
 from tercet.tabular.model.assumption import NOISES, Assumption
-from tercet.tabular.model.baseline import LinearBaseline
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Limits
 from tercet.tabular.model.extrapolation import Extrapolation
-from tercet.tabular.model.fields import Fields, within
 from tercet.tabular.model.fingerprints import Fingerprints
 from tercet.tabular.model.fitted import Fitted
-from tercet.tabular.model.rows import Units
+from tercet.tabular.model.reading import Groups
 from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
-from tercet.tabular.model.schema_members import MAX_DRAWS, read_member, write_member
+from tercet.terms.line import LinearBaseline, LineMember
+from tercet.terms.member import MAX_DRAWS, Member
+from tercet.terms.network.member import LinearisedMember, NetworkMember
+from tercet.terms.process.member import ProcessMember
 
 _MAX_MEMBERS, _MAX_VIEWS, _MAX_INPUTS = 256, 8, 1024
+_MEMBERS: dict[str, Any] = {
+    each.kind: each for each in (NetworkMember, LinearisedMember, ProcessMember, LineMember)
+}
 
 
 def write_fitted(fitted: Fitted) -> dict[str, Any]:
-    units, prints = fitted.units, fitted.fingerprints
+    groups, prints = fitted.groups, fitted.fingerprints
     pairs = zip(fitted.ensembles, fitted.diagnostics.targets, strict=True)
     return {
         "encoder": fitted.encoder.to_json(),
         "flat": fitted.flat,
         "notes": fitted.diagnostics.notes,
-        "units": units
+        "groups": groups
         and {
-            "column": units.column,
-            "position": units.position,
-            "labels": units.labels,
-            "declared": units.declared,
+            "column": groups.column,
+            "position": groups.position,
+            "labels": groups.labels,
+            "declared": groups.declared,
         },
         "fingerprints": prints and {"bits": prints.bits, "repeat_share": prints.repeat_share},
         "conformal_scores": fitted.conformal_scores,
@@ -55,9 +60,9 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
 def read_fitted(fields: Fields) -> Fitted:
     encoder = TableEncoder.from_json(fields.plain("encoder", dict))
     targets = fields.parts("targets", MAX_TARGETS)
-    units = prints = None
-    if part := fields.optional("units", fields.part):
-        units = Units(
+    groups = prints = None
+    if part := fields.optional("groups", fields.part):
+        groups = Groups(
             column=part.plain("column", str),
             position=part.count("position", len(encoder.input_names)),
             labels=tuple(dict.fromkeys(part.texts("labels"))),
@@ -69,10 +74,10 @@ def read_fitted(fields: Fields) -> Fitted:
     assessments = [read_assessment(each.part("assessment")) for each in targets]
     return Fitted(
         encoder=encoder,
-        ensembles=[_read_ensemble(each, encoder, units) for each in targets],
+        ensembles=[_read_ensemble(each, encoder, groups) for each in targets],
         diagnostics=Diagnostics(assessments, fields.texts("notes")),
         flat=fields.plain("flat", bool),
-        units=units,
+        groups=groups,
         fingerprints=prints,
         conformal_scores=fields.optional("conformal_scores", fields.array, (None, len(targets))),
         past_results=fields.optional("past_results", fields.array, (None, len(targets))),
@@ -84,11 +89,12 @@ def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
     return {
         "assumption": _write_assumption(ensemble.assumption),
         "views": list(map(_write_view, ensemble.views)),
-        "members": list(map(write_member, ensemble.members)),
+        "members": list(map(_write_member, ensemble.members)),
         "extrapolation": _write_extrapolation(ensemble.extrapolation),
         "limits": {
             "doubt": limits.doubt,
             "noise": limits.noise,
+            "excess_is_doubt": limits.excess_is_doubt,
             "lowest_mean": limits.lowest_mean,
             "highest_mean": limits.highest_mean,
             "variance": limits.variance,
@@ -104,11 +110,11 @@ def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
     }
 
 
-def _read_ensemble(fields: Fields, encoder: TableEncoder, units: Units | None) -> Ensemble:
+def _read_ensemble(fields: Fields, encoder: TableEncoder, groups: Groups | None) -> Ensemble:
     width, columns = len(encoder.source), len(encoder.columns)
     views = [_read_view(each, width) for each in fields.parts("views", _MAX_VIEWS)]
     members = [
-        read_member(each, views, len(units.labels) if units else 0)
+        _read_member(each, views, len(groups.labels) if groups else 0)
         for each in fields.parts("members", _MAX_MEMBERS)
     ]
     draws = within("draws", sum(member.num_draws for member in members), MAX_DRAWS)
@@ -121,6 +127,7 @@ def _read_ensemble(fields: Fields, encoder: TableEncoder, units: Units | None) -
         limits=Limits(
             doubt=limits.number("doubt"),
             noise=limits.optional("noise", limits.number),
+            excess_is_doubt=limits.plain("excess_is_doubt", bool),
             lowest_mean=limits.optional("lowest_mean", limits.number),
             highest_mean=limits.optional("highest_mean", limits.number),
             variance=limits.optional("variance", limits.number),
@@ -136,11 +143,20 @@ def _read_ensemble(fields: Fields, encoder: TableEncoder, units: Units | None) -
     )
 
 
+def _write_member(member: Member) -> dict[str, Any]:
+    return {"kind": member.kind, "view": member.view} | member.write()
+
+
+def _read_member(fields: Fields, views: list[View], groups: int) -> Member:
+    view = fields.count("view", len(views) - 1)
+    return _MEMBERS[fields.choice("kind", _MEMBERS)].read(fields, view, views[view].width, groups)
+
+
 def _write_assumption(assumption: Assumption) -> dict[str, Any]:
     return {
         "noise": assumption.noise,
         "centre": assumption.centre,
-        "unit": assumption.unit,
+        "sd": assumption.sd,
         "warp": assumption.warp and _write_warp(assumption.warp),
         "low": assumption.low,
         "high": assumption.high,
@@ -155,7 +171,7 @@ def _read_assumption(fields: Fields) -> Assumption:
     assumption = Assumption(
         noise=fields.choice("noise", NOISES),
         centre=fields.number("centre"),
-        unit=fields.number("unit"),
+        sd=fields.number("sd"),
         warp=_read_warp(warp) if warp else None,
         low=fields.optional("low", fields.number),
         high=fields.optional("high", fields.number),
@@ -227,15 +243,15 @@ def _read_view(fields: Fields, encoded: int) -> View:
 def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
     return {
         "gaps": rule.gaps,
-        "unit": rule.unit,
+        "length": rule.length,
         "farthest": rule.farthest,
         "drift": rule.drift,
         "linear": rule.linear,
         "quadratic": rule.quadratic,
         "unknown_sd": rule.unknown_sd,
-        "new_unit_excess": rule.new_unit_excess,
+        "new_group_excess": rule.new_group_excess,
         "multiples": rule.multiples,
-        "unit_multiples": rule.unit_multiples,
+        "group_multiples": rule.group_multiples,
         "reverting": rule.reverting,
         "damped": rule.damped,
         "median": rule.median,
@@ -246,15 +262,15 @@ def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
 def _read_extrapolation(fields: Fields, encoded: int, columns: int, draws: int) -> Extrapolation:
     return Extrapolation(
         gaps=fields.array("gaps", (encoded, None, 2)),
-        unit=fields.array("unit", (encoded,)),
+        length=fields.array("length", (encoded,)),
         farthest=fields.number("farthest"),
         drift=fields.array("drift", (encoded,)),
         linear=fields.array("linear", (encoded,)),
         quadratic=fields.array("quadratic", (encoded,)),
         unknown_sd=fields.array("unknown_sd", (columns,)),
-        new_unit_excess=fields.number("new_unit_excess"),
+        new_group_excess=fields.number("new_group_excess"),
         multiples=fields.array("multiples", (draws,)),
-        unit_multiples=fields.array("unit_multiples", (draws,)),
+        group_multiples=fields.array("group_multiples", (draws,)),
         reverting=fields.array("reverting", (draws,), bool),
         damped=fields.plain("damped", bool),
         median=fields.optional("median", fields.array, (encoded,)),

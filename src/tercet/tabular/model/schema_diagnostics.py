@@ -1,9 +1,9 @@
-"""Format 2, field by field: what a fit said of itself."""
+"""Format 3, field by field: what a fit said of itself."""
 
 from typing import Any
 
+from tercet.storage.fields import Fields
 from tercet.tabular.model.diagnostics import Assessment, Basis, Fault, Finding, MemberRecord
-from tercet.tabular.model.fields import Fields
 
 _MAX_ENTRIES = 1024
 
@@ -18,7 +18,10 @@ def write_assessment(assessment: Assessment) -> dict[str, Any]:
         "rhat": assessment.rhat,
         "ess": assessment.ess,
         "members": list(map(_write_record, assessment.members)),
-        "remarks": [{"sentence": text, "is_problem": flag} for text, flag in assessment.remarks],
+        "remarks": [
+            {"sentence": each.sentence, "is_problem": each.is_problem}
+            for each in assessment.remarks
+        ],
     }
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.tabular.model.fitted import Fitted
-from tercet.tabular.model.rows import unit_labels
-from tercet.tabular.model.worlds import count_worlds, simulate
+from tercet.tabular.model.joint_samples import count_samples, simulate
+from tercet.tabular.model.reading import group_labels
 
 MAX_TOTALS = 10_000
 Names = dict[str, tuple[int, Any]]
@@ -20,27 +20,29 @@ Names = dict[str, tuple[int, Any]]
 def predict_total(fitted: Fitted, tables: Iterable[Any], by: Any, level: float) -> pd.DataFrame:
     """`mean`, `sd`, `lower`, `upper`, `rows`, and how many of those are `extrapolating`."""
     names: Names = {}
-    means, worlds, counts = np.zeros((0, len(fitted.targets))), None, np.zeros((0, 2), int)
+    means, samples, counts = np.zeros((0, len(fitted.targets))), None, np.zeros((0, 2), int)
     first = 0
     for table in tables:
         group = _numbered(table, by, names)
-        if worlds is None:
-            worlds = np.zeros((0, len(fitted.targets), count_worlds(len(table))))
-        means, worlds, counts = (_grown(each, len(names)) for each in (means, worlds, counts))
+        if samples is None:
+            samples = np.zeros((0, len(fitted.targets), count_samples(len(table))))
+        means, samples, counts = (_grown(each, len(names)) for each in (means, samples, counts))
         for rows in fitted.blocks(table, first):
-            own, group = np.split(group, [len(rows.values)])
+            own, group = np.split(group, [len(rows)])
             for target, ensemble in enumerate(fitted.ensembles):
-                mean, values = simulate(ensemble, rows, worlds.shape[2], [target, first])
+                mean, values = simulate(ensemble, rows, samples.shape[2], [target, first])
                 np.add.at(means[:, target], own, mean)
                 for number in np.unique(own):
-                    worlds[number, target] += values[:, own == number].sum(axis=1)
+                    samples[number, target] += values[:, own == number].sum(axis=1)
             flags = fitted.extrapolating(rows, [each.predict(rows) for each in fitted.ensembles])
             np.add.at(counts, own, np.column_stack([np.ones_like(flags), flags]))
             first += len(own)
-    if worlds is None:
+    if samples is None:
         raise TercetError("the table has no rows")
-    lower, upper = np.quantile(worlds, [(1 - level) / 2, (1 + level) / 2], 2, method="inverted_cdf")
-    results = {"mean": means, "sd": worlds.std(axis=2), "lower": lower, "upper": upper}
+    lower, upper = np.quantile(
+        samples, [(1 - level) / 2, (1 + level) / 2], 2, method="inverted_cdf"
+    )
+    results = {"mean": means, "sd": samples.std(axis=2), "lower": lower, "upper": upper}
     columns = fitted.by_target(results) | {"rows": counts[:, 0], "extrapolating": counts[:, 1]}
     spellings = [spelling for _, spelling in names.values()]
     return pd.DataFrame(columns, pd.Index(spellings, name=None if by is None else str(by)))
@@ -53,7 +55,7 @@ def _numbered(table: Any, by: Any, names: Names) -> np.ndarray:
     frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
     [position] = find_columns([str(by)], list(map(str, frame.columns)))
     column = frame.iloc[:, position]
-    which, labels = pd.factorize(unit_labels(column))
+    which, labels = pd.factorize(group_labels(column))
     spellings = column.iloc[np.unique(which, return_index=True)[1]]
     for label, spelling in zip(labels, spellings, strict=True):
         names.setdefault(label, (len(names), None if pd.isna(spelling) else spelling))

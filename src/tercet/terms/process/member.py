@@ -7,18 +7,21 @@ With r the distance between two rows, in units of a length for each input,
 where s = sqrt(5) r: a squared exponential, a Matern 5/2, a straight line and a constant. A draw is
 a function from that prior, corrected to agree with the training rows (Wilson et al., 2020):
 
-    f(x) = sum_m a_m cos(w_m.x + b_m) + sum_i v_i (smooth and rough k)(x, x_i) + slopes.x + level.
+    f(x) = sum_m a_m cos(w_m.x + b_m) + sum_i v_i (smooth and rough k)(x, c_i) + slopes.x + level.
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from tercet.likelihoods import Outputs
-from tercet.tabular.model.member import Draws
+from tercet.rows import Rows
+from tercet.storage.fields import Fields, within
+from tercet.terms.member import Draws
 
+_MAX_CENTRES, _MAX_KERNELS, _MAX_WAVES = 4096, 64, 1024
 # Draws with next to no noise would make the density a comb of spikes, with no tails. So a draw that
 # lies z doubts from the average has an sd of at least this many doubts, times 1 + z^2 / 2.
 _LEAST_BLUR = 0.15
@@ -77,7 +80,7 @@ class Functions(NamedTuple):
 class ProcessMember:
     """
     Attributes:
-        centres: The training rows' inputs, x_i, as the view scales them.
+        centres: c_i, as the view scales them.
         unseen_doubt: The epistemic sd that few training rows would pass if they were left out.
             At the rows themselves there may be none.
     """
@@ -97,8 +100,8 @@ class ProcessMember:
     def select(self, draws: np.ndarray) -> Self:
         return replace(self, functions=Functions(*(array[draws] for array in self.functions)))
 
-    def draws(self, inputs: np.ndarray, unit: np.ndarray) -> Draws:
-        mean = self.means(inputs[:, : self.centres.shape[1]])
+    def draws(self, rows: Rows) -> Draws:
+        mean = self.means(rows.inputs[:, : self.centres.shape[1]])
         noise = self.kernels.noise[self.functions.kernel, None]
         return Draws(Outputs(mean, np.maximum(noise, _blur(mean) ** 2)))
 
@@ -115,9 +118,59 @@ class ProcessMember:
             mean[own] += functions.corrections[own] @ (smooth * near.smooth + rough * near.rough)
         return mean
 
+    def write(self) -> dict[str, Any]:
+        return {
+            "centres": self.centres,
+            "kernels": self.kernels._asdict(),
+            "functions": self.functions._asdict(),
+            "unseen_doubt": self.unseen_doubt,
+        }
+
+    @classmethod
+    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> Self:
+        if groups:
+            raise ValueError("a Gaussian process has no effects for groups")
+        centres = fields.array("centres", (None, None))
+        within("centres", len(centres), _MAX_CENTRES)
+        kernels = _read_kernels(fields.part("kernels"), within("inputs", centres.shape[1], inputs))
+        return cls(
+            view=view,
+            centres=centres,
+            kernels=kernels,
+            functions=_read_functions(fields.part("functions"), kernels, len(centres)),
+            unseen_doubt=fields.number("unseen_doubt"),
+        )
+
 
 def _blur(mean: np.ndarray) -> np.ndarray:
     """Far from the rows, the doubt counts only up to the target's own sd."""
     doubt = np.maximum(mean.std(axis=0), np.finfo(float).tiny)
     z = (mean - mean.mean(axis=0)) / doubt
     return _LEAST_BLUR * np.minimum(doubt, 1) * (1 + z**2 / 2)
+
+
+def _read_kernels(fields: Fields, inputs: int) -> Kernels:
+    frequencies = fields.array("frequencies", (None, None, inputs))
+    count = within("kernels", len(frequencies), _MAX_KERNELS)
+    waves = within("waves", frequencies.shape[1], _MAX_WAVES)
+    return Kernels(
+        lengths=fields.array("lengths", (count, inputs)),
+        smooth=fields.array("smooth", (count,)),
+        rough=fields.array("rough", (count,)),
+        noise=fields.array("noise", (count,)),
+        frequencies=frequencies,
+        phases=fields.array("phases", (count, waves)),
+    )
+
+
+def _read_functions(fields: Fields, kernels: Kernels, centres: int) -> Functions:
+    kernel, (count, waves, inputs) = fields.array("kernel", (None,), int), kernels.frequencies.shape
+    if not len(kernel) or kernel.min() < 0 or kernel.max() >= count:
+        raise ValueError("its Gaussian process has no draws, or one whose kernel is missing")
+    return Functions(
+        kernel=kernel,
+        amplitudes=fields.array("amplitudes", (len(kernel), waves)),
+        corrections=fields.array("corrections", (len(kernel), centres)),
+        slopes=fields.array("slopes", (len(kernel), inputs)),
+        level=fields.array("level", (len(kernel),)),
+    )

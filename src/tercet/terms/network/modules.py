@@ -14,19 +14,25 @@ from flax import nnx
 
 from tercet.likelihoods import Outputs
 from tercet.networks.activations import ACTIVATIONS, SLOPES
-from tercet.networks.architecture import Architecture, NetworkPrior
 from tercet.networks.heads import ResidualScale
-from tercet.networks.perceptron import forward, read_heads
-from tercet.networks.scaled import NOISE_LEVEL_GAIN, scaled_weights
 from tercet.predictive import Gamma
 from tercet.predictive.numerics import Array
+from tercet.rows import Rows
+from tercet.terms.groups import LOADING_SDS, group_shifts
+from tercet.terms.network.architecture import Architecture, NetworkPrior
+from tercet.terms.network.perceptron import forward, read_heads
+from tercet.terms.network.scaled import NOISE_LEVEL_GAIN, scaled_weights
 
 # The prior of the noise's level is wide, around this variance of a standardised target.
 _USUAL_SCALE = np.full((1, 1), 0.1, np.float32)
 _SMALL_START = 0.3  # the sd at which biases and the output start, so that the first fit is smooth
-# A unit has an intercept, and up to two effects whose loadings vary with the inputs. Each row
-# here is the usual sd of a loading's bend, line and level, in sds of the target.
-_LOADING_SDS = np.array([[0.0, 0.0, 0.3], [0.15, 0.1, 0.1], [0.15, 0.1, 0.1]])
+
+NetworkInputs = dict[str, Array]
+
+
+def network_inputs(rows: Rows, shape: Architecture) -> NetworkInputs:
+    """What the terms read of these rows, whose inputs are those of the network's view."""
+    return {"x": rows.inputs} | ({"group": rows.group.astype(np.int32)} if shape.groups else {})
 
 
 class Setting(nnx.Variable):
@@ -93,30 +99,29 @@ class MeanNetwork(nnx.Module):
             self.waves = _parameter(rng.normal(size=(2, shape.waves, shape.waved, 1)))
             self.frequencies = _setting(np.geomspace(prior.frequency, 1, shape.waves))
             self.ripple, self.log_ripple = _setting(prior.ripple), _parameter(0.0)
-        if shape.units:
-            count, loading_sds = shape.effects, _LOADING_SDS[: shape.effects]
-            self.effects = _parameter(rng.normal(0, _SMALL_START, (shape.units, count)))
+        if shape.groups:
+            count, loading_sds = shape.effects, LOADING_SDS[: shape.effects]
+            self.effects = _parameter(rng.normal(0, _SMALL_START, (shape.groups, count)))
             self.loadings = FurtherHeads(shape, loading_sds, (1, 1, 1), spread, np.ones(count))
         self.dropout = nnx.data(None)
         if shape.dropout:
             self.dropout = nnx.Dropout(shape.dropout, broadcast_dims=(0,), rngs=nnx.Rngs(0))
 
-    def with_heads(self, inputs: Array, noise: Any = None, shape: Any = None) -> Outputs:
+    def with_heads(self, inputs: NetworkInputs, noise: Any = None, shape: Any = None) -> Outputs:
         """The outputs of this model and of those that read its layers, from one pass."""
         weights = scaled_weights(self, noise, shape)
         if self.dropout is not None:
             weights = weights._replace(heads=self.dropout(weights.heads))
-        width = self.line.shape[1]
-        heads = forward(weights, partial(_activate, self.activation[...]), inputs[:, :width])
+        heads = forward(weights, partial(_activate, self.activation[...]), inputs["x"])
         size = 0 if shape is None else len(shape.heads.output[...])
         floor = None if noise is None else noise.floor[...]
         outputs, loadings = read_heads(heads, noise is not None, size, floor)
         if hasattr(self, "effects"):
-            own = jnp.asarray(self.effects[...])[inputs[:, width].astype(int)]
-            outputs = outputs._replace(mean=outputs.mean + (own.T * loadings).sum(axis=0))
+            shifts = group_shifts(jnp.asarray(self.effects[...]), loadings, inputs["group"])
+            outputs = outputs._replace(mean=outputs.mean + shifts)
         return jax.tree.map(lambda output: output[..., None], outputs)
 
-    def __call__(self, inputs: Array) -> Array:
+    def __call__(self, inputs: NetworkInputs) -> Array:
         return self.with_heads(inputs).mean
 
 
@@ -134,17 +139,17 @@ class NoiseNetwork(nnx.Module):
         self.floor = _setting(floor)
         self.scale = ResidualScale(_USUAL_SCALE)
 
-    def __call__(self, inputs: Array) -> Gamma:
+    def __call__(self, inputs: NetworkInputs) -> Gamma:
         concentration = jnp.exp(self.log_concentration[...]) / 2
         variance = self.mean_model.with_heads(inputs, self).variance
         return Gamma(concentration, concentration / variance)
 
-    def settle(self, factor: float = 1.0, extra: float = 0.0) -> None:
-        """Move the residuals' measured scale, times `factor` plus `extra`, into a parameter.
+    def settle(self, extra: float) -> None:
+        """Move the residuals' measured scale, plus `extra`, into a parameter.
 
         The prior of the noise then owes nothing to the data.
         """
-        sds = np.sqrt([self.scale[...].item() * factor + extra, _USUAL_SCALE.item()])
+        sds = np.sqrt([self.scale[...].item() + extra, _USUAL_SCALE.item()])
         measured, usual = sds + np.log(-np.expm1(-sds))  # the inverse of softplus
         level = float(self.level[...]) + (measured - usual) / NOISE_LEVEL_GAIN
         nnx.update(self, {"level": np.float32(level), "scale": _USUAL_SCALE})
@@ -156,7 +161,7 @@ class ShapeNetwork(nnx.Module):
     def __init__(self, mean_model: MeanNetwork, heads: FurtherHeads) -> None:
         self.mean_model, self.heads = mean_model, heads
 
-    def __call__(self, inputs: Array) -> Array:
+    def __call__(self, inputs: NetworkInputs) -> Array:
         shape: Array = self.mean_model.with_heads(inputs, None, self).shape
         return jnp.moveaxis(shape, 0, -1)
 

@@ -11,9 +11,18 @@ import numpy as np
 
 from tercet.likelihoods.base import Outputs, linearised
 from tercet.networks.activations import ACTIVATIONS
-from tercet.networks.perceptron import Weights, forward, map_weights, noise_variance, read_heads
-from tercet.tabular.model.member import Draws
-from tercet.tabular.model.rows import NEW_UNIT
+from tercet.rows import NEW_GROUP, Rows
+from tercet.storage.fields import Fields, within
+from tercet.terms.groups import group_shifts
+from tercet.terms.member import Draws
+from tercet.terms.network.perceptron import (
+    Weights,
+    forward,
+    map_weights,
+    noise_variance,
+    read_heads,
+)
+from tercet.terms.network.schema import MAX_HEADS, read_weights, write_weights
 
 # A layer's values for one pass. So few stay in the processor's cache from one operation to the
 # next, which makes NumPy several times faster.
@@ -27,10 +36,11 @@ class NetworkMember:
     Attributes:
         weights: With a first axis of draws.
         noise_floor: The least noise variance.
+        noise_factor: By which the stages' safeguards multiplied that variance.
         shape_size: How many heads give the likelihood's shape.
         fixed_noise: If the noise was not inferred, the one network that gives it, in its second
             head. `weights` then have no such head.
-        effects: `(draws, units, loadings)`: each known unit's own, or None.
+        effects: `(draws, groups, loadings)`: each known group's own, or None.
     """
 
     kind: ClassVar[str] = "network"
@@ -39,6 +49,7 @@ class NetworkMember:
     activation: str
     weights: Weights
     noise_floor: float
+    noise_factor: float = 1.0
     shape_size: int = 0
     fixed_noise: Weights | None = None
     effects: np.ndarray | None = None
@@ -51,18 +62,48 @@ class NetworkMember:
         effects = None if self.effects is None else self.effects[draws]
         return replace(self, weights=map_weights(lambda a: a[draws], self.weights), effects=effects)
 
-    def draws(self, inputs: np.ndarray, unit: np.ndarray) -> Draws:
-        outputs, loadings = self._outputs(inputs)
+    def draws(self, rows: Rows) -> Draws:
+        outputs, loadings = self._outputs(rows.inputs)
         if self.fixed_noise is not None:
-            head = _heads(self.fixed_noise, self.activation, inputs)[1]
+            head = _heads(self.fixed_noise, self.activation, rows.inputs)[1]
             variance = noise_variance(head, self.noise_floor)
             outputs = outputs._replace(variance=np.broadcast_to(variance, outputs.mean.shape))
+        if self.noise_factor != 1:
+            outputs = outputs._replace(variance=self.noise_factor * outputs.variance)
         if self.effects is None:
             return Draws(outputs)
-        is_new = unit == NEW_UNIT
-        own = np.einsum("sne,esn->sn", self.effects[:, unit], loadings)
-        mean = outputs.mean + np.where(is_new, 0, own)
-        return Draws(outputs._replace(mean=mean), loadings * is_new)
+        is_new = rows.groups_or_new == NEW_GROUP
+        shifts = np.where(is_new, 0, group_shifts(self.effects, loadings, rows.groups_or_new))
+        return Draws(outputs._replace(mean=outputs.mean + shifts), loadings * is_new)
+
+    def write(self) -> dict[str, Any]:
+        return {
+            "activation": self.activation,
+            "weights": write_weights(self.weights),
+            "noise_floor": self.noise_floor,
+            "noise_factor": self.noise_factor,
+            "shape_size": self.shape_size,
+            "fixed_noise": self.fixed_noise and write_weights(self.fixed_noise),
+            "effects": self.effects,
+        }
+
+    @classmethod
+    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> "NetworkMember":
+        weights = read_weights(fields.part("weights"), None, inputs)
+        fixed = fields.optional("fixed_noise", fields.part)
+        draws, heads, _ = weights.heads.shape
+        shape_size = fields.count("shape_size", MAX_HEADS)
+        loadings = within("loadings", heads - 1 - (fixed is None) - shape_size, MAX_HEADS, least=0)
+        return NetworkMember(
+            view=view,
+            activation=fields.choice("activation", ACTIVATIONS),
+            weights=weights,
+            noise_floor=fields.number("noise_floor"),
+            noise_factor=fields.number("noise_factor"),
+            shape_size=shape_size,
+            fixed_noise=read_weights(fixed, 1, inputs, least_heads=2) if fixed else None,
+            effects=fields.array("effects", (draws, groups, loadings)) if groups else None,
+        )
 
     def _outputs(self, inputs: np.ndarray) -> tuple[Outputs, np.ndarray]:
         return self._read(_heads(self.weights, self.activation, inputs))
@@ -78,6 +119,14 @@ class LinearisedMember(NetworkMember):
     kind: ClassVar[str] = "linearised network"
 
     anchor: Weights
+
+    def write(self) -> dict[str, Any]:
+        return super().write() | {"anchor": write_weights(self.anchor)}
+
+    @classmethod
+    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> "LinearisedMember":
+        anchor = read_weights(fields.part("anchor"), 1, inputs)
+        return cls(anchor=anchor, **vars(super().read(fields, view, inputs, groups)))
 
     def _outputs(self, inputs: np.ndarray) -> tuple[Outputs, np.ndarray]:
         import jax

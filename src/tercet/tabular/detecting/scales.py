@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.likelihoods import Asinh, Log, Logit, Straightened, Warp
+from tercet.rows import Rows
 from tercet.tabular.encoding.scaling import weighted_moments, weighted_quantile
-from tercet.tabular.fitting.sample import Sample
 from tercet.tabular.model.assumption import Assumption
-from tercet.tabular.model.baseline import LinearBaseline
+from tercet.terms.line import LinearBaseline
 
 _LEAST_VARIANCE = 1e-8  # of the noise, on the networks' scale, where float32 ends
-_CONSTANT_UNIT = 1e-9  # of a constant target's size
+_CONSTANT_SD = 1e-9  # of a constant target's size
 _LEAST_NOISE_IN_CELLS = 0.1  # an sd; less would make a cell's edges too steep for a sampler
 _MARGIN = 0.02  # of the median distance from a bound: how far past it a logarithm's origin lies
 # A logarithm whose origin lies further out, by these shares of the median, bends less. Most counts
@@ -24,47 +24,45 @@ _MOSTLY_PERCENT = 95  # values from 0 to 100 are taken for percentages only if s
 
 
 def candidate_warps(
-    support: Assumption, sample: Sample, inputs: np.ndarray, ends: tuple[float, float]
+    support: Assumption, rows: Rows, inputs: np.ndarray, ends: tuple[float, float]
 ) -> list[Warp | None]:
     """The plain scale, and the warp that a linear model of `inputs` likes best, if it likes any.
 
     A warp goes on straight beyond `ends`, the least and the greatest of all the targets.
     """
-    y, kept = sample.y, _between_atoms(support, sample.y)
+    y, kept = rows.y, _between_atoms(support, rows.y)
     if kept.sum() < _FEWEST_ROWS or len(np.unique(y[kept])) <= 2:
         return [None]
     curves = _curves(support, np.r_[y, ends])
     warps: list[Warp | None] = [None, *(Straightened(curve, *ends) for curve in curves)]
-    scores = np.array([_linear_score(warp, sample.take(kept), inputs[kept]) for warp in warps])
+    scores = np.array([_linear_score(warp, rows.take(kept), inputs[kept]) for warp in warps])
     shifted = [isinstance(curve, Log) for curve in curves[1:]]
     scores[2:] -= _SHIFT_PENALTY / kept.sum() * np.array(shifted)
     best = int(np.argmax(scores))
     return [None, warps[best]] if scores[best] > scores[0] + _LEAST_GAIN else [None]
 
 
-def on_scale(support: Assumption, warp: Warp | None, sample: Sample) -> Assumption:
+def on_scale(support: Assumption, warp: Warp | None, rows: Rows) -> Assumption:
     """`support` with this warp, and with units in which the warped targets have variance 1."""
-    sample = sample.take(_between_atoms(support, sample.y))
-    z = sample.y if warp is None else warp.forward(sample.y)
-    centre, unit = map(float, weighted_moments(z, sample.weight))
+    rows = rows.take(_between_atoms(support, rows.y))
+    z = rows.y if warp is None else warp.forward(rows.y)
+    centre, sd = map(float, weighted_moments(z, rows.weight))
     if np.ptp(z) == 0:
-        centre, unit = float(z[0]), _CONSTANT_UNIT * (abs(float(z[0])) or 1)
-    return replace(support, warp=warp, centre=centre, unit=unit)
+        centre, sd = float(z[0]), _CONSTANT_SD * (abs(float(z[0])) or 1)
+    return replace(support, warp=warp, centre=centre, sd=sd)
 
 
-def noise_floor(trained: Assumption, sample: Sample) -> float:
+def noise_floor(trained: Assumption, rows: Rows) -> float:
     """The least noise variance: without cells, that of rounding to the finest usual resolution.
 
     With no floor, the density would pile up on the values that a rounded target can take.
     """
-    sample = sample.take(_between_atoms(trained, sample.y))
-    levels, level_of = np.unique(
-        trained.likelihood.to_networks_scale(sample.y), return_inverse=True
-    )
+    rows = rows.take(_between_atoms(trained, rows.y))
+    levels, level_of = np.unique(trained.likelihood.to_networks_scale(rows.y), return_inverse=True)
     if len(levels) == 1:
         return 1 / 12
     gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
-    resolution = weighted_quantile(np.minimum(gaps[1:], gaps[:-1])[level_of], 0.1, sample.weight)
+    resolution = weighted_quantile(np.minimum(gaps[1:], gaps[:-1])[level_of], 0.1, rows.weight)
     share = _LEAST_NOISE_IN_CELLS**2 if trained.step else 1 / 12
     return float(share * resolution**2 + _LEAST_VARIANCE)
 
@@ -97,10 +95,10 @@ def _curves(support: Assumption, y: np.ndarray) -> list[Warp]:
     return curves
 
 
-def _linear_score(warp: Warp | None, sample: Sample, inputs: np.ndarray) -> float:
+def _linear_score(warp: Warp | None, rows: Rows, inputs: np.ndarray) -> float:
     """The mean log density of a linear model on this scale, less a constant, as Box and Cox's."""
-    z = sample.y if warp is None else warp.forward(sample.y)
-    centre, unit = weighted_moments(z, sample.weight)
-    line = LinearBaseline.fit(inputs, (z - centre) / unit, sample.weight, _LEAST_VARIANCE)
-    jacobian = 0 if warp is None else np.average(warp.log_slope(sample.y), weights=sample.weight)
-    return float(jacobian - np.log(unit) - np.log(line.noise) / 2)
+    z = rows.y if warp is None else warp.forward(rows.y)
+    centre, sd = weighted_moments(z, rows.weight)
+    line = LinearBaseline.fit(inputs, (z - centre) / sd, rows.weight, _LEAST_VARIANCE)
+    jacobian = 0 if warp is None else np.average(warp.log_slope(rows.y), weights=rows.weight)
+    return float(jacobian - np.log(sd) - np.log(line.noise) / 2)

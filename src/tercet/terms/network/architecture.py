@@ -10,8 +10,8 @@ class Architecture:
     Attributes:
         waves: Learnt periodic features for an input, which let a network follow fine detail.
         waved: How many of the inputs, from the first, have them.
-        units: How many units have effects. The inputs then end with each row's unit, by number.
-        effects: How many each unit has, from 1 to 3.
+        groups: How many groups have effects.
+        effects: How many each group has, from 1 to 3.
     """
 
     inputs: int
@@ -19,7 +19,7 @@ class Architecture:
     waves: int = 0
     waved: int = 0
     dropout: float = 0.0
-    units: int = 0
+    groups: int = 0
     effects: int = 0
 
 

@@ -1,19 +1,22 @@
 """What the ensemble asks of a member: draws at new rows, from named arrays."""
 
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from tercet.likelihoods import Outputs
+from tercet.rows import Rows
+
+MAX_DRAWS = 4096
 
 
 class Draws(NamedTuple):
     """Arrays that end in the axes `(draws, rows)`, on the networks' scale.
 
     Attributes:
-        outputs: With the effects of known units added in.
-        loadings: `(effects, draws, rows)`: what each standard normal effect of a new unit would
-            add to the mean. It is zero in the rows of known units, and None if there are no units.
+        outputs: With the effects of known groups added in.
+        loadings: `(effects, draws, rows)`: what each standard normal effect of a new group would
+            add to the mean. It is zero in the rows of known groups, and None if there are none.
     """
 
     outputs: Outputs
@@ -21,7 +24,7 @@ class Draws(NamedTuple):
 
 
 class Member(Protocol):
-    """Anything that gives draws. `schema.py` says how each kind is written to a file.
+    """Anything that gives draws.
 
     Attributes:
         kind: Its tag in a model file.
@@ -39,8 +42,11 @@ class Member(Protocol):
     def select(self, draws: np.ndarray) -> Self:
         """Only the draws at these indices, which may repeat."""
 
-    def draws(self, inputs: np.ndarray, unit: np.ndarray) -> Draws:
-        """At `inputs`, `(rows, view's width)`, for rows of these units."""
+    def draws(self, rows: Rows) -> Draws:
+        """At rows whose inputs are those of its view."""
+
+    def write(self) -> dict[str, Any]:
+        """Its fields in a model file. The class's `read` makes it again from them."""
 
 
 def thinned(member: Member, count: int) -> Member:

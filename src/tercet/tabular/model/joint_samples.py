@@ -1,6 +1,6 @@
-"""The predictive of a sum of rows, from simulated worlds.
+"""The predictive of a sum of rows, from joint samples.
 
-In one world all rows share a draw. The rows of one new unit also share its effects, and rows that
+In one sample all rows share a draw. The rows of one new group also share its effects, and rows that
 extrapolate for one cause share that error. Noise is drawn for each row by itself.
 """
 
@@ -8,34 +8,34 @@ import numpy as np
 
 from tercet.likelihoods import Outputs
 from tercet.predictive.shared_effects import SharedEffects
+from tercet.rows import Rows
 from tercet.tabular.model.ensemble import Ensemble
-from tercet.tabular.model.rows import Rows
 
-_VALUES_IN_ALL = 5e7  # rows times worlds, which sets the time
-_FEWEST_WORLDS, _MOST_WORLDS = 512, 8192
-_WORLDS_AT_ONCE = 256
+_VALUES_IN_ALL = 5e7  # rows times samples, which sets the time
+_FEWEST_SAMPLES, _MOST_SAMPLES = 512, 8192
+_SAMPLES_AT_ONCE = 256
 
 
-def count_worlds(rows: int) -> int:
-    worlds = np.clip(_VALUES_IN_ALL / rows, _FEWEST_WORLDS, _MOST_WORLDS)
-    return int(worlds) // _WORLDS_AT_ONCE * _WORLDS_AT_ONCE
+def count_samples(rows: int) -> int:
+    samples = np.clip(_VALUES_IN_ALL / rows, _FEWEST_SAMPLES, _MOST_SAMPLES)
+    return int(samples) // _SAMPLES_AT_ONCE * _SAMPLES_AT_ONCE
 
 
 def simulate(
-    ensemble: Ensemble, rows: Rows, worlds: int, seed: list[int]
+    ensemble: Ensemble, rows: Rows, samples: int, seed: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """These rows' exact means, and their values in each world, `(worlds, rows)`.
+    """These rows' exact means, and their values in each sample, `(samples, rows)`.
 
-    A world is the same one in every block of a table; `seed` must differ from block to block.
+    A sample is the same one in every block of a table; `seed` must differ from block to block.
     """
     outputs, effects, _ = ensemble.predict(rows, joint=True)
     assert effects is not None
     likelihood, generator = ensemble.assumption.likelihood, np.random.default_rng(seed)
-    draws = np.arange(worlds) % len(outputs.mean)
+    draws = np.arange(samples) % len(outputs.mean)
     means = outputs.mean[draws] - effects.held[draws] + _fresh_effects(effects, draws, seed[0])
     values = np.empty_like(means)
-    for start in range(0, worlds, _WORLDS_AT_ONCE):
-        some = slice(start, start + _WORLDS_AT_ONCE)
+    for start in range(0, samples, _SAMPLES_AT_ONCE):
+        some = slice(start, start + _SAMPLES_AT_ONCE)
         shape = None if outputs.shape is None else outputs.shape[:, draws[some]]
         found = ensemble.within_limits(Outputs(means[some], outputs.variance[draws[some]], shape))
         values[some] = likelihood.distribution(*found).sample(generator)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from tercet.rows import Rows
 from tercet.tabular.encoding.scaling import Scaling
-from tercet.tabular.fitting.sample import Sample
-from tercet.tabular.model.baseline import LinearBaseline
+from tercet.terms.line import LinearBaseline
 
 _FEWEST_ROWS = 20
 _FEWEST_ALLOWED, _ROWS_PER_WILD = 2, 200  # more than that many are a feature of the data
@@ -37,23 +37,23 @@ def isolated(distances: np.ndarray) -> np.ndarray:
     return order[:0]
 
 
-def wild_rows(sample: Sample, continuous: np.ndarray) -> np.ndarray:
+def wild_rows(rows: Rows, continuous: np.ndarray) -> np.ndarray:
     """Rows whose target is isolated, unless their inputs account for it."""
-    deviations = sample.y - np.median(sample.y)
+    deviations = rows.y - np.median(rows.y)
     suspects = isolated(abs(deviations))
     if not len(suspects):
         return suspects
     others = np.delete(np.arange(len(deviations)), suspects)
     others = others[:: max(1, len(others) // _MOST_COMPARED)]
-    values = sample.values[:, :_MOST_COLUMNS] if len(continuous) else np.zeros((len(deviations), 1))
+    values = rows.inputs[:, :_MOST_COLUMNS] if len(continuous) else np.zeros((len(deviations), 1))
     kinds = np.resize(continuous, values.shape[1])
-    scaling = Scaling.fit(values[others], kinds, sample.weight[others], compress=False)
+    scaling = Scaling.fit(values[others], kinds, rows.weight[others], compress=False)
     near, far, unit = (
         scaling(values[others]),
         scaling(values[suspects]),
         abs(deviations[others]).max(),
     )
-    line = LinearBaseline.fit(near, deviations[others] / unit, sample.weight[others], 1e-8)
+    line = LinearBaseline.fit(near, deviations[others] / unit, rows.weight[others], 1e-8)
     is_predicted = line.mean(far) * unit / deviations[suspects] > _EXPLAINED_SHARE
     # Suspects that are each other's nearest rows are a region of the inputs, and no slip.
     nearest = [np.linalg.norm(near - row, axis=1).min() for row in far]

@@ -13,7 +13,7 @@ from tercet.errors import TercetError
 from tercet.likelihoods import Log, Logit, Straightened
 from tercet.predictive import Predictive
 from tercet.predictive.observation import ABOVE, BELOW
-from tercet.tabular.fitting.sample import Sample
+from tercet.rows import Rows
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.settings import Settings
 
@@ -33,16 +33,16 @@ _EXPECTED_PAST, _EXPECTED_NEGATIVE_COUNTS = 3.0, 0.5
 _FEWEST_NEAR, _LEAST_NEAR_SHARE, _NEAR = 3, 0.01, 0.25
 
 
-def find_support(sample: Sample, settings: Settings) -> Assumption:
+def find_support(rows: Rows, settings: Settings) -> Assumption:
     """The step, and the bounds that the rows alone show, unless the settings give them."""
-    step, origin = _grid(sample.exact, settings.resolution)
+    step, origin = _grid(rows.exact, settings.resolution)
     if settings.bounds == "auto":
-        low, high = (_piled_bound(sample, side, step) for side in (BELOW, ABOVE))
+        low, high = (_piled_bound(rows, side, step) for side in (BELOW, ABOVE))
     else:
-        low, high = (_on_grid(b, side, step, origin) for b, side in _given(settings.bounds, sample))
-    between = np.sum((sample.exact != low) & (sample.exact != high)) >= _FEWEST_BETWEEN_ATOMS
+        low, high = (_on_grid(b, side, step, origin) for b, side in _given(settings.bounds, rows))
+    between = np.sum((rows.exact != low) & (rows.exact != high)) >= _FEWEST_BETWEEN_ATOMS
     at_low, at_high = (
-        between and _is_inflated(sample.exact, bound, side)
+        between and _is_inflated(rows.exact, bound, side)
         for bound, side in ((low, BELOW), (high, ABOVE))
     )
     hurdle = "both" if at_low and at_high else "low" if at_low else "high" if at_high else None
@@ -58,12 +58,12 @@ def as_trained(assumption: Assumption, y: np.ndarray) -> Assumption:
     return replace(assumption, low=low, high=high, step=assumption.step if is_coarse else 0.0)
 
 
-def with_natural_limits(found: Assumption, sample: Sample, unbounded: Predictive) -> Assumption:
+def with_natural_limits(found: Assumption, rows: Rows, unbounded: Predictive) -> Assumption:
     """Add the limits that `unbounded`, a fit without them at some of the rows, shows."""
-    y, low, high, half = sample.y, found.low, found.high, found.step / 2
+    y, low, high, half = rows.y, found.low, found.high, found.step / 2
     # A scale that wins on values near its end shows a limit, though it expects none past it.
     curve = found.warp.curve if isinstance(found.warp, Straightened) else None
-    if low is None and _may_bound(_NATURAL_FLOOR, BELOW, sample):
+    if low is None and _may_bound(_NATURAL_FLOOR, BELOW, rows):
         expected = len(y) * unbounded.cdf_below(_NATURAL_FLOOR - half).mean()
         is_count = found.step == 1 and expected >= _EXPECTED_NEGATIVE_COUNTS
         is_shown = isinstance(curve, Log | Logit) or expected >= _EXPECTED_PAST
@@ -74,15 +74,15 @@ def with_natural_limits(found: Assumption, sample: Sample, unbounded: Predictive
     if high is None and ceiling is not None and (ceiling == 0 or y.min() >= 0):
         expected = len(y) * (1 - unbounded.cdf(ceiling + half)).mean()
         is_shown = isinstance(curve, Logit) or expected >= _EXPECTED_PAST
-        if is_shown and _is_approached(ceiling, y) and _may_bound(ceiling, ABOVE, sample):
+        if is_shown and _is_approached(ceiling, y) and _may_bound(ceiling, ABOVE, rows):
             high = _on_grid(ceiling, ABOVE, found.step, found.origin)
     return replace(found, low=low, high=high)
 
 
-def _may_bound(limit: float, side: int, sample: Sample) -> bool:
+def _may_bound(limit: float, side: int, rows: Rows) -> bool:
     """Whether no row passes the limit. One that is censored there says that the truth may."""
-    past = side * (sample.y - limit)
-    return bool(np.ptp(sample.y) and not ((past > 0) | ((past == 0) & (sample.side == side))).any())
+    past = side * (rows.y - limit)
+    return bool(np.ptp(rows.y) and not ((past > 0) | ((past == 0) & (rows.side == side))).any())
 
 
 def _is_approached(limit: float, y: np.ndarray) -> bool:
@@ -131,13 +131,13 @@ def _stands_out(count: int, beside: int, factor: float) -> bool:
     return count > factor * beside + 2 * math.sqrt(count + beside)
 
 
-def _piled_bound(sample: Sample, side: int, step: float) -> float | None:
-    bound, count, beside = _end_counts(sample.exact, side)
-    if not beside or (sample.side == side).any() or (side * (sample.y - bound) > 0).any():
+def _piled_bound(rows: Rows, side: int, step: float) -> float | None:
+    bound, count, beside = _end_counts(rows.exact, side)
+    if not beside or (rows.side == side).any() or (side * (rows.y - bound) > 0).any():
         return None
     if bound in ((_NATURAL_FLOOR,) if side == BELOW else _NATURAL_CEILINGS):
         return bound if count >= _FEWEST_ON_A_NATURAL_LIMIT else None
-    if count < max(_FEWEST_PILED, _LEAST_PILED_SHARE * len(sample.y)):
+    if count < max(_FEWEST_PILED, _LEAST_PILED_SHARE * len(rows.y)):
         return None
     counts_from_one = side == BELOW and bound == step == 1 and count >= beside / 2
     return bound if counts_from_one or _stands_out(count, beside, factor=1.5) else None
@@ -149,13 +149,13 @@ def _is_inflated(y: np.ndarray, bound: float | None, side: int) -> bool:
     return end == bound and _stands_out(count, beside, factor=2)
 
 
-def _given(bounds: object, sample: Sample) -> list[tuple[float | None, int]]:
+def _given(bounds: object, rows: Rows) -> list[tuple[float | None, int]]:
     pairs = list(zip(bounds or (None, None), (BELOW, ABOVE), strict=True))  # type: ignore[call-overload]
     for bound, side in pairs:
-        if bound is not None and (past := side * (sample.y - bound) > 0).any():
+        if bound is not None and (past := side * (rows.y - bound) > 0).any():
             raise TercetError(
                 f"bounds say that no target is {'below' if side == BELOW else 'above'} {bound:g}, "
-                f"but {past.sum():,} are; the first is {sample.y[past][0]:g}"
+                f"but {past.sum():,} are; the first is {rows.y[past][0]:g}"
             )
     return pairs
 

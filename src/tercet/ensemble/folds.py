@@ -1,11 +1,9 @@
-"""Which rows judge a fit: whole units, or the latest. Random rows are units of one row each."""
+"""Which rows are held out together: single rows, whole groups, or the latest dates."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-
-from tercet.tabular.model.diagnostics import Basis
 
 
 class Fold(NamedTuple):
@@ -16,24 +14,30 @@ class Fold(NamedTuple):
 
 
 class Split(Protocol):
-    basis: ClassVar[Basis]
-
     def folds(self, count: int, share: float, generator: np.random.Generator) -> list[Fold]:
         """Up to `count` folds, each of which holds out about `share` of the rows."""
 
 
 @dataclass(frozen=True)
-class UnitSplit:
-    """No unit is on both sides of a fold. Columns that are constant in one would give it away."""
+class GroupSplit:
+    """No group is on both sides of a fold. Columns that are constant in one would give it away.
 
-    basis: ClassVar[Basis] = Basis.HELD_OUT_UNITS
+    >>> [fold] = GroupSplit.of_rows(8).folds(1, 0.25, np.random.default_rng(0))
+    >>> len(fold.training), len(fold.held_out)
+    (6, 2)
+    """
 
-    unit: np.ndarray
+    group: np.ndarray
+
+    @classmethod
+    def of_rows(cls, count: int) -> Self:
+        """Rows at random: each is a group by itself."""
+        return cls(np.arange(count))
 
     def folds(self, count: int, share: float, generator: np.random.Generator) -> list[Fold]:
-        distinct, unit = np.unique(self.unit, return_inverse=True)
+        distinct, group = np.unique(self.group, return_inverse=True)
         parts = min(max(2, round(1 / share)), len(distinct))
-        part = (generator.permutation(len(distinct)) % parts)[unit]
+        part = (generator.permutation(len(distinct)) % parts)[group]
         return [
             Fold(np.flatnonzero(part != k), np.flatnonzero(part == k))
             for k in range(min(count, parts))
@@ -43,8 +47,6 @@ class UnitSplit:
 @dataclass(frozen=True)
 class LatestSplit:
     """Each fold learns from the past and scores what follows. The last ends at the last date."""
-
-    basis: ClassVar[Basis] = Basis.LATEST_ROWS
 
     time: np.ndarray
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize, special
 
 from tercet.predictive.observation import Observation
-from tercet.tabular.fitting.process_evidence import Covariance, Design
+from tercet.terms.process.evidence import Covariance, Design
 
 # The rows can often be read as signal or as noise, so the search for the mode starts from each.
 _STARTING_NOISES = (1e-3, 0.3)

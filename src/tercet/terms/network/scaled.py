@@ -2,7 +2,7 @@
 
 Every parameter has a N(0, 1) prior. A layer multiplies its own by a fixed gain and by a scale that
 is a parameter too, so that the data decide how much each layer and each input matters. The
-arguments here are the modules of `tabular.py`, or their arrays under the same attribute names.
+arguments here are the modules of `modules.py`, or their arrays under the same attribute names.
 """
 
 import math
@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tercet.networks.perceptron import Weights
 from tercet.predictive.numerics import Array, namespaces
+from tercet.terms.network.perceptron import Weights
 
 NOISE_LEVEL_GAIN = 2.5
 """The prior sd of the logarithm of a small noise sd: a factor of 12 either way."""

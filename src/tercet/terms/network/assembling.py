@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tercet.networks.perceptron import Weights, map_weights
-from tercet.networks.scaled import weights_of_draws
-from tercet.tabular.model.networks import LinearisedMember, NetworkMember
+from tercet.terms.network.member import LinearisedMember, NetworkMember
+from tercet.terms.network.perceptron import Weights, map_weights
+from tercet.terms.network.scaled import weights_of_draws
 
 _STEP = 1e-5  # of a central difference, whose error is then about its square
 

@@ -1,7 +1,7 @@
 """The posterior density of a Gaussian process's hyperparameters, with the function integrated out.
 
 A position holds the logarithms of a length for each input, and then of the smooth, rough, line and
-noise variances of `model/process.py`. With C = K + diag(noise / weight) and a = C^-1 z,
+noise variances of `member.py`. With C = K + diag(noise / weight) and a = C^-1 z,
 
     log p(z | position) = -z.a / 2 - log det C / 2 + sum_i (1 - weight_i) log(noise) / 2,
     its derivative      = trace((a a' - C^-1) dC) / 2   (Rasmussen and Williams, 2006, eq. 5.9).
@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from tercet.tabular.model.process import Correlations
+from tercet.terms.process.member import Correlations
 
 LEVEL_VARIANCE = 1.0  # the target's own
 _JITTER = 1e-12  # of the prior variance: less noise would be lost in rounding
@@ -121,11 +121,6 @@ class Covariance:
         moved = np.column_stack([*by_length, *(part @ a for part in self._parts), by_noise])
         return moved.T @ self.solve(moved) / 2 + self.design.prior_precision
 
-    def left_out(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the variance of a new z at each row, given the others (their eq. 5.12)."""
-        mean = z - self.solve(z) / self.precision.diagonal()
-        return mean, self.left_out_doubt() + self.hyperparameters.noise
-
     def left_out_doubt(self) -> np.ndarray:
-        """The variance of the function at each row, given the others."""
+        """The variance of the function at each row, given the others (their eq. 5.12)."""
         return np.maximum(1 / self.precision.diagonal() - self.row_noise, 0)

@@ -17,7 +17,7 @@ class Weights(NamedTuple):
     """A network as it computes. Every array may have a first axis of draws.
 
     The heads are, in order: the mean; the noise; a likelihood's shape; and the loadings of a
-    unit's effects. A network may lack any but the first.
+    group's effects. A network may lack any but the first.
 
     Attributes:
         kernels, biases: For each layer, `(units, units before)` and `(units, 1)`.

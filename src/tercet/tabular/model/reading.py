@@ -1,50 +1,23 @@
-"""Rows as a fitted model reads them: encoded columns, and the unit that each belongs to."""
+"""How a fitted model reads a table: encoded columns, and the group that each row belongs to."""
 
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tercet.files.cells import as_text
 from tercet.files.names import loosen
+from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import loosen_level
 
-NEW_UNIT = -1
-
-
-class Rows(NamedTuple):
-    """
-    Attributes:
-        values, unknown: As in `Encoded`.
-        unit: Each row's unit by its number, or `NEW_UNIT`.
-        unit_key: Equal for rows of one new unit. Rows with no label each have their own.
-        unknown_key: Equal for rows whose unknown cells are the same.
-    """
-
-    values: np.ndarray
-    unknown: np.ndarray
-    unit: np.ndarray
-    unit_key: np.ndarray
-    unknown_key: np.ndarray
-
-    def take(self, index: Any) -> "Rows":
-        return Rows(*(array[index] for array in self))
-
-    @classmethod
-    def of(cls, values: np.ndarray, columns: int, unit: np.ndarray | None = None) -> "Rows":
-        """Rows that are already encoded, and have no unknown cell."""
-        zeros = np.zeros(len(values), int)
-        unit = zeros + NEW_UNIT if unit is None else unit
-        return cls(values, np.zeros((len(values), columns), bool), unit, zeros, zeros)
-
 
 @dataclass(frozen=True)
-class Units:
-    """The column that names each row's unit, and the labels that training showed.
+class Groups:
+    """The column that names each row's group, and the labels that training showed.
 
     Attributes:
         position: The column's place in a table without names.
@@ -69,30 +42,30 @@ class Units:
             return table, pd.Series("", range(len(frame)))
         others = np.delete(np.arange(frame.shape[1]), found[0])
         rest = frame.iloc[:, others] if frame is table else table[:, others]
-        return rest, unit_labels(frame.iloc[:, found[0]])
+        return rest, group_labels(frame.iloc[:, found[0]])
 
     def numbers(self, labels: pd.Series) -> np.ndarray:
-        return self._index.get_indexer(labels)  # -1, which is NEW_UNIT, for an unknown one
+        return self._index.get_indexer(labels)  # -1, which is NEW_GROUP, for an unknown one
 
     @cached_property
     def _index(self) -> pd.Index:
         return pd.Index(self.labels, dtype=object)
 
 
-def unit_labels(cells: pd.Series) -> pd.Series:
-    """Texts under which `7`, `7.0` and `007` are one unit, and every gap is empty."""
+def group_labels(cells: pd.Series) -> pd.Series:
+    """Texts under which `7`, `7.0` and `007` are one group, and every gap is empty."""
     which, texts = pd.factorize(as_text(cells))
     keys = [loosen_level(unicodedata.normalize("NFC", text)) for text in texts]
     return pd.Series(np.array(keys, object)[which], dtype=object)
 
 
-def read_rows(table: Any, encoder: TableEncoder, units: Units | None, first: int = 0) -> Rows:
+def read_rows(table: Any, encoder: TableEncoder, groups: Groups | None, first: int = 0) -> Rows:
     """Encode a table whose first row is row `first` of a longer one."""
-    unit, unit_key = np.full(len(table), NEW_UNIT), np.zeros(len(table), np.int64)
-    if units is not None:
-        table, labels = units.split(table, len(encoder.input_names))
-        unit = units.numbers(labels)
-        unit_key = np.where(labels == "", -1 - first - np.arange(len(labels)), _keys(labels))
+    group, group_key = np.full(len(table), NEW_GROUP), np.zeros(len(table), np.int64)
+    if groups is not None:
+        table, labels = groups.split(table, len(encoder.input_names))
+        group = groups.numbers(labels)
+        group_key = np.where(labels == "", -1 - first - np.arange(len(labels)), _keys(labels))
     values, unknown = encoder.transform(table)
     unknown_key = np.zeros(len(values), np.int64)
     if unknown.any():
@@ -100,7 +73,9 @@ def read_rows(table: Any, encoder: TableEncoder, units: Units | None, first: int
         for column in np.flatnonzero(unknown.any(axis=0)):
             keys = _keys(f"{column}:" + as_text(cells.iloc[:, column]))
             unknown_key ^= np.where(unknown[:, column], keys, 0)
-    return Rows(values, unknown, unit, unit_key, unknown_key)
+    return Rows(
+        inputs=values, group=group, group_key=group_key, unknown=unknown, unknown_key=unknown_key
+    )
 
 
 def _keys(texts: pd.Series) -> np.ndarray:

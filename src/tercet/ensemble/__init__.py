@@ -1,0 +1,1 @@
+"""What the members of an ensemble share: folds, weights and scores. NumPy only."""

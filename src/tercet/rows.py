@@ -1,0 +1,77 @@
+"""The one record of a table's rows, from the caller's arguments down to the terms."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tercet.predictive.observation import EXACT
+
+NEW_GROUP = -1
+_OF_THE_TABLE = ("names", "flat")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rows:
+    """Arrays with a first axis of rows. What is not known of them is None.
+
+    Whatever else is known of each row is one more field here, and then reaches every term.
+
+    Attributes:
+        inputs: The table as it came or, once it is encoded, an array of numbers.
+        y: As recorded: `(rows, targets)`, or `(rows,)` for one target's own rows.
+        side: Censoring, shaped like `y`, as `read_sides` gives it.
+        label: What a message calls each row.
+        group: The number of each row's group, or `NEW_GROUP`.
+        group_key: Equal for rows of one new group. Rows with no label each have their own.
+        time: The date by which the rows follow each other.
+        unknown: `(rows, columns)`: the cells of a kind that training never showed.
+        unknown_key: Equal for rows whose unknown cells are the same.
+        names, flat: The targets' names, and whether `y` was given with one axis.
+    """
+
+    inputs: Any
+    y: Any = None
+    side: Any = None
+    weight: Any = None
+    label: Any = None
+    group: Any = None
+    group_key: Any = None
+    time: Any = None
+    unknown: Any = None
+    unknown_key: Any = None
+    names: tuple[str, ...] = ()
+    flat: bool = True
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def take(self, index: Any) -> Self:
+        """The rows at these places, or in this slice or mask."""
+        known = {each.name: getattr(self, each.name) for each in fields(self)}
+        taken = {
+            name: values.iloc[index] if isinstance(values, pd.DataFrame) else values[index]
+            for name, values in known.items()
+            if values is not None and name not in _OF_THE_TABLE
+        }
+        return replace(self, **taken)
+
+    def of_target(self, column: int) -> Self:
+        one = {"y": self.y[:, column], "side": self.side[:, column]}
+        return replace(self, **one, names=(self.names[column],), flat=True)
+
+    @property
+    def censoring(self) -> np.ndarray | None:
+        """None if no row is censored, which spares the stages that work."""
+        return self.side if self.side.any() else None
+
+    @property
+    def exact(self) -> np.ndarray:
+        """The targets that are not censored."""
+        return self.y[self.side == EXACT]
+
+    @property
+    def groups_or_new(self) -> np.ndarray:
+        """`group`, where rows that say nothing of theirs are each from a new one."""
+        return np.full(len(self), NEW_GROUP) if self.group is None else self.group

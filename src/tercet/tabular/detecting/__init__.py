@@ -1,0 +1,1 @@
+"""What a fit infers of its rows before it trains: groups, dates, copies, support and scale."""

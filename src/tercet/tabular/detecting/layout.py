@@ -1,0 +1,144 @@
+"""A training table as every target's fit sees it: encoded, with its groups, dates and copies."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tercet.errors import TercetError
+from tercet.files.names import find_columns, quote
+from tercet.rows import NEW_GROUP, Rows
+from tercet.tabular.detecting.copies import as_evidence, merge_copies
+from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.encoding.columns import Category
+from tercet.tabular.model.fingerprints import row_hashes
+from tercet.tabular.model.reading import Groups, group_labels
+
+MAX_GROUPS = 100_000
+_FEWEST_GROUPS = 3  # fewer say nothing of a population
+_FEWEST_FOUND_GROUPS = 10  # a column with fewer labels names kinds, and not a sample of groups
+_FEWEST_DATES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """How a fit reads a table.
+
+    Attributes:
+        time: The encoded column that holds the date by which rows follow each other, if any.
+        notes: What was left out or read in a special way.
+    """
+
+    encoder: TableEncoder
+    groups: Groups | None
+    time: int | None
+    notes: list[str]
+
+
+def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
+    """The table's layout, and its rows encoded, with copies merged."""
+    X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), []
+    position = None if groups is None else _position(X, groups)
+    if position is None:
+        encoder = TableEncoder.fit(X)
+        values = encoder.transform(X).values
+        position = _found_groups(encoder, values)
+    if position is not None:
+        X, found, group = _take_groups(X, position, declared=groups is not None)
+        encoder = TableEncoder.fit(X)
+        values = encoder.transform(X).values
+        notes.append(_note_on_groups(found))
+
+    rows, hashes = replace(given, inputs=values, group=group), row_hashes(values, group, np.float64)
+    kept, weight = merge_copies(hashes, np.column_stack([rows.y, rows.side]), rows.weight)
+    if copies := len(rows) - len(kept):
+        rows = rows.take(kept)
+        notes.append(
+            f"{copies:,} of the rows are exact copies of others, so they add weight but no "
+            "evidence."
+        )
+    time = time_column(encoder, rows.inputs)
+    layout = Layout(encoder=encoder, groups=found, time=time, notes=[*encoder.notes, *notes])
+    dates = None if time is None else rows.inputs[:, time]
+    return layout, replace(rows, weight=as_evidence(weight), time=dates)
+
+
+def time_column(encoder: TableEncoder, values: np.ndarray) -> int | None:
+    """Of the dates that take many values, the one that reaches latest: a birthday does not."""
+    dates = [i for i, column in enumerate(encoder.columns) if column.kind == "date"]
+    firsts = np.searchsorted(encoder.source, dates).tolist()
+    many = [at for at in firsts if len(np.unique(values[:, at])) >= _FEWEST_DATES]
+    return max(many, key=lambda at: values[:, at].max(), default=None)
+
+
+def _position(X: Any, groups: Any) -> int:
+    if np.ndim(groups):
+        raise TercetError(
+            "groups must be the name of a column of X, so that predict can find it too; got "
+            f"a {type(groups).__name__}. Put the labels in X"
+        )
+    names = list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else None
+    if names is None and isinstance(groups, int | np.integer) and 0 <= groups < X.shape[1]:
+        return int(groups)
+    return find_columns([str(groups)], names or [f"x{i}" for i in range(X.shape[1])])[0]
+
+
+def _take_groups(X: Any, position: int, declared: bool) -> tuple[Any, Groups, np.ndarray]:
+    is_frame = isinstance(X, pd.DataFrame)
+    name = str(X.columns[position]) if is_frame else f"x{position}"
+    labels = group_labels(X.iloc[:, position] if is_frame else pd.Series(X[:, position]))
+    # A row with no label is a group of its own, under a name that no later label can have.
+    labels = labels.mask(labels == "", " " + labels.index.astype(str))
+    group, distinct = pd.factorize(labels, sort=True)
+    if not _FEWEST_GROUPS <= len(distinct) <= MAX_GROUPS:
+        raise TercetError(
+            f"groups needs {_FEWEST_GROUPS} to {MAX_GROUPS:,} groups, and column {quote(name)} has "
+            f"{len(distinct):,}"
+        )
+    if len(distinct) == len(group):
+        raise TercetError(
+            f"column {quote(name)} has another label in every row, so no rows share a group; is "
+            "this the right column for groups?"
+        )
+    others = np.delete(np.arange(X.shape[1]), position)
+    groups = Groups(name, position, tuple(distinct), declared)
+    return X.iloc[:, others] if is_frame else X[:, others], groups, group
+
+
+def _found_groups(encoder: TableEncoder, values: np.ndarray) -> int | None:
+    """The place of a category column that names groups: a measurement is constant in each label.
+
+    A network could then explain a batch by that measurement, and be sure of every new batch.
+    """
+    measured = [np.unique(values[:, at], return_inverse=True)[1] for at in _measurements(encoder)]
+    for index, column in enumerate(encoder.columns):
+        if not isinstance(column, Category) or not measured:
+            continue
+        block = values[:, encoder.source == index]
+        label, distinct = pd.factorize(row_hashes(block, block[:, :0]))
+        if not _FEWEST_FOUND_GROUPS <= len(distinct) <= min(len(values) / 2, MAX_GROUPS):
+            continue
+        first = np.unique(label, return_index=True)[1]
+        is_coded = (block == 1).any(axis=1)  # labels that were seen once share the average
+        for level in measured:
+            is_constant = (level == level[first][label])[is_coded].all()
+            if is_constant and len(np.unique(level[is_coded])) > len(distinct) / 2:
+                return encoder.input_names.index(column.name)
+    return None
+
+
+def _measurements(encoder: TableEncoder) -> list[int]:
+    if not any(isinstance(column, Category) for column in encoder.columns):
+        return []
+    numbers = [i for i, column in enumerate(encoder.columns) if column.kind == "number"]
+    firsts = np.searchsorted(encoder.source, numbers)
+    return firsts[encoder.continuous[firsts]].tolist()
+
+
+def _note_on_groups(groups: Groups) -> str:
+    why = "" if groups.declared else ", since a measurement is constant within each of its labels"
+    return (
+        f"Column {quote(groups.column)} is taken to name {len(groups.labels):,} groups with "
+        f"effects of their own{why}."
+    )

@@ -1,0 +1,72 @@
+"""Fit the members that are no networks: a straight line, and a Gaussian process."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.predictive.observation import EXACT
+from tercet.rows import Rows
+from tercet.tabular.fitting.plans import LINE
+from tercet.tabular.fitting.running import Run
+from tercet.tabular.model.assumption import Assumption
+from tercet.terms.line import LineMember
+from tercet.terms.member import Member
+from tercet.terms.process.evidence import Covariance, Design
+from tercet.terms.process.functions import draw_member
+from tercet.terms.process.sampling import sample_chain
+
+# A step's cost grows as the cube of the rows, and many rows leave little to average over.
+_FEW_ROWS, _STEPS_WITH_FEW_ROWS, _STEPS = 128, 48, 16
+_KERNELS_WITH_FEW_ROWS, _KERNELS = 16, 4  # each is a pass over the centres in every prediction
+_SHARE_IN_A_FOLD = 1 / 4  # of those steps and kernels, for a process that is only to be judged
+_MOST_OPEN_SHARE = 0.5  # of rows that are censored or on a bound; with more, the chain mixes badly
+
+
+class KernelDraws(NamedTuple):
+    """Draws of the hyperparameters' position and of the exact targets, at a temperature of 1."""
+
+    design: Design
+    states: list[tuple[np.ndarray, np.ndarray]]
+
+
+def suits_process(assumption: Assumption, rows: Rows) -> bool:
+    """Whether a process can describe this target. It has no chance of its own for an atom."""
+    is_open = (rows.side != EXACT) | (rows.y == assumption.low) | (rows.y == assumption.high)
+    return not assumption.hurdle and is_open.mean() <= _MOST_OPEN_SHARE
+
+
+def suits_line(assumption: Assumption, rows: Rows) -> bool:
+    """A line takes each target at its value, so none may be censored."""
+    return suits_process(assumption, rows) and rows.censoring is None
+
+
+def fit_exact(run: Run) -> tuple[Member, KernelDraws | None]:
+    """The member, and what a run on the same rows at another temperature can start from."""
+    plan, generator = run.plan, np.random.default_rng([run.seed, 1])
+    if plan.kind == LINE:
+        rows = replace(run.rows, y=run.assumption.likelihood.to_networks_scale(run.rows.y))
+        line = LineMember.fit(rows, run.floor, run.temperature, plan.view, plan.draws, generator)
+        return line, None
+    design, states = drawn = run.start or _sample_kernels(run)
+    kept = [(Covariance(design, position, run.temperature), z) for position, z in states]
+    return draw_member(kept, max(1, plan.draws // len(kept)), plan.view, generator), drawn
+
+
+def _sample_kernels(run: Run) -> KernelDraws:
+    inputs, weight = run.rows.inputs, run.rows.weight
+    seen = run.assumption.likelihood.observe(run.rows.y, run.rows.censoring)
+    is_closed = np.broadcast_to(True if seen.side is None else seen.side == EXACT, weight.shape)
+    design = Design(
+        inputs=inputs[:, : 1 + max(np.flatnonzero(inputs.any(axis=0)), default=0)],  # less padding
+        weight=weight,
+        missing_weight=float(np.sum(1 - weight[is_closed])),
+        floor=run.floor,
+    )
+    is_few = len(inputs) <= _FEW_ROWS
+    steps, kernels = (
+        (_STEPS_WITH_FEW_ROWS, _KERNELS_WITH_FEW_ROWS) if is_few else (_STEPS, _KERNELS)
+    )
+    count = round(steps * (_SHARE_IN_A_FOLD if len(run.held_out) else 1))
+    states = list(sample_chain(design, seen, count, np.random.default_rng(run.seed)))
+    return KernelDraws(design, states[:: steps // kernels])

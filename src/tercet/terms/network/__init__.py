@@ -1,0 +1,1 @@
+"""A perceptron plus a straight line. Only `modules` needs JAX."""
