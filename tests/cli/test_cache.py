@@ -85,3 +85,11 @@ def test_a_chosen_folder_keeps_its_own_size_and_other_warnings_still_show(enviro
     warnings.warn("something else", stacklevel=1)
     assert shown == ["something else"]
     assert "JAX_COMPILATION_CACHE_MAX_SIZE" not in environment
+
+
+def test_a_cache_in_a_bucket_is_left_to_jax(tmp_path, environment, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    environment["JAX_COMPILATION_CACHE_DIR"] = "gs://bucket/code"
+    keep_compiled_code()
+    assert environment["JAX_COMPILATION_CACHE_DIR"] == "gs://bucket/code"
+    assert not list(tmp_path.iterdir())

@@ -69,6 +69,11 @@ def test_censoring_from_either_side(table, y, cut, role, sides):
     assert (rows.y.tolist(), rows.censored.tolist()) == ([0.5, 2, 100], sides)
 
 
+def test_a_strict_limit_is_told_from_one_that_includes_its_number(table):
+    table.write_text("x,y\n1,<5\n2,<=5\n3,\n4,5\n5,> 9\n6,≥9\n", encoding="utf-8")
+    assert read_training_rows(table, ["y"]).strict.tolist() == [True, False, False, True, False]
+
+
 def test_a_yes_that_could_mean_either_side_is_refused(table):
     table.write_text("y,cut,low\n<1,yes,no\n3,no,no\n")
     assert read_training_rows(table, ["y"], censored="cut").censored.tolist() == [-1, 0]

@@ -15,7 +15,8 @@ from tercet.tabular.model.reading import Groups
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TABLE = "no,fee,zip,day,y\n" + "".join(
-    f"{i + 1},${i}.5,{1010 + i % 2},{i + 1}/01/2024,{i or '<0.5'}\n" for i in range(24)
+    f"{i + 1},${i}.5,{1010 + i % 2},{i + 1}/01/2024,{i + i % 2 * 0.75 or '<0.5'}\n"
+    for i in range(24)
 )
 
 
@@ -50,9 +51,10 @@ def test_each_column_is_shown_in_the_files_order():
     ]
     assert [found["fee"][key] for key in ("min", "max", "gaps")] == [0.5, 23.5, 0]
     assert (found["zip"]["categories"], found["day"]["max"]) == (["1010", "1011"], "2024-01-24")
-    shown = run("--ignore", "y").stdout
+    shown = run("-t", "y").stdout
+    assert "'no' runs one by one, and is used" in run("--ignore", "y").stdout
     assert "0.5 to 23.5, in '$'" in shown
-    assert "'no' is left out: it is a running number" in shown
+    assert "'no' is left out: it only numbers rows that are sorted" in shown
 
 
 @pytest.mark.parametrize("name", ["no", ""])

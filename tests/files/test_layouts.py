@@ -4,6 +4,7 @@ import bz2
 import csv
 import datetime
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -19,6 +20,7 @@ from openpyxl.styles import PatternFill
 from tercet.errors import TercetError
 from tercet.files import read_chunks, read_table, to_csv
 from tercet.files.numbers import read_numbers
+from tercet.tabular.encoding import TableEncoder
 
 SHOPS = "shop,units,y\n" + "".join(f"{'ab'[i % 2]},{i}.5,{2 * i}\n" for i in range(20))
 
@@ -171,6 +173,55 @@ def test_formulas_never_calculated_are_refused_where_they_are_used(read):
         read_numbers(table["area"])
 
 
+def rewritten(book, part, old, new):
+    """The workbook's bytes, with a change to one of its parts that openpyxl cannot make."""
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as before, zipfile.ZipFile(stream := io.BytesIO(), "w") as after:
+        assert re.search(old, before.read(part))
+        for name in before.namelist():
+            content = before.read(name)
+            after.writestr(name, re.sub(old, new, content) if name == part else content)
+    return stream.getvalue()
+
+
+def test_formulas_that_a_program_left_at_zero_are_refused_though_one_is_a_date(read):
+    sheet = book(["side", "area", "due"], *([i, f"=A{i}^2", f"=A{i}+30"] for i in (2, 3, 4)))
+    sheet.active["C2"].number_format = "yyyy-mm-dd"
+    zeros = rewritten(sheet, "xl/worksheets/sheet1.xml", rb"<v ?/>|<v></v>", b"<v>0</v>")
+    with pytest.raises(TercetError, match="'area' has formulas that were never calculated"):
+        read_numbers(read(zeros).values["area"])
+
+
+@pytest.mark.parametrize("number_format", [b"27", b"31", b"58"])
+def test_east_asian_date_formats_are_dates(read, number_format):
+    sheet = book(["x", "day"], [1, 45000])
+    sheet.active["B2"].number_format = "mm-dd-yy"
+    saved = rewritten(sheet, "xl/styles.xml", b'numFmtId="14"', b'numFmtId="%b"' % number_format)
+    assert read(saved).values["day"].tolist() == [pd.Timestamp("2023-03-15")]
+
+
+def test_a_strict_workbook_is_named(read):
+    usual, strict = (
+        b"schemas.openxmlformats.org/spreadsheetml/2006",
+        b"purl.oclc.org/ooxml/spreadsheetml",
+    )
+    with pytest.raises(TercetError, match="Strict Open XML"):
+        read(rewritten(book(["x"], [1]), "xl/workbook.xml", usual, strict))
+
+
+@pytest.mark.parametrize("label", ["Total", None])
+@pytest.mark.parametrize("sums", [(66, 132), ("=SUM(B2:B13)", "=SUM(C2:C13)")])
+def test_a_workbooks_totals_are_skipped_as_a_csvs_are(read, label, sums):
+    rows = [["ab"[i % 2], i or None, 2 * i or None] for i in range(12)]
+    table = read(book(["shop", "units", "y"], *rows, [label, *sums]))
+    assert (len(table.values), table.notes) == (12, ["Skipped row 14, which holds totals."])
+
+
+def test_a_workbooks_subtotals_need_no_saved_values(read):
+    block = [["a", 1], ["a", 2], ["a", 4], ["Subtotal", "=SUM(B2:B4)"]]
+    assert read(book(["shop", "y"], *block, *block)).values["y"].tolist() == [1, 2, 4] * 2
+
+
 def test_the_fullest_sheet_is_read_unless_one_is_named(read):
     sheets = book(["x", "y", "n"], *[[1, 2, 3]] * 20)
     sheets.active.title, data = "Summary", sheets.create_sheet("Data")
@@ -237,6 +288,18 @@ def test_parquet_with_views_and_nulls(read):
     columns = {"town": pa.array(["a", None], pa.string_view()), "none": pa.nulls(2)}
     pq.write_table(pa.table(columns), stream := io.BytesIO())
     assert to_csv(read(stream.getvalue()).cells) == b"town,none\na,\n,\n"
+
+
+def test_parquet_with_binary_identifiers_and_nanoseconds(read):
+    nanoseconds = pa.array([hour * 3600 * 10**9 + 1 for hour in (6, 9)], pa.time64("ns"))
+    pq.write_table(
+        pa.table({"id": [b"\x9c\xff", b"\xfe\0"], "at": nanoseconds}), stream := io.BytesIO()
+    )
+    table = read(stream.getvalue())
+    encoder = TableEncoder.fit(table.values)
+    assert "'id' is left out" in encoder.notes[0]
+    assert encoder.transform(table.values).values.tolist() == [[6], [9]]
+    assert to_csv(table.cells).endswith(b",09:00:00\n")
 
 
 OTHER_FORMATS = {

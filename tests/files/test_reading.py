@@ -209,14 +209,17 @@ def test_parquet_keeps_types_and_digits(tmp_path):
 
 
 class Pipe(io.BytesIO):
-    def seekable(self):
-        return False
+    """As on Windows, it claims that it can seek."""
+
+    def seek(self, *where):
+        raise OSError("a pipe cannot seek")
 
 
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
 def test_standard_input(monkeypatch, kind):
     frame = pd.read_csv(io.StringIO(CLEAN)).set_axis([5, 3, 9])
-    content = CLEAN.encode() if kind == "csv" else frame.to_parquet()
+    sheet = as_workbook(Sheet=[list(frame), *frame.to_numpy().tolist()])
+    content = {"csv": CLEAN.encode(), "parquet": frame.to_parquet(), "xlsx": sheet}[kind]
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Pipe(content)))
     assert_is_clean(read_table("-"))
 

@@ -18,7 +18,8 @@ from tercet.files.cells import Percent
 from tercet.tabular.arguments import as_table, read_labelled
 from tercet.tabular.detecting.layout import encode
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.encoding.format_1 import migrate_encoder
+from tercet.tabular.encoding import format_1 as from_1
+from tercet.tabular.encoding import format_2 as from_2
 
 VALUES = np.random.default_rng(0).uniform(1.1, 50, 40).round(1)
 
@@ -53,6 +54,7 @@ def days(*moments):
         (written("${}", "$({})"), -VALUES[::4]),
         (written("{}", "{} ± 5"), VALUES[::4]),
         (written("{} +/- 0.2 mg/dL"), VALUES[::4]),
+        (written("{}", "{}*"), VALUES[::4]),
         (written("{} sq ft"), VALUES[::4]),
         (written("{} years", "1 year"), 1),
         (written("{}", "unknown"), np.nan),
@@ -84,7 +86,6 @@ def test_decorated_numbers_are_numbers(cells, every_fourth):
         written("£{}".encode("cp1252").decode("cp1250")),
         written("{}-60"),
         [f"{5000 * i}-{5000 * i + 100000}" for i in range(40)],
-        written("{}", "{}*"),
         written("{}", "10²"),
         [f"{i // 12}'{i % 12}\"" for i in range(50, 90)],
         [f"{i} marca 2024" for i in range(1, 30)],
@@ -210,7 +211,7 @@ def test_the_decimal_mark_of_training_holds_unless_new_cells_prove_another():
 
 
 def test_a_decimal_comma_among_decimal_points_gets_a_note():
-    assert "'14,15' in row 1; the comma" in fit(["3", "14,15"], other=["0.5", "1.5"]).notes[0]
+    assert "'x' alone, a comma" in fit(["3", "14,15"], other=["0.5", "1.5"]).notes[0]
     assert len(fit(["3", "14,15"], other=["0,5", "1,5"]).notes) == 1
 
 
@@ -229,22 +230,6 @@ def test_a_percentage_is_never_taken_for_a_fraction():
         percent.transform(pd.DataFrame({"x": [0.322]}))
     with pytest.raises(TercetError, match="not a number without a unit"):
         read(bare, "32.2%")
-
-
-def test_a_running_number_is_left_out_unless_it_is_float_alone_or_a_quantity():
-    def used(**columns):
-        return [column.name for column in TableEncoder.fit(pd.DataFrame(columns)).columns]
-
-    rows = np.arange(40)
-    for numbers in (rows, (rows + 1).astype(str), rows + 1001, rows + 1 + rows // 9):
-        assert used(no=numbers, load=VALUES) == ["load"]
-    for numbers in (rows.astype(float), rows + 1961, rows + 60, rows * 5, rows // 2):
-        assert used(no=numbers, load=VALUES) == ["no", "load"]
-    assert used(no=rows) == ["no"]
-    for name in ("week", "x", "Dose", "Tiefe (cm)", "NaCl %", "layer_mm"):
-        assert used(**{name: rows}, load=VALUES) == [name, "load"]
-    for name in ("X", "LoadID", "sample", "Nr"):
-        assert used(**{name: rows}, load=VALUES) == ["load"]
 
 
 def test_one_frequent_level_stays_apart_from_those_seen_once():
@@ -290,7 +275,9 @@ def format_1(**column):
     if column["type"] != "category":
         column |= {"averages": [0.0], "gap_share": 0.0, "only_value": None}
     data = {"columns": [{"name": "x", **column}], "input_names": ["x"], "named": True, "notes": []}
-    return TableEncoder.from_json(TableEncoder.from_json(migrate_encoder(data)).to_json())
+    return TableEncoder.from_json(
+        TableEncoder.from_json(from_2.migrate_encoder(from_1.migrate_encoder(data))).to_json()
+    )
 
 
 def test_models_of_format_1_read_as_they_were_trained():

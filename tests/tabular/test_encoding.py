@@ -145,7 +145,7 @@ def test_a_stray_word_among_measurements_is_refused_with_its_row(encoder, homes)
 def test_a_stray_word_among_a_few_counts_is_a_gap_with_a_note():
     encoder = fit(cylinders=["4", "6", "4", "rotary", "6", "4", "6"])
     assert encoder.columns[0].kind == "number"
-    assert "'rotary' in row 3" in encoder.notes[0]
+    assert "counts as a gap; that is so in 1 of its cells" in encoder.notes[0]
     np.testing.assert_allclose(encode(encoder, cylinders=[4, "rotary"]).values, [[4, 0], [5, 1]])
 
 

@@ -20,6 +20,8 @@ def keep_compiled_code() -> None:
 
     The settings go through the environment, so that a command without JAX never loads it.
     """
+    if "://" in os.environ.get("JAX_COMPILATION_CACHE_DIR", ""):
+        return  # a bucket is for JAX to open
     chosen = os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
     if chosen == "":
         return

@@ -12,6 +12,7 @@ def conformalize(
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Save a copy of a model whose intervals carry a guarantee.
 
@@ -26,7 +27,9 @@ def conformalize(
 
     check_model_output(output, model_file, test)
     model = load(model_file)
-    read = read_test_rows(test, model, options.Reading(sheet, encoding, category))
+    read = read_test_rows(
+        test, model, options.Reading(sheet, encoding, category, header_row=header_row)
+    )
     rows = LabelledRows.to_score(model, read.X, read.y, read.weight, read.censored)
     if rows.sides.any():
         row = rows.labels[rows.sides.any(axis=1).argmax()]

@@ -24,6 +24,7 @@ def decide(
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Choose the amount of least expected cost for each row.
 
@@ -44,4 +45,10 @@ def decide(
         return plan._asdict() | {"shortage_probability": plan.shortage_probability.round(9)}
 
     fitted = open_model(model_file, new, output)
-    write_results(fitted, new, output, decisions, options.Reading(sheet, encoding, category))
+    write_results(
+        fitted,
+        new,
+        output,
+        decisions,
+        options.Reading(sheet, encoding, category, header_row=header_row),
+    )

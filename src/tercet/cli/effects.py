@@ -46,6 +46,7 @@ def effects(
     ignore: options.Ignore = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
     level: Annotated[float, Option(help="The confidence level of the intervals.")] = 0.95,
     output: Annotated[
         Path | None,
@@ -71,7 +72,7 @@ def effects(
     check_table_output(output, table)
     require_one_group(group)
     roles = {"y": target, "groups": group[0], "trials": trials, "offset": offset}
-    rows = read_table(table, sheet=sheet, encoding=encoding)
+    rows = read_table(table, sheet=sheet, encoding=encoding, header_row=header_row)
     X, special = _split(rows, roles, category or [], ignore or [], yes_no=family == "binomial")
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary has them
         fit = RandomEffects(family, slopes=slope).fit(X, **special)

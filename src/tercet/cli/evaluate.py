@@ -16,6 +16,7 @@ def evaluate(
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Score a model on rows that it was not trained on."""
     from tercet.checks import evaluation
@@ -25,7 +26,9 @@ def evaluate(
 
     require_level("--level", level)
     model = load(model_file)
-    rows = read_test_rows(test, model, options.Reading(sheet, encoding, category))
+    rows = read_test_rows(
+        test, model, options.Reading(sheet, encoding, category, header_row=header_row)
+    )
     scores = evaluation.evaluate(model, rows.X, rows.y, rows.weight, rows.censored, level=level)
     if "training_share" in scores:
         say(evaluation.advise_on_training_rows(scores["training_share"]))

@@ -12,12 +12,14 @@ from tercet.cli.console import count, say
 from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files import Table, read_table
-from tercet.files.cells import as_stored, as_text, lacks_value, refuse_first
+from tercet.files.cells import as_stored, as_text, describe_first, lacks_value, refuse_first
+from tercet.files.dates import looks_like_date
 from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
-from tercet.files.numbers import compact, read_limits, read_numbers
-from tercet.files.patterns import matches
+from tercet.files.numbers import compact, find_strict_limits, read_limits, read_numbers
+from tercet.files.patterns import contains, matches
 from tercet.tabular.encoding.columns import Category
+from tercet.tabular.encoding.encoder import KEEP
 
 if TYPE_CHECKING:
     from tercet.tabular.model.fitted import Fitted
@@ -30,7 +32,7 @@ _AS_DETECTED = Reading()
 _ROLES = ("weight", "censored", "censored_below")
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     """Labelled rows, ready for `fit` or for scoring. The index is the row's number in the file.
 
     Attributes:
@@ -38,6 +40,7 @@ class Rows(NamedTuple):
         y: A Series for one target, a DataFrame for several; float64, with no gaps.
         weight: Shape (n,), or None.
         censored: Shaped like `y`, as in `predictive.observation`; None if no row is censored.
+        strict: Shaped like `y`: True for a limit such as `<5`, which rules out its own number.
         roles: The names of the columns that were given for `_ROLES`.
     """
 
@@ -45,6 +48,7 @@ class Rows(NamedTuple):
     y: pd.Series | pd.DataFrame
     weight: np.ndarray | None
     censored: np.ndarray | None
+    strict: np.ndarray
     roles: dict[str, str]
 
 
@@ -58,11 +62,9 @@ def read_training_rows(
     decimal_mark: str | None = None,
     censored_below: str | None = None,
     group: str | None = None,
-) -> Rows:
+) -> FileRows:
     """Read rows to learn from. Rows without a target are skipped, with a note."""
-    table = read_table(
-        source, sheet=reading.sheet, encoding=reading.encoding, decimal_mark=decimal_mark
-    )
+    table = read_table(source, **layout_of(reading), decimal_mark=decimal_mark)
     say(*table.notes)
     roles = {
         role: name
@@ -80,11 +82,11 @@ def read_training_rows(
     return rows
 
 
-def read_test_rows(source: Path, model: "StagedRegressor", reading: Reading = _AS_DETECTED) -> Rows:
+def read_test_rows(
+    source: Path, model: "StagedRegressor", reading: Reading = _AS_DETECTED
+) -> FileRows:
     """Read rows to score `model` on, with its weight and censoring columns if they are there."""
-    table = read_table(source, **read_for_model(reading, model.fitted_))
-    say(*table.notes)
-    note_missing_groups(model.fitted_, table.values)
+    table = read_new_rows(source, model.fitted_, reading)
     present, saved = set(map(loosen, table.values.columns)), model.metadata_.get(ROLES_KEY, {})
     roles = {}
     for role in _ROLES:
@@ -95,17 +97,27 @@ def read_test_rows(source: Path, model: "StagedRegressor", reading: Reading = _A
             effect = "all rows count alike" if role == "weight" else "it marks no row as censored"
             say(f"The table has no {role.split('_')[0]} column {quote(name)}, so {effect}.")
     taken = find_roles(table.values, [*model.target_names_, *roles.values()])
-    X, given = _without(table.values, taken), table.values.iloc[:, taken]
+    labels = [column.name for column in model.encoder_.columns if isinstance(column, Category)]
+    labels += [model.fitted_.groups.column] if model.fitted_.groups else []
+    X, given = _without(table.values, taken, labels), table.values.iloc[:, taken]
     if model.encoder_.format_1:
         given = pd.concat([as_stored(cells) for _, cells in given.items()], axis=1)
     return _label(X, given, len(model.target_names_), list(roles))
 
 
+def read_new_rows(source: Path, fitted: "Fitted", reading: Reading) -> Table:
+    """Read a whole table as the model's training settled, and say the notes."""
+    table = read_table(source, **read_for_model(reading, fitted))
+    say(*table.notes)
+    note_missing_groups(fitted, table.values)
+    return table
+
+
 def note_missing_groups(fitted: "Fitted", table: pd.DataFrame) -> None:
-    """A misspelt heading would otherwise lose, in silence, all that the units have shown."""
-    units = fitted.groups
-    if units is not None and loosen(units.column) not in set(map(loosen, table.columns)):
-        say(f"The table has no column {quote(units.column)}, so each row is from a new unit.")
+    """A misspelt heading would otherwise lose, in silence, all that the groups have shown."""
+    groups = fitted.groups
+    if groups is not None and loosen(groups.column) not in set(map(loosen, table.columns)):
+        say(f"The table has no column {quote(groups.column)}, so each row is from a new group.")
 
 
 def read_for_model(reading: Reading, fitted: "Fitted") -> dict[str, Any]:
@@ -119,11 +131,12 @@ def read_for_model(reading: Reading, fitted: "Fitted") -> dict[str, Any]:
                 f"the model reads column {quote(column.name)} as a {column.kind}; "
                 "to change that, fit it again with --category"
             )
-    return {
-        "sheet": reading.sheet,
-        "encoding": reading.encoding,
-        "decimal_mark": encoder.decimal_mark,
-    }
+    return layout_of(reading) | {"decimal_mark": encoder.decimal_mark}
+
+
+def layout_of(reading: Reading) -> dict[str, Any]:
+    """The keywords of `read_table` that say where in its file the table is, and in what letters."""
+    return {"sheet": reading.sheet, "encoding": reading.encoding, "header_row": reading.header_row}
 
 
 def find_roles(table: pd.DataFrame, wanted: Sequence[str]) -> list[int]:
@@ -149,9 +162,11 @@ def choose_inputs(
         text = as_text(column)
         if (matches(text, r"\d+") | lacks_value(text)).all():
             values.isetitem(position, read_numbers(column))
+    values.attrs[KEEP] = [names[position] for position in keep]
 
     named = {*taken, *category, *keep}
     labels = [i for i, name in enumerate(names) if name in table.row_labels and i not in named]
+    labels = [i for i in labels if not _may_be_input(values.iloc[:, i])]
     notes = [
         f"Column {quote(names[i])} is left out: {table.row_labels[names[i]]}. "
         "To use it, pass --keep."
@@ -160,9 +175,19 @@ def choose_inputs(
     return _without(values, taken + labels), notes
 
 
-def _without(table: pd.DataFrame, positions: list[int]) -> pd.DataFrame:
+def _may_be_input(labels: pd.Series) -> bool:
+    """An index of dates, of measurements or of recurring names does more than label its rows."""
+    text = as_text(labels)
+    if matches(text, r"\d+").all():
+        return False
+    is_measured = looks_like_date(text) | matches(text, r"-?\d*[.,]\d+")
+    return bool(is_measured.all() or 2 * text.nunique() <= len(text))
+
+
+def _without(table: pd.DataFrame, positions: list[int], labels: Sequence[str] = ()) -> pd.DataFrame:
+    """The other columns, in little memory. Those named in `labels` keep their spelling."""
     others = table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), positions)]
-    return compact(others, table.attrs.get(DECIMAL_MARK))
+    return compact(others, table.attrs.get(DECIMAL_MARK), set(map(loosen, labels)))
 
 
 def _require_one_role(names: list[str], taken: list[int]) -> None:
@@ -170,7 +195,7 @@ def _require_one_role(names: list[str], taken: list[int]) -> None:
         raise TercetError(f"column {list_names(twice)} is given more than once; give each one role")
 
 
-def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str]) -> Rows:
+def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str]) -> FileRows:
     """`given` starts with the targets' columns, then has one for each of `roles`."""
     from tercet.cli.censoring import read_censoring  # it needs SciPy, which `inspect` does without
 
@@ -185,13 +210,15 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
         say(f"Skipped {skipped} with a missing target (the first is row {first}).")
         X, given, y, sides = X[labelled], given[labelled], y[labelled], sides[labelled]
 
+    strict = np.column_stack([find_strict_limits(given.iloc[:, i]) for i in range(targets)])
     special = {role: given.iloc[:, i] for i, role in enumerate(roles, start=targets)}
     sides = read_censoring(sides, special)
-    return Rows(
+    return FileRows(
         X=X,
         y=y.iloc[:, 0] if targets == 1 else y,
         weight=_read_weights(special["weight"]) if "weight" in special else None,
         censored=(sides[:, 0] if targets == 1 else sides) if sides.any() else None,
+        strict=strict[:, 0] if targets == 1 else strict,
         roles={role: str(column.name) for role, column in special.items()},
     )
 
@@ -208,6 +235,8 @@ def _read_target(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
             f"Read {count(len(limited), 'cell')} of {quote(cells.name)} as censored, "
             f"such as {quote(cells.iloc[first])} in row {cells.index[first]}."
         )
+    if cells.dtype.kind in "OU" and (marked := contains(as_text(cells), r"\d[*#†‡]+$")).any():
+        say(f"The {describe_first(cells, marked)}; the mark is not used.")
     return pd.Series(values, index=cells.index, name=cells.name), sides
 
 

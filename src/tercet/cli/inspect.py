@@ -37,15 +37,16 @@ def inspect(
     keep: options.Keep = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show how each column of a table is read, with no fit."""
-    from tercet.cli.inputs import read_for_model
+    from tercet.cli.inputs import layout_of, read_for_model
     from tercet.files import read_table
 
-    reading = options.Reading(sheet, encoding, category, keep)
+    reading = options.Reading(sheet, encoding, category, keep, header_row)
     if model_file is None:
-        table = read_table(source, sheet=sheet, encoding=encoding)
+        table = read_table(source, **layout_of(reading))
         account = partial(_as_for_fit, table, target or [], ignore or [], reading)
     else:
         if target or ignore or keep:
@@ -72,7 +73,7 @@ def _as_for_fit(
 
     taken = find_roles(table.values, [*targets, *dict.fromkeys(ignore)])
     X, notes = choose_inputs(table, taken, reading)
-    encoder = _fit_encoder(X)
+    encoder = _fit_encoder(X, table.values.iloc[:, taken[: len(targets)]])
     notes += encoder.notes[: -1 if encoder.columns else None]  # the last sums up the columns
     return account_for_table(table.values, X, encoder, taken[: len(targets)]), notes
 
@@ -90,14 +91,18 @@ def _as_for_model(table: "Table", fitted: "Fitted") -> _Account:
     return columns, _unfamiliar(fitted.encoder, X)
 
 
-def _fit_encoder(X: "pd.DataFrame") -> "TableEncoder":
+def _fit_encoder(X: "pd.DataFrame", targets: "pd.DataFrame") -> "TableEncoder":
     """A refusal names every column at fault, so that all can be mended at once."""
+    import numpy as np
+
     from tercet.files.decimals import find_shared_marks
+    from tercet.files.numbers import read_limits
     from tercet.tabular.encoding import TableEncoder
     from tercet.tabular.encoding.kinds import fit_column
 
     try:
-        return TableEncoder.fit(X)
+        y = [read_limits(cells)[0] for _, cells in targets.items()]
+        return TableEncoder.fit(X, np.column_stack(y) if y else None)
     except TercetError as error:
         refusals = [str(error)]
         for (_, cells), mark in zip(X.items(), find_shared_marks(X), strict=True):

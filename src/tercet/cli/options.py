@@ -15,6 +15,7 @@ class Reading(NamedTuple):
     encoding: str | None = None
     category: list[str] | None = None
     keep: list[str] | None = None
+    header_row: int | None = None
 
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by tercet fit.")]
@@ -43,7 +44,9 @@ Category = Annotated[
 ]
 Keep = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="A running number or an index to use. Repeat for several."),
+    Option(
+        metavar="COLUMN", help="A column whose numbers are used as they are. Repeat for several."
+    ),
 ]
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="The workbook's sheet; by default the fullest.")
@@ -51,6 +54,10 @@ Sheet = Annotated[
 Encoding = Annotated[
     str | None,
     Option(metavar="NAME", help="The text's encoding, such as cp1250; by default it is detected."),
+]
+HeaderRow = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="The row of column names, 0 for none; by default it is found."),
 ]
 Effort = Annotated[
     Literal["quick", "standard", "thorough"], Option(help="How long to train and sample.")

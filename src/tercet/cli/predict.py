@@ -23,6 +23,7 @@ def predict(
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Add a prediction and its interval to each row of a table.
 
@@ -34,7 +35,7 @@ def predict(
     from tercet.tabular.model.fitted import summary_columns
 
     require_level("--level", level)
-    reading = options.Reading(sheet, encoding, category)
+    reading = options.Reading(sheet, encoding, category, header_row=header_row)
     fitted = open_model(model_file, new, output)
     if total or total_by is not None:
         write_totals(fitted, new, output, total_by, level, reading)

@@ -23,6 +23,7 @@ def report(
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Write a page on whether the intervals can be trusted.
 
@@ -38,7 +39,9 @@ def report(
     from tercet.tabular.regressor import load
 
     model = load(model_file)
-    rows = read_test_rows(test, model, options.Reading(sheet, encoding, category))
+    rows = read_test_rows(
+        test, model, options.Reading(sheet, encoding, category, header_row=header_row)
+    )
     page = make_report(
         model, rows.X, rows.y, rows.weight, rows.censored, level=level, max_rows=max_rows
     )

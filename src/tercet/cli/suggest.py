@@ -56,6 +56,7 @@ def suggest(
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Choose the experiments to run next.
 
@@ -75,7 +76,8 @@ def suggest(
     check_table_output(output, *filter(None, [pending]))
     fitted = open_model(model_file, candidates or model_file, output)
     limits = _read_requirements(require or [], fitted)
-    table = candidates and _read(candidates, fitted, options.Reading(sheet, encoding, category))
+    reading = options.Reading(sheet, encoding, category, header_row=header_row)
+    table = candidates and _read(candidates, fitted, reading)
     under_way = pending and _read(pending, fitted, options.Reading(None, encoding, category)).values
     given = table.values if table else by_column
     rows, places, figures = plan_batch(fitted, given, n, goal, target, limits, under_way, level)

@@ -14,7 +14,7 @@ from tercet.cli import options
 from tercet.errors import TercetError, require_positive
 
 if TYPE_CHECKING:
-    from tercet.cli.inputs import Rows
+    from tercet.cli.inputs import FileRows
     from tercet.tabular.regressor import StagedRegressor
 
 _Method = Literal["auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"]
@@ -34,6 +34,7 @@ class Training:
     keep: options.Keep = None
     sheet: options.Sheet = None
     encoding: options.Encoding = None
+    header_row: options.HeaderRow = None
     group: Annotated[str | None, _column("Which unit, such as a patient, each row is from.")] = None
     weight: Annotated[str | None, _column("How much each row matters (0 or more).")] = None
     censored: Annotated[
@@ -84,7 +85,7 @@ class Training:
         if self.resolution:
             require_positive("--resolution", self.resolution)
 
-    def read(self, source: Path, decimal_mark: str | None = None) -> "Rows":
+    def read(self, source: Path, decimal_mark: str | None = None) -> "FileRows":
         from tercet.cli.inputs import read_training_rows
 
         return read_training_rows(
@@ -95,7 +96,9 @@ class Training:
             censored=self.censored,
             censored_below=self.censored_below,
             group=self.group,
-            reading=options.Reading(self.sheet, self.encoding, self.category, self.keep),
+            reading=options.Reading(
+                self.sheet, self.encoding, self.category, self.keep, self.header_row
+            ),
             decimal_mark=decimal_mark,
         )
 

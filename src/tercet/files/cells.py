@@ -56,17 +56,26 @@ class Uncalculated:
 
 def as_text(column: pd.Series) -> pd.Series:
     """The cells as text without surrounding spaces; a gap is the empty text."""
-    if column.dtype == object and Uncalculated in set(map(type, column)):
+    column = without_arrow_types(column)
+    types = set(map(type, column)) if column.dtype == object else set()
+    if Uncalculated in types:
         row = next(row for row, cell in column.items() if isinstance(cell, Uncalculated))
         raise TercetError(
             f"column {quote(column.name)} has formulas that were never calculated, first in row "
             f"{row}; open the workbook in a spreadsheet and save it again"
         )
+    if bytes in types:
+        column = column.map(_decode)
     if column.dtype != "str":
-        column = without_arrow_types(column).astype("str")
+        column = column.astype("str")
     # pandas' own methods take several times as long on a short column.
     cells = pc.utf8_trim_whitespace(pa.array(column.array, pa.large_string())).fill_null(_EMPTY)
     return pd.Series(pd.array(cells, "str"), column.index, name=column.name, copy=False)
+
+
+def _decode(cell: object) -> object:
+    """Bytes that are not text, such as a binary identifier's, are shown as escapes."""
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
 
 
 def distinct(text: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -1,6 +1,7 @@
 """Columns of numbers: one unit and one decimal mark for all cells, or a refusal by row."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import pyarrow as pa
 
 from tercet.files.cells import Percent, as_text, is_typed_number, lacks_value, refuse_first
 from tercet.files.frames import without_arrow_types
-from tercet.files.names import quote
+from tercet.files.names import loosen, quote
 from tercet.files.numerals import (
+    are_outline_numbers,
     find_decimal_marks,
     is_ambiguous,
     is_currency,
@@ -19,11 +21,12 @@ from tercet.files.numerals import (
     to_float,
     to_values,
 )
-from tercet.files.patterns import starts_with, substitute
+from tercet.files.patterns import contains, starts_with, substitute
 
 _LIMIT = r"^(?:[<>]=?|[≤≥])\s*([^\d<>=]*\d)"
 _UNIT_SHARE = 0.9  # a few cells may have been typed without the column's unit
 _SCALING_UNITS = ("%", "K", "M", "B")  # but beside these, a bare number may be on another scale
+_MOST_FOOTNOTED = 0.1  # tables of lifetimes put a star on each run-out, and have more than this
 _ADVICE = "correct it or leave the cell empty"
 
 
@@ -34,14 +37,14 @@ class Parsed(NamedTuple):
         values: NaN where a cell is not a number.
         units: What stands beside each number, or the empty text.
         unclear: Cells such as 1,234 that nothing explains.
-        with_error: Cells such as 168 ± 5.
+        annotated: Cells such as 168 ± 5 and 18.4*.
         decimal_mark: The one that the cells prove, or else the one that was given.
     """
 
     values: np.ndarray
     units: pd.Series
     unclear: np.ndarray
-    with_error: np.ndarray
+    annotated: np.ndarray
     decimal_mark: str | None
 
     def find_unit(self) -> str:
@@ -122,12 +125,27 @@ def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     side = np.zeros(len(column), np.int8)
     if column.dtype.kind in "OU":
         text = as_text(column)
-        limited = starts_with(text, _LIMIT)
+        limited, starred = starts_with(text, _LIMIT), contains(text, r"\d[*†]$")
+        if _MOST_FOOTNOTED < starred.mean() < 1:
+            advice = "write a limit as in >23, and any other number without its mark"
+            refuse_first(text, starred, f"whose mark may say that it is censored; {advice}")
         if limited.any():
             side[limited] = np.where(starts_with(text[limited], "[<≤]"), -1, 1)
             bare = substitute(text, _LIMIT, r"\1")
             column = column.astype(object).mask(limited, bare)
     return read_numbers(column), side
+
+
+def find_strict_limits(column: pd.Series) -> np.ndarray:
+    """Which cells are limits that rule out their own number. Among counts, `<5` means 4 or less.
+
+    >>> find_strict_limits(pd.Series(["<5", "<=5", "5", "> 9", "≥9"])).tolist()
+    [True, False, False, True, False]
+    """
+    if column.dtype.kind not in "OU":
+        return np.zeros(len(column), bool)
+    text = as_text(column)
+    return starts_with(text, _LIMIT) & starts_with(text, "[<>][^=]")
 
 
 def parse_plain_numbers(column: pd.Series, decimal_mark: str | None = None) -> np.ndarray | None:
@@ -147,7 +165,7 @@ def parse_plain_numbers(column: pd.Series, decimal_mark: str | None = None) -> n
 def parse_numbers(column: pd.Series, decimal_mark: str | None = None) -> Parsed:
     """Each cell's number and unit. A cell that is typed as a number keeps its value."""
     text, typed = as_text(column).reset_index(drop=True), is_typed_number(column)
-    digits, units, with_error = split_numerals(text.mask(typed, "") if typed.any() else text)
+    digits, units, annotated = split_numerals(text.mask(typed, "") if typed.any() else text)
     marks = find_decimal_marks(digits)
     decimal_mark = min(marks) if len(marks) == 1 else decimal_mark
     values = to_values(digits, decimal_mark or ".")
@@ -156,7 +174,7 @@ def parse_numbers(column: pd.Series, decimal_mark: str | None = None) -> Parsed:
         values = values.copy()
         values[typed] = column[typed].to_numpy(np.float64)
         units = units.mask(np.array([isinstance(cell, Percent) for cell in column]), "%")
-    return Parsed(values, units, unclear, with_error, decimal_mark)
+    return Parsed(values, units, unclear, annotated, decimal_mark)
 
 
 def refuse_unclear(text: pd.Series, unclear: np.ndarray, mark: str) -> None:
@@ -169,14 +187,21 @@ def refuse_unclear(text: pd.Series, unclear: np.ndarray, mark: str) -> None:
     )
 
 
-def compact(table: pd.DataFrame, decimal_mark: str | None = None) -> pd.DataFrame:
+def compact(
+    table: pd.DataFrame, decimal_mark: str | None, labels: Container[str] = ()
+) -> pd.DataFrame:
     """Store columns of plain decimal numbers as floats, in a third of the memory of their text.
 
-    Columns of whole numbers stay text, because they may be codes such as 007.
+    Columns of whole numbers stay text, because they may be codes such as 007. So do the
+    labels 1.9, 1.10, 1.11, and columns whose loosened names are among `labels`.
     """
     table = table.copy(deep=False)
-    for position, (_, cells) in enumerate(table.items()):
-        values = parse_plain_numbers(cells, decimal_mark)
-        if values is not None and (np.floor(values) < values).any():
+    for position, (name, cells) in enumerate(table.items()):
+        values = None if loosen(name) in labels else parse_plain_numbers(cells, decimal_mark)
+        if (
+            values is not None
+            and (np.floor(values) < values).any()
+            and not are_outline_numbers(cells)
+        ):
             table.isetitem(position, values)
     return table

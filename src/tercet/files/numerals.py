@@ -27,9 +27,12 @@ _DIGITS = rf"\d{{1,3}}(?:[ ']\d{{3}})+(?:[.,]\d+)?|[\d.,]*\d\.?{_EXPONENT}"
 _UNIT = r"[^\d\s.,()^:±<>=~-][^\d()±]{0,15}?(?:-?[123]|/100 ?\pL+)?"
 _NUMERAL = (
     rf"(?P<sign>[(+-])? ?(?P<currency>{_CURRENCY})? *(?P<inner_sign>[(+-])? ?(?P<digits>{_DIGITS})"
-    rf" ?\)?(?P<error> ?(?:±|\+/?-) ?[\d.,]+%?)? *(?P<unit>{_UNIT})?\)?(?P<last_sign>-)?"
+    rf" ?\)?(?P<error> ?(?:±|\+/?-) ?[\d.,]+%?)? *"
+    rf"(?:(?P<mark>[*#†‡]+)|(?P<unit>{_UNIT}))?\)?(?P<last_sign>-)?"
 )
 _UNCLEAR = r"^((?:\D*[^\d.,])?[1-9]\d{0,2})[.,](\d{3})([^\d.,].*|)$"
+_OUTLINE = r"(?:(?P<section>\d+)\.(?P<item>[1-9]\d{0,2}))?"
+_GLANCE = 100  # cells; nearly every column of measurements is told from these
 _ACCOUNTING_ZERO = rf"^({_CURRENCY}) *-$|^- *({_CURRENCY})$"
 # After a currency these can only be magnitudes. Alone, K may be kelvin and M molar.
 _SCALES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
@@ -38,7 +41,9 @@ _EMPTY, _NO_CELL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_st
 
 
 def split_numerals(text: pd.Series) -> tuple[pd.Series, pd.Series, np.ndarray]:
-    """Each cell's signed digits, its unit and whether it gives an error; empty where it has none.
+    """Each cell's signed digits and unit, or the empty text, and whether it is annotated.
+
+    An annotation is an error, as in 168 ± 5, or the mark of a footnote, as in 18.4*.
 
     >>> digits, units, _ = split_numerals(pd.Series(["($1,200)", "168 ± 5 kg", "LOT 12"]))
     >>> digits.tolist(), units.tolist()
@@ -46,13 +51,13 @@ def split_numerals(text: pd.Series) -> tuple[pd.Series, pd.Series, np.ndarray]:
     """
     bare = matches(text, _UNDECORATED)
     digits, units = text.where(bare, ""), text.str.slice(0, 0)
-    with_error, decorated = np.zeros(len(text), bool), ~bare & (text != "").to_numpy()
+    annotated, decorated = np.zeros(len(text), bool), ~bare & (text != "").to_numpy()
     if decorated.any():
         which, distinct = pd.factorize(text[decorated])
         found = _split_decorated(pd.Series(distinct))
         digits[decorated], units[decorated] = (part.array.take(which) for part in found[:2])
-        with_error[decorated] = found[2][which]
-    return digits, units, with_error
+        annotated[decorated] = found[2][which]
+    return digits, units, annotated
 
 
 def _split_decorated(text: pd.Series) -> tuple[pd.Series, pd.Series, np.ndarray]:
@@ -69,7 +74,11 @@ def _split_decorated(text: pd.Series) -> tuple[pd.Series, pd.Series, np.ndarray]
     digits = digits.mask(signs.isin(["-", "("]), "-" + digits).where(sound, "")
     which, units = pd.factorize((parts["currency"] + parts["unit"]).where(sound, ""))
     plain_units = pd.array([plain_unit(unit) for unit in units], dtype="str")
-    return digits, pd.Series(plain_units.take(which)), (parts["error"] != "").to_numpy()
+    return (
+        digits,
+        pd.Series(plain_units.take(which)),
+        (parts["error"] + parts["mark"] != "").to_numpy(),
+    )
 
 
 def plain_unit(unit: str) -> str:
@@ -86,6 +95,19 @@ def split_scale(unit: str) -> tuple[str, float]:
     if scaled := _SCALED.fullmatch(unit):
         return scaled[1], _SCALES[scaled[2]]
     return ("", _SCALES["k"]) if unit == "k" else (unit, 1.0)
+
+
+def are_outline_numbers(text: pd.Series) -> bool:
+    """Whether the cells count on as 1.9, 1.10, 1.11 do, so that 1.10 is another label than 1.1."""
+    if not (text.str.endswith(".10").any() and matches(text[:_GLANCE], _OUTLINE).all()):
+        return False
+    labels = text[text != ""].drop_duplicates()
+    has_both = labels.isin(labels[labels.str.endswith(".1")] + "0").any()
+    if not (has_both and matches(labels, _OUTLINE).all()):
+        return False
+    parts = extract(labels, _OUTLINE)
+    highest = parts["item"].astype(int).groupby(parts["section"]).max()
+    return bool(2 * len(labels) > highest.sum())
 
 
 def is_currency(unit: str) -> bool:

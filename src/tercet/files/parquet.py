@@ -25,7 +25,7 @@ def read_parquet(stream: IO[bytes], cells: int) -> Iterator[Table]:
         labels = {name: "it is the table's index" for name in names if name in index}
         first = 1
         for batch in file.iter_batches(rows_per_chunk(cells, len(names)), columns=names):
-            batch = pa.record_batch(list(map(without_views, batch.columns)), batch.schema.names)
+            batch = pa.record_batch(list(map(_for_pandas, batch.columns)), batch.schema.names)
             exact = batch.to_pandas(types_mapper=_exact_type)
             values = batch.to_pandas(date_as_object=False)
             values = values.astype({name: "category" for name in names if name in categories})
@@ -34,6 +34,12 @@ def read_parquet(stream: IO[bytes], cells: int) -> Iterator[Table]:
             yield Table(exact, values, [], labels)
     except pa.ArrowException as error:
         raise TercetError(f"it is a damaged Parquet file ({error})") from error
+
+
+def _for_pandas(cells: pa.Array) -> pa.Array:
+    """Python's times of day stop at microseconds."""
+    is_time = pa.types.is_time64(cells.type)
+    return cells.cast(pa.time64("us"), safe=False) if is_time else without_views(cells)
 
 
 def _exact_type(stored: pa.DataType) -> pd.ArrowDtype | None:

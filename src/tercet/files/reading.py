@@ -36,6 +36,7 @@ def read_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    header_row: int | None = None,
     decimal_mark: str | None = None,
 ) -> Table:
     """The whole table in a CSV, TSV, space-aligned, xlsx or Parquet file; `-` is standard input.
@@ -44,9 +45,14 @@ def read_table(
         source: The file.
         sheet: A workbook's sheet; by default the fullest.
         encoding: That of a text file; by default it is detected.
+        header_row: The number of the row of names, or 0 for none; by default it is found.
         decimal_mark: How to read 1.234 and 1,234 if nothing in the file settles them.
     """
-    chunks = list(read_chunks(source, sheet=sheet, encoding=encoding, decimal_mark=decimal_mark))
+    chunks = list(
+        read_chunks(
+            source, sheet=sheet, encoding=encoding, header_row=header_row, decimal_mark=decimal_mark
+        )
+    )
     values = pd.concat([chunk.values for chunk in chunks])
     for position, dtype in enumerate(chunks[0].values.dtypes):
         if isinstance(dtype, pd.CategoricalDtype):  # each chunk has categories of its own
@@ -61,6 +67,7 @@ def read_chunks(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    header_row: int | None = None,
     decimal_mark: str | None = None,
 ) -> Iterator[Table]:
     """As `read_table`, in chunks of about `cells` cells. A workbook is one chunk."""
@@ -76,24 +83,32 @@ def read_chunks(
             if head.startswith(b"PK\x03\x04"):
                 from tercet.files.workbook import read_workbook
 
-                yield read_workbook(_as_workbook(_whole(head, stream)), sheet, decimal_mark)
+                book = _as_workbook(_whole(head, stream, source))
+                yield read_workbook(book, sheet, header_row, decimal_mark)
             elif sheet is not None:
                 raise TercetError("it is not a workbook, so it has no sheet for --sheet to choose")
             elif head.startswith(b"PAR1\x15"):
                 from tercet.files.parquet import read_parquet
 
-                yield from read_parquet(_whole(head, stream), cells)
+                if header_row is not None:
+                    raise TercetError("a Parquet file names its own columns; drop --header-row")
+                yield from read_parquet(_whole(head, stream, source), cells)
             else:
-                yield from to_tables(read_text(head, stream, encoding), cells, decimal_mark)
+                grid = read_text(head, stream, encoding, header_row)
+                yield from to_tables(grid, cells, decimal_mark)
     except OSError as error:
         raise TercetError(f"cannot read {name}: {error.strerror or error}") from error
     except TercetError as error:
         raise TercetError(f"cannot read {name}: {error}") from error
 
 
-def _whole(head: bytes, stream: IO[bytes]) -> IO[bytes]:
-    """Workbooks and Parquet keep their index at the end, so a pipe must be read to its end."""
-    return stream if stream.seekable() else io.BytesIO(head + stream.read())
+def _whole(head: bytes, stream: IO[bytes], source: str | Path) -> IO[bytes]:
+    """Workbooks and Parquet keep their index at the end, so a pipe must be read to its end.
+
+    The stream itself cannot be asked: on Windows a pipe claims that it can seek.
+    """
+    is_file = str(source) != "-" and Path(source).is_file()
+    return stream if is_file else io.BytesIO(head + stream.read())
 
 
 def _as_workbook(stream: IO[bytes]) -> IO[bytes]:

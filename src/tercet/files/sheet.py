@@ -7,7 +7,7 @@ from typing import Any
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 
 # openpyxl's public rows are padded to the last coloured cell, and tell nothing of merged cells.
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
 from tercet.errors import TercetError
 from tercet.files.cells import Percent, Uncalculated
@@ -16,6 +16,7 @@ from tercet.files.limits import MAX_SHEET_CELLS
 Cells = dict[int, dict[int, Any]]
 """Values by row and column, both counted from 1."""
 
+_EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59)}  # built-in formats that openpyxl lacks
 _LITERALS = re.compile(r'"[^"]*"|\\.|_.|\[[^\]]*\]')
 
 
@@ -23,6 +24,8 @@ class _Parser(WorkSheetParser):
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell = super().parse_cell(element)
         cell["formula"] = element.find(FORMULA_TAG) is not None
+        if cell["formula"]:  # as it is stored, since a 0 in a date's format comes out as a time
+            cell["is_zero"] = element.findtext(VALUE_TAG) == "0"
         return cell
 
 
@@ -33,27 +36,28 @@ def read_cells(sheet: Any, never_opened: bool) -> Cells:
     """
     book, cells, formulas = sheet.parent, dict[int, dict[int, Any]](), []
     formats = [_number_format(book, style.numFmtId) for style in book._cell_styles]
+    dates = {i for i, style in enumerate(book._cell_styles) if style.numFmtId in _EAST_ASIAN_DATES}
     with sheet._get_source() as source:
         parser = _Parser(
             source,
             sheet._shared_strings,
             data_only=True,
             epoch=book.epoch,
-            date_formats=book._date_formats,
+            date_formats=dates | set(book._date_formats),
             timedelta_formats=book._timedelta_formats,
         )
         for number, row in parser.parse():
             for cell in row:
                 value = cell["value"]
                 if cell["formula"]:
-                    formulas.append((number, cell["column"], value))
+                    formulas.append((number, cell["column"], cell["is_zero"]))
                     if value is None and cell["data_type"] != "str":
                         value = Uncalculated()
                 if type(value) in (int, float) and cell["style_id"]:
                     value = _as_shown(value, formats[cell["style_id"]])
                 if value is not None and (type(value) is not str or value.strip()):
                     cells.setdefault(number, {})[cell["column"]] = value
-    if never_opened and all(value == 0 for *_, value in formulas):  # some programs write 0
+    if never_opened and all(is_zero for *_, is_zero in formulas):  # some programs write 0
         for number, column, _ in formulas:
             cells[number][column] = Uncalculated()
     if parser.merged_cells:

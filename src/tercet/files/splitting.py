@@ -27,10 +27,11 @@ def split(
 class Splitter:
     """A file's numbered rows: one by one, or many at once where they are regular."""
 
-    def __init__(self, lines: Iterator[str], separator: str, padded: bool) -> None:
+    def __init__(self, lines: Iterator[str], separator: str, padded: bool, above: int) -> None:
+        """`above` rows of the file come before `lines`."""
         self._lines, self._separator, self._padded = lines, separator, padded
         self._looked_at: deque[str] = deque()
-        self._rows_done = 0
+        self._rows_done = above
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Every row that `take_regular` does not take."""

@@ -1,17 +1,19 @@
-"""Text files, as rows of cells: which character separates the cells?"""
+"""Text files, as rows of cells: where does the table start, and what separates its cells?"""
 
 import csv
 import io
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import chardet
 
 from tercet.errors import TercetError
-from tercet.files.grid import Grid
+from tercet.files.grid import Grid, note_on_preamble
+from tercet.files.header import count_numbers, count_sample_rows, find_start, fits, names_numbers
 from tercet.files.names import quote
 from tercet.files.splitting import Splitter, split
 
@@ -24,10 +26,26 @@ _ADVICE = "name its encoding with --encoding, or save it as CSV in UTF-8"
 _SEPARATORS = ["\t", ";", "|", ","]  # the comma loses a tie, because numbers hold commas too
 _SPACINGS = [" ", "  "]  # any run of spaces; a run of two or more, as names may hold one
 _SAMPLE_LINES = 100
+_CELL_LENGTH = 8  # in characters, roughly
+_LINE_END = re.compile(r"\r\n?|\n")
 _ONE_NUMBER = re.compile(r"\s*[+-]?\d+(,\d+)?\s*")
 
 
-def read_text(head: bytes, rest: IO[bytes], encoding: str | None) -> Grid:
+class _Names(NamedTuple):
+    """A line of names above columns of numbers.
+
+    Attributes:
+        line: Its index; None if there is no such line.
+        regular: The share of the rows below that have a cell for each name.
+        is_long: Whether so many rows of numbers follow that nothing further down need be seen.
+    """
+
+    line: int | None = None
+    regular: float = 0.0
+    is_long: bool = False
+
+
+def read_text(head: bytes, rest: IO[bytes], encoding: str | None, header_row: int | None) -> Grid:
     """The rows of a file that starts with `head`, which ends with a line, and goes on in `rest`."""
     notes = []
     if encoding is None:
@@ -35,12 +53,59 @@ def read_text(head: bytes, rest: IO[bytes], encoding: str | None) -> Grid:
         if not encoding.lower().startswith("utf"):
             notes.append(f"Read as {encoding}; if letters look wrong, {_ADVICE}.")
     lines = _decode(head, rest, encoding)
+    # The lines above the names are never split, since prose need not close its quotation marks.
+    preamble = sum(1 for _ in islice(lines, max(0, (header_row or 0) - 1)))
     sample = list(islice(lines, _SAMPLE_LINES))
-    separator = _find_separator(sample)
+    if header_row is None:
+        found = _find_names(sample)
+        if not found.is_long:  # it may yet turn out to be a preamble
+            more = count_sample_rows(max(map(len, sample)) // _CELL_LENGTH) - len(sample)
+            sample += islice(lines, max(more, 0))
+            found = _find_names(sample) if len(sample) > _SAMPLE_LINES else found
+        if found.line is not None:
+            sample, above = sample[found.line :], sample[: found.line]
+            preamble, header_row = found.line, found.line + 1
+            notes += [note_on_preamble(header_row)] if any(map(str.strip, above)) else []
+    separator = _find_separator(sample[:_SAMPLE_LINES])
     # Where every separator has a space after it, the space belongs to no cell.
-    padded = all(line.count(separator) == line.count(separator + " ") for line in sample)
-    splitter = Splitter(chain(sample, lines), separator, padded)
-    return Grid(splitter.rows(), separator, notes, take_regular=splitter.take_regular)
+    padded = all(
+        line.count(separator) == line.count(separator + " ") for line in sample[:_SAMPLE_LINES]
+    )
+    splitter = Splitter(chain(sample, lines), separator, padded, preamble)
+    return Grid(splitter.rows(), separator, notes, header_row, take_regular=splitter.take_regular)
+
+
+def _find_names(sample: list[str]) -> _Names:
+    """Those with the most regular rows below them. Spaces are tried last, as all text has them."""
+    for separators in _SEPARATORS, _SPACINGS:
+        found = max((_try_separator(sample, each) for each in separators), key=lambda n: n.regular)
+        if found.regular >= 1 / 2:
+            first_two = sample[found.line :][:2]
+            is_separated = any(all(mark in line for line in first_two) for mark in ";|,")
+            return _Names() if separators is _SPACINGS and is_separated else found
+    return _Names()
+
+
+def _try_separator(sample: list[str], separator: str) -> _Names:
+    if not any(separator in line.strip() for line in sample):
+        return _Names()
+    try:
+        rows = list(split(sample, separator, padded=True, strict=False))
+    except csv.Error:
+        return _Names()
+    start = find_start(rows).row
+    if len(rows[start]) < 2 or not names_numbers(rows, start):
+        return _Names()
+    regular = statistics.mean(fits(row, rows[start]) for row in rows[start + 1 :] if row)
+    # Settings come in pairs, and spaces make columns of anything.
+    is_long = len(rows[start]) > 2 and separator in _SEPARATORS
+    is_long = is_long and count_numbers(rows[start:][:_SAMPLE_LINES], _SAMPLE_LINES // 2) > 0
+    return _Names(sum(map(_count_lines, rows[:start])), regular, is_long)
+
+
+def _count_lines(row: list[str]) -> int:
+    """A quoted cell may run over several lines."""
+    return 1 + sum(len(_LINE_END.findall(cell)) for cell in row)
 
 
 def _detect_encoding(head: bytes) -> str:
@@ -96,11 +161,10 @@ def _find_separator(sample: list[str]) -> str:
 
 
 def _count_agreeing(lines: list[str], separator: str) -> int:
-    """Lines count, not rows, since a quoted cell may run over several lines."""
     widths: Counter[int] = Counter()
     try:
         for row in split(lines, separator, padded=True, strict=False):
-            widths[len(row)] += 1 + sum(cell.count("\n") for cell in row)
+            widths[len(row)] += _count_lines(row)
     except csv.Error:
         return 0
     return max((count for width, count in widths.items() if width > 1), default=0)

@@ -48,23 +48,27 @@ def find_totals(text: pd.DataFrame, is_first: bool, is_last: bool) -> np.ndarray
         labelled |= contains(column, _LABEL)
     if labelled.sum() > _MOST_LABELS:
         return totals
-    if is_last and is_first and len(text) > _MANY_ROWS and not text.iloc[-1, 0].strip():
-        unlabelled = [] if labelled[-1] else [len(text) - 1]
-    else:
-        unlabelled = []
-    if not (labelled.any() or unlabelled):
+    candidates = np.flatnonzero(labelled).tolist()
+    is_whole = is_first and is_last and len(text) > _MANY_ROWS
+    if is_whole and not labelled[-1] and not text.iloc[-1, 0].strip():
+        candidates.append(len(text) - 1)
+    if not candidates:
         return totals
 
     numbers = np.column_stack([parse_numbers(column).values for _, column in text.items()])
     start = 0
-    for row in [*np.flatnonzero(labelled), *unlabelled]:
+    for row in candidates:
         last, block = numbers[row], numbers[start:row]
-        if _sums_up(last, block, labelled[row]) or (
-            start and _sums_up(last, numbers[:row][~totals[:row]], labelled[row])
+        above = numbers[:row][~totals[:row]]
+        if (
+            _sums_up(last, block, labelled[row])
+            or (start and _sums_up(last, above, labelled[row]))
+            or _cannot_be_data(text.iloc[row], above, is_last and row == len(text) - 1)
         ):
             totals[row], start = True, row + 1
-    if is_last and labelled[-1] and len(text) > 1:
-        totals[-1] |= _cannot_be_data(text.iloc[-1], numbers, is_first)
+    if is_last and not is_first and labelled[-1] and len(text) > _MANY_ROWS:
+        sums = np.nansum(numbers[:-1], axis=0)  # a total holds those of earlier chunks too
+        totals[-1] |= ((numbers[-1] > sums) & (sums > 0)).any()
     return totals
 
 
@@ -84,13 +88,12 @@ def _sums_up(row: np.ndarray, above: np.ndarray, labelled: bool) -> bool:
     return bool((is_sum.any() or is_new_mean.sum() > 1) and (is_sum | is_mean)[filled].all())
 
 
-def _cannot_be_data(cells: pd.Series, numbers: np.ndarray, is_first: bool) -> bool:
-    """Whether a labelled last row has its label, or a formula, below numbers, or outweighs them."""
-    out_of_place = contains(cells, _LABEL) | (cells == str(Uncalculated())).to_numpy()
-    among_numbers = np.isfinite(numbers[:-1]).all(axis=0) & out_of_place
-    # Earlier chunks count toward a total too.
-    sums = np.nansum(numbers[:-1], axis=0)
-    outweighs = (
-        not is_first and len(numbers) > _MANY_ROWS and ((numbers[-1] > sums) & (sums > 0)).any()
-    )
-    return bool(among_numbers.any() or outweighs)
+def _cannot_be_data(cells: pd.Series, above: np.ndarray, is_last: bool) -> bool:
+    """Whether, below numbers, a row has formulas without a value or, at the end, its label."""
+    is_formula = (cells == str(Uncalculated())).to_numpy()
+    is_label, is_empty = contains(cells, _LABEL), (cells.str.strip() == "").to_numpy()
+    below_numbers = 2 * np.isfinite(above).sum(axis=0) > len(above)
+    if is_last and (is_label & below_numbers).any():
+        return True
+    is_sum = is_label.any() or (is_formula | is_empty).all()
+    return bool(is_sum and (is_formula & below_numbers).any())

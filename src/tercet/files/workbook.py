@@ -16,6 +16,7 @@ from tercet.files.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from tercet.files.names import list_names, quote
 from tercet.files.sheet import Cells, read_cells
 
+_STRICT_NAMESPACE = b"purl.oclc.org/ooxml/spreadsheetml"
 _DTYPES: list[tuple[set[type], str]] = [
     ({int}, "Int64"),
     ({int, float}, "float64"),
@@ -26,7 +27,9 @@ _DTYPES: list[tuple[set[type], str]] = [
 ]
 
 
-def read_workbook(stream: IO[bytes], name: str | None, decimal_mark: str | None) -> Table:
+def read_workbook(
+    stream: IO[bytes], name: str | None, header_row: int | None, decimal_mark: str | None
+) -> Table:
     """The sheet of that name, or the visible one with the most filled cells.
 
     A formula gives the value that the spreadsheet last saved for it.
@@ -41,7 +44,7 @@ def read_workbook(stream: IO[bytes], name: str | None, decimal_mark: str | None)
     def typed(position: int, numbers: pd.Index) -> pd.Series:
         return _as_column([cells[number].get(columns[position]) for number in numbers], numbers)
 
-    [table] = to_tables(Grid(rows, None, notes, typed), MAX_SHEET_CELLS, decimal_mark)
+    [table] = to_tables(Grid(rows, None, notes, header_row, typed), MAX_SHEET_CELLS, decimal_mark)
     return table
 
 
@@ -53,8 +56,11 @@ def _choose_sheet(stream: IO[bytes], name: str | None) -> tuple[Cells, list[str]
             f"it unpacks to {size:,} bytes, and the limit is {MAX_WORKBOOK_BYTES:,}; "
             "save it as CSV or Parquet"
         )
+    description = archive.read("xl/workbook.xml")
+    if _STRICT_NAMESPACE in description:
+        raise TercetError("it is a Strict Open XML workbook; save it as an Excel Workbook or CSV")
     book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-    never_opened = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    never_opened = b'fullCalcOnLoad="1"' in description
     if name is not None:
         require_choice("--sheet", name, [sheet.title for sheet in book.worksheets])
         return read_cells(book[name], never_opened), []

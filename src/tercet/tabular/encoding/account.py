@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import as_text, is_gap
-from tercet.files.names import find_columns
+from tercet.files.cells import as_text, is_gap, lacks_value
+from tercet.files.names import find_columns, list_names
 from tercet.files.numbers import read_limits
 from tercet.tabular.encoding.columns import Category, Column, Date, Number, Time
 from tercet.tabular.encoding.encoder import TableEncoder
 from tercet.tabular.encoding.summary import describe
 
 LEFT_OUT = "left out"
+_MOST_WORDS = 3
 
 
 def account_for_table(
@@ -34,7 +35,8 @@ def account_for(cells: pd.Series, column: Column | None) -> dict[str, Any]:
     """Plain data: `name`, `kind`, `gaps`, `details`, and `min` and `max` or `categories`."""
     entry: dict[str, Any] = {"name": str(cells.name), "kind": column.kind if column else LEFT_OUT}
     if column is None:
-        text = cells.astype("str").fillna("").str.strip()  # `as_text` would refuse formulas
+        # `as_text` alone would refuse formulas.
+        text = as_text(cells.map(str, na_action="ignore") if cells.dtype == object else cells)
         return entry | {"gaps": int(is_gap(text).sum()), "details": []}
     entry["details"] = describe(column)
     if isinstance(column, Category):
@@ -44,6 +46,10 @@ def account_for(cells: pd.Series, column: Column | None) -> dict[str, Any]:
         counts = counts.sort_values(ascending=False, kind="stable")
         return entry | {"gaps": int(is_gap(text).sum()), "categories": counts.index.tolist()}
     values = column.read(cells)
+    if isinstance(column, Number) and (column.words or column.has_lone_words):
+        text = as_text(cells)
+        words = text[np.isnan(values) & ~lacks_value(text)].unique().tolist()
+        entry["details"] += [f"{list_names(words, _MOST_WORDS)} as a gap"] if words else []
     seen = values[~np.isnan(values)]
     ends = [_shown(column, end(seen)) if len(seen) else None for end in (np.min, np.max)]
     return entry | {"gaps": len(values) - len(seen), "min": ends[0], "max": ends[1]}
@@ -58,7 +64,7 @@ def account_for_target(cells: pd.Series) -> dict[str, Any]:
 
 
 def account_for_groups(cells: pd.Series) -> dict[str, Any]:
-    """The same for the column that names each row's unit."""
+    """The same for the column that names each row's group."""
     text = as_text(cells)
     labels = text[~is_gap(text)].value_counts().index.tolist()
     return account_for(cells, None) | {"kind": "group", "categories": labels}

@@ -12,6 +12,9 @@ from tercet.files.names import quote
 from tercet.tabular.encoding.columns import Category, loosen_level
 
 _MOST_ONE_HOT = 64
+# New levels are usual once enough rows can show how far they stray. Below that, few rows are
+# flagged, and the doubt that unknown cells get is the safer guide.
+_FEWEST_LONE, _LEAST_LONE_SHARE = 10, 0.07
 _CODE_BITS = 16
 _CODE_SPREAD = 40503  # odd, so the codes differ; near 2**16 / golden ratio, so they look unrelated
 
@@ -27,13 +30,20 @@ def fit_category(name: str, counts: pd.Series) -> Category:
     # Equal counts stay sorted by name, so the order of the rows does not matter.
     counts = _absorb_slips(counts.sort_values(ascending=False, kind="stable"))
     flags, averages = make_codes(counts.tolist())
-    is_kept = (counts > 1) | counts.index.isin(GAPS) | (len(counts) <= 2)
+    is_kept = (counts > 1) | counts.index.isin(GAPS) | (len(counts) == 1)
     kept, flags = counts[is_kept], tuple(compress(flags, is_kept))
     # The rows of dropped levels are encoded as any unknown text: as the average of the others.
-    # Where that would make the column constant, they are the zeros beside the one level's ones.
-    scale = float(counts.sum() / kept.sum()) if len(kept) > 1 else 0.0
+    scale = float(counts.sum() / kept.sum()) if len(kept) else 0.0
     averages = tuple(scale * average for average in averages)
-    return Category(name, tuple(kept.index), tuple(kept.tolist()), flags, averages)
+    if len(kept) == 1 < len(counts):  # that would be a constant, so they get the opposite code
+        averages = (0.0,) if flags[0] else (1.0,)
+    # The share of rows with a level of their own estimates the chance of a new one (Good, 1953).
+    lone = len(counts) - len(kept)
+    expects_new = bool(lone >= max(_FEWEST_LONE, _LEAST_LONE_SHARE * counts.sum()))
+
+    if expects_new and len(kept) > 1:  # an indicator lets the noise be wider where it is 0
+        flags, averages = tuple((*each, len(averages)) for each in flags), (*averages, 0.0)
+    return Category(name, tuple(kept.index), tuple(kept.tolist()), flags, averages, expects_new)
 
 
 def make_codes(counts: list[int]) -> tuple[tuple[tuple[int, ...], ...], tuple[float, ...]]:

@@ -4,7 +4,9 @@ A fitted column is a frozen record of plain values, so that it saves as JSON. It
 the block, shape (n, width), and the mask, shape (n,), of cells unlike any seen in training.
 """
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -12,12 +14,25 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import GAPS, as_stored, as_text, distinct, read_booleans, refuse_first
+from tercet.files.cells import (
+    GAPS,
+    as_stored,
+    as_text,
+    distinct,
+    is_typed_number,
+    lacks_value,
+    read_booleans,
+    refuse_first,
+)
 from tercet.files.dates import FIRST_YEAR, DateOrder, days_east_of_gmt, read_dates, to_days
 from tercet.files.names import loosen
-from tercet.files.numbers import read_numbers
+from tercet.files.numbers import parse_numbers, read_numbers
 from tercet.files.patterns import contains, starts_with
 from tercet.files.times import read_times
+
+_WHOLE = re.compile(r"([+-]?)0*(\d+)(?:[.,]0+)?", re.ASCII)
+# The reader writes 1.234 as 1.2340 where it could be taken for a thousand.
+_DECIMAL = re.compile(r"([+-]?\d+)[.,](?:(\d{3})0|(\d+))", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -27,7 +42,8 @@ class Measured:
     Attributes:
         averages: Each feature's training average, which stands in for a gap.
         gap_share: The share of training cells that were gaps.
-        only_value: The value, if training showed just one; there are then no features.
+        only_value: The value, if several rows showed it and none showed another. There are then
+            no features, nor are there if only one row had a value.
     """
 
     name: str
@@ -56,16 +72,15 @@ class Measured:
 
     def encode(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The block and the mask of unknown cells."""
-        values = self.read(cells)
+        return self._encode_values(self.read(cells))
+
+    def _encode_values(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gaps = np.isnan(values)
-        unknown = gaps & (self.gap_share == 0)
-        if self.only_value is None:
+        unknown, block = gaps & (self.gap_share == 0), np.empty((len(values), 0))
+        if self.averages:
             block = np.where(gaps[:, None], self.averages, self.features(values))
-        else:
-            block = np.empty((len(values), 0))
-            # A value that has passed through float32 has not changed.
-            same = (values == self.only_value) | (values == float(np.float32(self.only_value)))
-            unknown |= ~gaps & ~same
+        elif self.only_value is not None:
+            unknown |= ~gaps & ~_equals(values, self.only_value)
         if self.gap_share > 0:
             block = np.column_stack([block, np.where(unknown, self.gap_share, gaps)])
         return block, unknown
@@ -79,7 +94,10 @@ class Number(Measured):
         unit: What may stand beside it. A bare number is in that unit.
         decimal_mark: Settles 1.234 and 1,234 where the new cells do not.
         words: Count as gaps.
-        sentinel: A number that counts as a gap.
+        has_lone_words: Training had words that stood in one row each, and are not saved. So any
+            other word counts as a gap too, but is unknown.
+        marker: A number that counts as a gap.
+        flagged_value: A number with an indicator of its own, which comes last.
         above_one_percent: Training held only percentages above 1, so that a bare 0.32 is suspect.
         format_1: The model is of that format, and reads cells `as_stored`.
     """
@@ -87,7 +105,9 @@ class Number(Measured):
     unit: str = ""
     decimal_mark: str | None = None
     words: tuple[str, ...] = ()
-    sentinel: float | None = None
+    has_lone_words: bool = False
+    marker: float | None = None
+    flagged_value: float | None = None
     above_one_percent: bool = False
     format_1: bool = False
 
@@ -98,11 +118,36 @@ class Number(Measured):
         """Whether a finite number is encoded as itself, and as nothing more."""
         return self.continuous == [True] and not (self.words or self.above_one_percent)
 
+    @property
+    def continuous(self) -> list[bool]:
+        return super().continuous + [False] * (self.flagged_value is not None)
+
     def read(self, cells: pd.Series) -> np.ndarray:
+        return self._without_marker(self._read_as_written(cells)[0])
+
+    def encode(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        values, is_new_word = self._read_as_written(cells)
+        block, unknown = self._encode_values(self._without_marker(values))
+        if self.flagged_value is not None:
+            block = np.column_stack([block, _equals(values, self.flagged_value)])
+        return block, unknown | is_new_word
+
+    def _without_marker(self, values: np.ndarray) -> np.ndarray:
+        if self.marker is None:
+            return values
+        return np.where(_equals(values, self.marker), np.nan, values)
+
+    def _read_as_written(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and which cells are words that are not among `words`."""
+        is_new_word = np.zeros(len(cells), bool)
         if self.format_1 and not self.unit:
             cells = as_stored(cells)
         if self.words:
             cells = cells.mask(as_text(cells).isin(self.words))
+        if self.has_lone_words and cells.dtype.kind in "OU":
+            parsed = parse_numbers(cells, self.decimal_mark).in_unit(self.unit)
+            is_new_word = np.isnan(parsed) & ~lacks_value(as_text(cells))
+            cells = cells.mask(is_new_word)
         values = read_numbers(cells, self.unit, self.decimal_mark)
         if self.above_one_percent and not (values > 1).any():
             text = as_text(cells)
@@ -111,9 +156,7 @@ class Number(Measured):
                 (values > 0) & ~contains(text, "%"),
                 "which may be a fraction, where training had percentages; write it with %",
             )
-        if self.sentinel is not None:
-            values = np.where(values == self.sentinel, np.nan, values)
-        return values
+        return values, is_new_word
 
 
 @dataclass(frozen=True)
@@ -195,7 +238,10 @@ class Category:
     Attributes:
         counts: How many training rows had each level.
         flags: For each level, the encoded columns that are 1.
-        averages: Each encoded column's training average, which stands in for any other text.
+        averages: The code of any other text: in most columns, their training average.
+        expects_new: Many training rows had a text of their own, as in a column of names. A new
+            text is then encoded as theirs were, and is not unknown.
+        by_value: To a model of format 1 or 2, `1.10` is the level `1.1`.
     """
 
     name: str
@@ -203,6 +249,8 @@ class Category:
     counts: tuple[int, ...]
     flags: tuple[tuple[int, ...], ...]
     averages: tuple[float, ...]
+    expects_new: bool = False
+    by_value: bool = False
 
     @property
     def kind(self) -> str:
@@ -216,22 +264,28 @@ class Category:
     def encode(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The block and the mask of unknown cells."""
         which, texts = distinct(as_text(cells))
-        rows = np.array([self._find(text) for text in texts], dtype=np.intp)
+        # A cell that is typed as a number has lost its spelling: 1.5 may have been `1.50`.
+        by_value = self.by_value or cells.dtype.kind == "f" or is_typed_number(cells).any()
+        rows = np.array([self._find(text, by_value) for text in texts], dtype=np.intp)
         codes = np.zeros((len(rows), len(self.averages)))
         for code, row in zip(codes, rows, strict=True):
             if row >= 0:
                 code[list(self.flags[row])] = 1
         codes[rows < 0] = self.averages
-        return codes[which], rows[which] < 0
+        is_expected = np.array([self.expects_new and text not in GAPS for text in texts], bool)
+        return codes[which], ((rows < 0) & ~is_expected)[which]
 
     def level_of(self, text: str) -> str | None:
         """The level that this text counts as, if any."""
-        row = self._find(text)
+        row = self._find(text, self.by_value)
         return self.levels[row] if row >= 0 else None
 
-    def _find(self, text: str) -> int:
+    def _find(self, text: str, by_value: bool) -> int:
         exact = self._exact.get(unicodedata.normalize("NFC", text))
-        return self._loose.get(loosen_level(text), -1) if exact is None else exact
+        if exact is not None:
+            return exact
+        key = loosen_level(text)
+        return self._by_value.get(key_by_value(key), -1) if by_value else self._loose.get(key, -1)
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -239,23 +293,48 @@ class Category:
 
     @cached_property
     def _loose(self) -> dict[str, int]:
-        rows: dict[str, int] = {}
-        for row, key in enumerate(map(loosen_level, self.levels)):
-            # `Aa` and `AA` may differ, so `aa` is neither; but any kind of gap will do for a gap.
-            rows[key] = rows.get(key, row) if key == "" or key not in rows else -1
-        return rows
+        return _index_levels(map(loosen_level, self.levels))
+
+    @cached_property
+    def _by_value(self) -> dict[str, int]:
+        return _index_levels(key_by_value(loosen_level(level)) for level in self.levels)
 
 
 Column = Number | Boolean | Date | Time | Category
 
 
 def loosen_level(text: str) -> str:
-    """A key under which `007`, `7`, `7.0` and `7,0` agree, as do `USA` and `usa`, and all gaps."""
+    """A key under which `007`, `7` and `7.0` agree, as do `USA` and `usa`, and all gaps.
+
+    Programs respell whole numbers in those ways. Other labels are text: `1.10` is not `1.1`.
+    """
     if text in GAPS:
         return ""
-    if text.isascii() and text.isdigit():
-        return text.lstrip("0") or "0"  # long codes would lose digits as floats
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1] + whole[2]
+    if decimal := _DECIMAL.fullmatch(text):
+        return f"{decimal[1]}.{decimal[2] or decimal[3]}"
+    return loosen(text)
+
+
+def key_by_value(key: str) -> str:
+    """A key of `loosen_level`, made looser still: all spellings of one number agree."""
+    if key.isascii() and key.isdigit():
+        return key  # long codes would lose digits as floats
     try:
-        return f"{float(text.replace(',', '.')):.17g}"
+        return f"{float(key.replace(',', '.')):.17g}"
     except ValueError:
-        return loosen(text)
+        return key
+
+
+def _index_levels(keys: Iterable[str]) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        # `Aa` and `AA` may differ, so `aa` is neither; but any kind of gap will do for a gap.
+        rows[key] = rows.get(key, row) if key == "" or key not in rows else -1
+    return rows
+
+
+def _equals(values: np.ndarray, value: float) -> np.ndarray:
+    """A value that has passed through float32 has not changed."""
+    return (values == value) | (values == float(np.float32(value)))

@@ -1,8 +1,9 @@
 """Turn a table of mixed columns into the finite numbers that networks need."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,22 +13,36 @@ from tercet.errors import TercetError
 from tercet.files.decimals import BOTH_MARKS, find_shared_marks
 from tercet.files.frames import to_pandas, without_arrow_types
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
-from tercet.files.names import find_columns, list_names
+from tercet.files.names import find_columns, list_names, quote
 from tercet.tabular.encoding.columns import Column, Date, Number
-from tercet.tabular.encoding.kinds import fit_column
-from tercet.tabular.encoding.numbering import leave_out_running_numbers
+from tercet.tabular.encoding.kinds import Far, fit_column
+from tercet.tabular.encoding.markers import is_borne_out
+from tercet.tabular.encoding.numbering import counts_rows, numbers_sorted_rows
 from tercet.tabular.encoding.saving import (
     column_from_json,
     column_to_json,
     is_list,
     is_text,
     require,
+    saved_columns,
 )
 from tercet.tabular.encoding.summary import summarise
+
+KEEP = "keep"
+"""Where in a DataFrame's `attrs` the columns are listed whose numbers are used just as they are."""
 
 _NUMPY_NUMBERS = frozenset(map(np.dtype, ["float64", "float32", "int64", "int32"]))
 _MOST_NOTES = 4 * MAX_COLUMNS
 _MOST_CELLS_AT_ONCE = 2**20  # beyond this, a copy of all columns costs more than it saves
+_NUMBERS_SORTED_ROWS = (
+    "Column {} is left out: it only numbers rows that are sorted by the target. To use it, pass "
+    "--keep, or in Python make it float."
+)
+_COUNTS_ROWS = (
+    "Column {} runs one by one, and is used as an input. If it is only an identifier, pass "
+    "--ignore, or in Python drop it."
+)
+_MOST_COVARIATES = 50  # against which a far value is judged
 
 
 class Encoded(NamedTuple):
@@ -35,8 +50,9 @@ class Encoded(NamedTuple):
 
     Attributes:
         values: Shape (n, d), float64, finite and unscaled.
-        unknown: Shape (n, columns). True for a cell unlike any in training: a new category, a
-            gap where there was none, or a change in a constant. It is encoded as the average.
+        unknown: Shape (n, columns). True for a cell unlike any in training: a new category
+            where those were rare, a gap where there was none, or a change in a constant. It is
+            encoded as the average.
     """
 
     values: np.ndarray
@@ -52,6 +68,7 @@ class TableEncoder:
         input_names: Every column that `fit` was given; `x0`, `x1`, ... for an array.
         named: Whether those names came with the table.
         notes: Sentences on what was left out or read in a special way, then on all columns.
+        labels_by_value: In a model of format 1 or 2, the groups `1.1` and `1.10` are one.
 
     >>> train = pd.DataFrame({"area": [50.0, 70.0, 90.0], "heating": ["gas", "oil", "gas"]})
     >>> encoder = TableEncoder.fit(train)
@@ -64,10 +81,15 @@ class TableEncoder:
     input_names: list[str]
     named: bool
     notes: list[str]
+    labels_by_value: bool = False
 
     @classmethod
-    def fit(cls, X: Any) -> Self:
-        """Learn the columns of a pandas or polars DataFrame, or of a 2-D array."""
+    def fit(cls, X: Any, targets: Any = None) -> Self:
+        """Learn the columns of a pandas or polars DataFrame, or of a 2-D array.
+
+        `targets`, `(rows,)` or `(rows, targets)` with NaN for a gap, tell a far reading from a
+        marker, and an input that runs 1 to n from the numbers of sorted rows.
+        """
         table, named = _as_pandas(X)
         if not len(table):
             raise TercetError("the table has no rows")
@@ -76,14 +98,11 @@ class TableEncoder:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise TercetError(f"the table has several columns named {list_names(repeated)}")
 
-        notes: list[str] = []
-        marked = zip(table.items(), find_shared_marks(table), strict=True)
-        fitted = [fit_column(cells, notes, mark) for (_, cells), mark in marked]
-        columns = [column for column in fitted if column is not None]
-        if named:
-            columns = leave_out_running_numbers(table, columns, notes)
-            notes += summarise(columns)
-        encoder = cls(columns, names, named, notes)
+        y = np.empty((len(table), 0)) if targets is None else np.asarray(targets, float)
+        if len(y) != len(table):
+            raise TercetError(f"X has {len(table):,} rows but the targets have {len(y):,}")
+        columns, notes = _fit_columns(table, y.reshape(len(y), -1) if y.size else y, named)
+        encoder = cls(columns, names, named, notes + (summarise(columns) if named else []))
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
         return encoder
 
@@ -166,23 +185,60 @@ class TableEncoder:
             "input_names": list(self.input_names),
             "named": self.named,
             "notes": list(self.notes),
+            "labels_by_value": self.labels_by_value,
         }
 
     @classmethod
     def from_json(cls, data: Any) -> Self:
         """The inverse of `to_json`. Raises `FileFormatError` for anything else."""
-        require(isinstance(data, dict) and isinstance(data.get("named"), bool), "layout")
+        saved = saved_columns(data)
+        for key in ("named", "labels_by_value"):
+            require(isinstance(data.get(key), bool), key)
         for key in ("input_names", "notes"):
             require(is_list(data.get(key), is_text, _MOST_NOTES), key)
-        require(is_list(data.get("columns"), bool, MAX_COLUMNS), "columns")
 
         columns, width = [], 0
-        for column in map(column_from_json, data["columns"]):
+        for column in map(column_from_json, saved):
             columns.append(column)
             width += len(column.continuous)
             require(width <= MAX_ENCODED_COLUMNS, "width")
         require({column.name for column in columns} <= set(data["input_names"]), "input_names")
-        return cls(columns, data["input_names"], data["named"], data["notes"])
+        return cls(
+            columns, data["input_names"], data["named"], data["notes"], data["labels_by_value"]
+        )
+
+
+def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[Column], list[str]]:
+    """Each column by its own cells; then the targets settle those that have two readings."""
+    kept, marks = set(table.attrs.get(KEEP, ())), find_shared_marks(table)
+    cells = [column for _, column in table.items()]
+    notes: list[list[str]] = [[] for _ in cells]
+    columns = {}
+    for i, each in enumerate(cells):
+        far: Far = "as any other" if each.name in kept else "by its look"
+        if column := fit_column(each, notes[i], marks[i], far):
+            columns[i] = column
+
+    for i, column in list(columns.items()):
+        if not isinstance(column, Number) or cells[i].name in kept:
+            continue
+        if column.marker is not None and y.size:
+            values = replace(column, marker=None).read(cells[i])
+            others = (columns[j].encode(cells[j])[0] for j in columns if j != i)
+            covariates = np.hstack([y[:, :0], *islice(others, _MOST_COVARIATES)])
+            if is_borne_out(column.marker, values, covariates, y):
+                notes[i].clear()
+                columns[i] = fit_column(cells[i], notes[i], marks[i], "as a reading") or column
+        # A model's only column stays, as nothing else could be meant to predict from.
+        elif named and len(columns) > 1 and cells[i].dtype.kind != "f" and not column.gap_share:
+            if not counts_rows(values := column.read(cells[i])):
+                continue
+            if any(numbers_sorted_rows(values, target) for target in y.T):
+                del columns[i]
+                notes[i].append(_NUMBERS_SORTED_ROWS.format(quote(column.name)))
+            else:
+                notes[i].append(_COUNTS_ROWS.format(quote(column.name)))
+    return list(columns.values()), list(chain.from_iterable(notes))
 
 
 def _as_pandas(X: Any) -> tuple[pd.DataFrame, bool]:

@@ -2,19 +2,17 @@
 
 from typing import Any
 
-from tercet.files.limits import MAX_COLUMNS
 from tercet.files.numerals import plain_unit
 from tercet.tabular.encoding.categories import make_codes
-from tercet.tabular.encoding.saving import is_counts, is_list, is_text, require
+from tercet.tabular.encoding.saving import is_counts, is_list, is_text, require, saved_columns
 
 _SEASON_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 
 def migrate_encoder(data: dict[str, Any]) -> dict[str, Any]:
-    """What `TableEncoder.from_json` takes, from the description in a file of format 1."""
-    require(isinstance(data, dict), "layout")
-    require(is_list(data.get("columns"), lambda c: isinstance(c, dict), MAX_COLUMNS), "columns")
-    return data | {"columns": [old | _added_fields(old) for old in data["columns"]]}
+    """The description of format 2, from that in a file of format 1."""
+    columns = [old | _added_fields(old) for old in saved_columns(data)]
+    return data | {"columns": columns}
 
 
 def _added_fields(old: dict[str, Any]) -> dict[str, Any]:
@@ -23,11 +21,7 @@ def _added_fields(old: dict[str, Any]) -> dict[str, Any]:
         # A level seen once stays: it is known to such a model, and is encoded as zeros.
         require(is_counts(old.get("counts")), "counts")
         flags, averages = make_codes(old["counts"])
-        return {
-            "width": len(averages),
-            "flags": [list(each) for each in flags],
-            "averages": list(averages),
-        }
+        return {"flags": [list(each) for each in flags], "averages": list(averages)}
     if old.get("type") == "number":
         require(is_text(old.get("unit")), "unit")
         return {

@@ -4,7 +4,7 @@ One rule holds: cells that are mostly numbers, dates or times are read as such, 
 """
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from tercet.files.cells import (
     TRUTH_WORDS,
     Uncalculated,
     as_text,
-    describe_first,
     is_gap,
     lacks_value,
     read_booleans,
@@ -23,12 +22,13 @@ from tercet.files.cells import (
 from tercet.files.frames import without_arrow_types
 from tercet.files.names import quote
 from tercet.files.numbers import Parsed, parse_numbers, parse_plain_numbers, read_numbers
+from tercet.files.numerals import are_outline_numbers
 from tercet.files.patterns import contains, starts_with
 from tercet.files.times import parse_hours, read_times
 from tercet.tabular.encoding.categories import fit_category
 from tercet.tabular.encoding.columns import Boolean, Column, Date, Measured, Number, Time
 from tercet.tabular.encoding.lookalikes import REMEDY, are_grades, looks_measured, refuse_unreadable
-from tercet.tabular.encoding.numbering import find_sentinel
+from tercet.tabular.encoding.markers import find_far_value
 
 SEASON_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
@@ -39,17 +39,22 @@ _IDENTIFIER_SHARE = 0.9
 _LEAST_CYCLES = 1.5
 _HOURS_A_DAY = 24.0
 _EARLIEST_CLOCK = 5.0  # hours; times that all lie below it are called durations
-_YEARS_BEFORE = 50  # how far before training's first date a later two-digit year may lie
+_YEARS_BEFORE = 50  # how far before training's first decade a later two-digit year may lie
 
+Far = Literal["by its look", "as a reading", "as any other"]
 M = TypeVar("M", bound=Measured)
 
 
 def fit_column(
-    cells: pd.Series, notes: list[str], decimal_mark: str | None = None
+    cells: pd.Series, notes: list[str], decimal_mark: str | None = None, far: Far = "by its look"
 ) -> Column | None:
     """Fit one column, or give None if it is left out. Appends to `notes` what users should know.
 
-    `decimal_mark` is the one that the rest of the table shows.
+    Notes are saved with the model, so they name no row and quote no cell that stands alone.
+
+    Args:
+        decimal_mark: The one that the rest of the table shows.
+        far: How to take a value that recurs far from all others.
     """
     cells = without_arrow_types(cells)
     name, dtype = str(cells.name), cells.dtype
@@ -59,7 +64,7 @@ def fit_column(
     if dtype.kind == "b":
         return _measure(Boolean(name, (), 0.0, None), read_numbers(cells))
     if dtype.kind in "iuf":
-        return _fit_plain(cells, number, notes)
+        return _fit_plain(cells, number, notes, far)
     if dtype.kind == "m":
         return _fit_time(name, read_times(cells), may_be_clock=False)
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
@@ -74,18 +79,21 @@ def fit_column(
         return _fit_labels(as_text(cells), notes)
     plain = parse_plain_numbers(cells, decimal_mark)
     if plain is not None and np.isfinite(plain).any() and not starts_with(cells, r"0\d").any():
-        return _fit_plain(cells, number, notes)
-    return _fit_text(cells, number, notes)
+        if are_outline_numbers(cells):
+            notes.append(f"Column {quote(name)} is read as labels, since it counts 1.9, 1.10, ...")
+            return _fit_labels(as_text(cells), notes)
+        return _fit_plain(cells, number, notes, far)
+    return _fit_text(cells, number, notes, far)
 
 
-def _fit_plain(cells: pd.Series, number: Number, notes: list[str]) -> Number | Date:
+def _fit_plain(cells: pd.Series, number: Number, notes: list[str], far: Far) -> Number | Date:
     values = read_numbers(cells)
     if dates.are_compact_dates(values):
         return _fit_written_date(as_text(cells), notes)
-    return _fit_number(number, values, notes)
+    return _fit_number(number, values, notes, far)
 
 
-def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | None:
+def _fit_text(cells: pd.Series, number: Number, notes: list[str], far: Far) -> Column | None:
     name, text = number.name, as_text(cells)
     present, filled = ~lacks_value(text), ~is_gap(text)
     if not filled.any():
@@ -121,9 +129,9 @@ def _fit_text(cells: pd.Series, number: Number, notes: list[str]) -> Column | No
         number.unit and (odd & ~np.isnan(parsed.values)).any() and are_grades(text[present])
     )
     if _are_strays(text, odd, present) and not relabelled:
-        if own_comma and (commas := contains(text, ",")).any():  # 14,15 may be a list
-            notes.append(f"The {describe_first(text, commas)}; the comma is read as decimal.")
-        return _fit_written_number(cells, number, parsed, odd, notes)
+        if own_comma and contains(text, ",").any():  # 14,15 may be a list
+            notes.append(f"In column {quote(name)} alone, a comma is read as the decimal mark.")
+        return _fit_number(*_read_written(cells, number, parsed, odd, notes), notes, far)
     if looks_measured(text[present]):
         if not are_grades(text[present]):
             refuse_unreadable(text[present], ~(np.isnan(parsed.values) & not_dates)[present])
@@ -156,9 +164,9 @@ def _are_codes(numbers: pd.Series) -> bool:
     return bool(starts_with(numbers, r"0\d").any() and numbers.str.isdigit().all())
 
 
-def _fit_written_number(
+def _read_written(
     cells: pd.Series, column: Number, parsed: Parsed, odd: np.ndarray, notes: list[str]
-) -> Number:
+) -> tuple[Number, np.ndarray]:
     text, values = as_text(cells), parsed.in_unit(column.unit)
     if odd.any():
         numbers = values[~np.isnan(values)]
@@ -166,28 +174,44 @@ def _fit_written_number(
         # "rotary" among counts of cylinders is an answer. Among measurements a word is a slip,
         # which reading the column refuses.
         if few and (numbers == np.round(numbers)).all():
-            column = replace(column, words=tuple(sorted(text[odd].unique())))
-            notes.append(f"The numeric {describe_first(text, odd)}, which counts as a gap.")
+            counts = text[odd].value_counts()
+            words = tuple(sorted(counts.index[counts > 1]))
+            column = replace(column, words=words, has_lone_words=len(words) < len(counts))
+            notes.append(
+                f"Column {quote(column.name)} holds a few whole numbers, so a word among them "
+                f"counts as a gap; that is so in {odd.sum():,} of its cells."
+            )
     if odd.any() or parsed.unclear.any() or np.isinf(values).any():
         try:
             values = column.read(cells)
         except TercetError as error:
             raise TercetError(f"{error}; {REMEDY}") from error
-    if parsed.with_error.any():
-        notes.append(f"The {describe_first(text, parsed.with_error)}; the error is not used.")
-    above_one_percent = column.unit == "%" and bool(np.nanmin(values) > 1)
-    return _fit_number(replace(column, above_one_percent=above_one_percent), values, notes)
-
-
-def _fit_number(column: Number, values: np.ndarray, notes: list[str]) -> Number:
-    sentinel = find_sentinel(values)
-    if sentinel is not None:
+    if parsed.annotated.any():
         notes.append(
-            f"In column {quote(column.name)}, {sentinel:.15g} counts as a gap: it is in "
-            f"{np.sum(values == sentinel):,} rows, far outside all other values."
+            f"In column {quote(column.name)}, the error (±) or footnote mark (*) beside "
+            f"{parsed.annotated.sum():,} of the numbers is not used."
         )
-        values = np.where(values == sentinel, np.nan, values)
-    return _measure(replace(column, sentinel=sentinel), values)
+    above_one_percent = column.unit == "%" and bool(np.nanmin(values) > 1)
+    return replace(column, above_one_percent=above_one_percent), values
+
+
+def _fit_number(column: Number, values: np.ndarray, notes: list[str], far: Far) -> Number:
+    """However a far value is taken, its rows get an indicator, which leaves both ways open."""
+    found = None if far == "as any other" else find_far_value(values)
+    if found is None:
+        return _measure(column, values)
+    is_far = values == found.value
+    seen = f"In column {quote(column.name)}, {found.value:.15g} is in {is_far.sum():,} rows, far "
+    if far == "as a reading" or not found.looks_like_marker:
+        notes.append(f"{seen}from all other values. It is used as a number, and also as a flag.")
+        return _measure(replace(column, flagged_value=found.value), values)
+    notes.append(
+        f"{seen}from all other values, and counts as a gap. If it is a real value, pass --keep."
+    )
+    # Without blanks, the indicator of a gap is its own already.
+    flagged = found.value if np.isnan(values).any() else None
+    column = replace(column, marker=found.value, flagged_value=flagged)
+    return _measure(column, np.where(is_far, np.nan, values))
 
 
 def _fit_written_date(text: pd.Series, notes: list[str]) -> Date:
@@ -216,7 +240,7 @@ def _fit_date(column: Date, days: np.ndarray) -> Date:
         if span >= _LEAST_CYCLES * length and step < length / 3
     }
     # A model of the 2020s will be asked about 31/01/30.
-    earliest = 1970 + int(moments[0] // SEASON_DAYS["year"])
+    earliest = 1970 + 10 * int(moments[0] // (10 * SEASON_DAYS["year"]))  # its decade
     first_year = max(column.first_year, min(earliest - _YEARS_BEFORE, 2000))
     return _measure(replace(column, seasons=seasons, first_year=first_year), days)
 
@@ -234,7 +258,8 @@ def _measure(column: M, values: np.ndarray) -> M:
     gaps = np.isnan(values)
     seen, gap_share = values[~gaps], float(gaps.mean())
     if seen.min() == seen.max():
-        return replace(column, gap_share=gap_share, only_value=float(seen[0]))
+        only_value = None if len(seen) == 1 < len(values) else float(seen[0])  # one row's own cell
+        return replace(column, gap_share=gap_share, only_value=only_value)
     averages = (column.features(seen) / len(seen)).sum(axis=0)  # dividing first cannot overflow
     return replace(column, gap_share=gap_share, averages=tuple(averages.tolist()))
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import fields
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tercet.errors import FileFormatError
-from tercet.files.limits import MAX_CATEGORIES
+from tercet.files.limits import MAX_CATEGORIES, MAX_COLUMNS
 from tercet.tabular.encoding.columns import (
     Boolean,
     Category,
@@ -63,6 +65,10 @@ def _is_texts(value: object) -> bool:
     return is_list(value, is_text, MAX_CATEGORIES)
 
 
+def _is_code(value: object) -> bool:
+    return is_list(value, lambda index: _is_whole(index, 0, _WIDEST_COLUMN), _WIDEST_COLUMN)
+
+
 def _is_seasons(value: object) -> bool:
     if not isinstance(value, list) or len(value) > _MOST_SEASONS:
         return False
@@ -75,96 +81,67 @@ def _is_seasons(value: object) -> bool:
     )
 
 
+_TYPES: dict[str, type[Column]] = {
+    "category": Category,
+    "number": Number,
+    "boolean": Boolean,
+    "date": Date,
+    "time": Time,
+}
+_CHECKS: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(["name", "unit"], is_text),
+    **dict.fromkeys(["levels", "words"], _is_texts),
+    **dict.fromkeys(["only_value", "marker", "flagged_value"], _is_real_or_none),
+    **dict.fromkeys(["has_lone_words", "above_one_percent", "format_1", "of_day"], _is_flag),
+    **dict.fromkeys(["expects_new", "by_value"], _is_flag),
+    "averages": lambda value: is_list(value, _is_real, _WIDEST_COLUMN),
+    "gap_share": lambda value: _is_real(value) and 0 <= value < 1,
+    "decimal_mark": [None, ".", ","].__contains__,
+    "seasons": _is_seasons,
+    "harmonics": lambda value: _is_whole(value, 1, _MOST_HARMONICS),
+    "order": [None, "day first", "month first"].__contains__,
+    "first_year": lambda value: _is_whole(value, 1, 9900),
+    "counts": is_counts,
+    "flags": lambda value: is_list(value, _is_code, MAX_CATEGORIES),
+}
+
+
+def saved_columns(data: Any) -> list[dict[str, Any]]:
+    """The records of the columns in a saved encoder, of any format."""
+    require(isinstance(data, dict), "layout")
+    require(is_list(data.get("columns"), lambda c: isinstance(c, dict), MAX_COLUMNS), "columns")
+    return list(data["columns"])
+
+
 def column_to_json(column: Column) -> dict[str, Any]:
     """The column's type, and every constant that its encoding depends on."""
-    data: dict[str, Any] = {"name": column.name, "averages": list(column.averages)}
-    if isinstance(column, Category):
-        return data | {
-            "type": "category",
-            "levels": list(column.levels),
-            "counts": list(column.counts),
-            "width": len(column.averages),
-            "flags": [list(flags) for flags in column.flags],
-        }
-    data |= {"gap_share": column.gap_share, "only_value": column.only_value}
-    if isinstance(column, Seasonal):
-        seasons = [{"name": name, "length": length} for name, length in column.seasons.items()]
-        data |= {"seasons": seasons, "harmonics": column.harmonics}
-    if isinstance(column, Number):
-        return data | {
-            "type": "number",
-            "unit": column.unit,
-            "decimal_mark": column.decimal_mark,
-            "words": list(column.words),
-            "sentinel": column.sentinel,
-            "above_one_percent": column.above_one_percent,
-            "format_1": column.format_1,
-        }
-    if isinstance(column, Date):
-        return data | {
-            "type": "date",
-            "order": column.order,
-            "first_year": column.first_year,
-            "format_1": column.format_1,
-        }
-    if isinstance(column, Time):
-        return data | {"type": "time", "of_day": column.of_day}
-    return data | {"type": "boolean"}
+    data = {each.name: _nested_as(list, getattr(column, each.name)) for each in fields(column)}
+    if isinstance(column, Seasonal):  # as a list, since their order matters
+        data["seasons"] = [{"name": name, "length": n} for name, n in column.seasons.items()]
+    return data | {"type": next(name for name, kind in _TYPES.items() if type(column) is kind)}
 
 
-def column_from_json(data: Any) -> Column:
+def column_from_json(data: dict[str, Any]) -> Column:
     """The inverse of `column_to_json`."""
-    require(isinstance(data, dict), "column")
-
-    def get(key: str, check: Callable[[Any], bool]) -> Any:
-        require(key in data and check(data[key]), key)
-        return data[key]
-
-    kind = get("type", ["category", "number", "boolean", "date", "time"].__contains__)
-    name = get("name", is_text)
-    averages = tuple(get("averages", lambda value: is_list(value, _is_real, _WIDEST_COLUMN)))
-    if kind == "category":
-
-        def is_code(flags: object) -> bool:
-            return is_list(flags, lambda i: _is_whole(i, 0, len(averages) - 1), len(averages))
-
-        levels, counts = get("levels", _is_texts), get("counts", is_counts)
-        flags = get("flags", lambda value: is_list(value, is_code, MAX_CATEGORIES))
-        get("width", lambda value: _is_whole(value, len(averages), len(averages)))
-        require(len(levels) == len(counts) == len(flags), "counts")
-        return Category(name, tuple(levels), tuple(counts), tuple(map(tuple, flags)), averages)
-
-    shared: dict[str, Any] = {
-        "name": name,
-        "averages": averages,
-        "gap_share": get("gap_share", lambda value: _is_real(value) and 0 <= value < 1),
-        "only_value": get("only_value", _is_real_or_none),
-    }
-    if kind in ("date", "time"):
-        shared["seasons"] = {each["name"]: each["length"] for each in get("seasons", _is_seasons)}
-        shared["harmonics"] = get("harmonics", lambda value: _is_whole(value, 1, _MOST_HARMONICS))
-    column: Number | Date | Time | Boolean
-    if kind == "number":
-        column = Number(
-            **shared,
-            unit=get("unit", is_text),
-            decimal_mark=get("decimal_mark", [None, ".", ","].__contains__),
-            words=tuple(get("words", _is_texts)),
-            sentinel=get("sentinel", _is_real_or_none),
-            above_one_percent=get("above_one_percent", _is_flag),
-            format_1=get("format_1", _is_flag),
-        )
-    elif kind == "date":
-        column = Date(
-            **shared,
-            order=get("order", [None, "day first", "month first"].__contains__),
-            first_year=get("first_year", lambda value: _is_whole(value, 1, 9900)),
-            format_1=get("format_1", _is_flag),
-        )
-    elif kind == "time":
-        column = Time(**shared, of_day=get("of_day", _is_flag))
-    else:
-        column = Boolean(**shared)
-    width = column.features(np.zeros(1)).shape[1] if column.only_value is None else 0
-    require(len(averages) == width, "averages")
+    require(data.get("type") in list(_TYPES), "type")
+    kind, given = _TYPES[data["type"]], {}
+    for name in (each.name for each in fields(kind)):
+        require(name in data and _CHECKS[name](data[name]), name)
+        given[name] = _nested_as(tuple, data[name])
+    if "seasons" in given:
+        given["seasons"] = {each["name"]: each["length"] for each in given["seasons"]}
+    column = kind(**given)
+    width = len(column.averages)
+    if isinstance(column, Category):
+        require(len(column.levels) == len(column.counts) == len(column.flags), "counts")
+        in_use = 1 + max(chain.from_iterable(column.flags), default=-1)
+        require(in_use <= width <= max(in_use, 1), "flags")
+    elif width:
+        is_whole = width == column.features(np.zeros(1)).shape[1]
+        require(is_whole and column.only_value is None, "averages")
     return column
+
+
+def _nested_as(sequence: type, value: Any) -> Any:
+    is_sequence = isinstance(value, list | tuple)
+    return sequence(_nested_as(sequence, each) for each in value) if is_sequence else value

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from tercet.storage.archive import Archive
+from tercet.tabular.encoding.format_2 import migrate_encoder
 
 # These remarks gave a training row's label and value, which are now neither kept nor shown.
 _NAMED_ROWS = re.compile(r"(?<=target|.noise): row .*\)(?: and [\d,]+ more)?(?=\. C)", re.DOTALL)
@@ -13,6 +14,7 @@ _FOLD_SHARE = 0.1  # of the rows, on which the basis "held-out fold" rested
 
 def migrate(archive: Archive) -> Archive:
     fitted = _renamed(archive.metadata["fitted"], units="groups")
+    fitted["encoder"] = migrate_encoder(fitted["encoder"])
     fitted["targets"] = list(map(_target, fitted["targets"]))
     return Archive(archive.metadata | {"fitted": fitted}, archive.arrays)
 

@@ -12,7 +12,7 @@ from tercet.files.cells import as_text
 from tercet.files.names import loosen
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.encoding.columns import loosen_level
+from tercet.tabular.encoding.columns import key_by_value, loosen_level
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ def read_rows(table: Any, encoder: TableEncoder, groups: Groups | None, first: i
     group, group_key = np.full(len(table), NEW_GROUP), np.zeros(len(table), np.int64)
     if groups is not None:
         table, labels = groups.split(table, len(encoder.input_names))
+        labels = labels.map(key_by_value) if encoder.labels_by_value else labels
         group = groups.numbers(labels)
         group_key = np.where(labels == "", -1 - first - np.arange(len(labels)), _keys(labels))
     values, unknown = encoder.transform(table)
