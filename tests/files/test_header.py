@@ -132,3 +132,21 @@ def test_a_name_that_is_used_again_is_numbered(read):
     assert list(table.values.columns) == ["gene", "x", "gene.2", "gene.1", "gene.3"]
     assert list(table.cells.columns) == ["gene", "x", "gene", "gene.1", "gene"]
     assert table.notes == ["Names that are used again are numbered: 'gene.2', 'gene.3'."]
+
+
+@pytest.mark.parametrize(
+    ("first", "is_data"),
+    [
+        (["Ann", "3", "9", "4"], True),
+        (["Ann", "3.5", "", "4"], True),
+        (["name", "2022", "2023", "2024"], False),
+        (["name", "400.5", "401", "401.5"], False),
+        (["name", "age", "3", "1"], False),
+    ],
+)
+def test_a_first_row_of_data_is_not_taken_for_names(read, first, is_data):
+    assert len(read([first, *ROWS]).values) == 12 + is_data
+
+
+def test_a_date_above_dates_is_no_name(read):
+    assert len(read([[f"2024-01-0{day}", "3", "4"] for day in (1, 2, 3)]).values) == 3

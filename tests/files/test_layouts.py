@@ -125,6 +125,16 @@ def test_a_sum_by_chance_is_no_total(read):
     assert len(read("firm,rank,output\nAlpha,1,2.5\nBeta,2,8.1\nTotal,3,4.4\n").values) == 3
 
 
+def test_a_grade_named_average_is_no_total(read):
+    rows = "Good,1\nPoor,2\nGood,3\nAverage,6\n" + "Average,4\nGood,9\n" * 3
+    assert len(read("grade,faults\n" + rows).values) == 10
+
+
+def test_a_firm_named_total_stays_below_several_chunks(tmp_path):
+    (tmp_path / "t").write_text("firm,gain\n" + "a,2\nb,-1.99\n" * 100 + "Total,3\n")
+    assert sum(len(chunk.values) for chunk in read_chunks(tmp_path / "t", cells=20)) == 201
+
+
 def test_subtotals_are_skipped(read):
     block = "a,1.5\na,2\na,4\nSubtotal,7.5\n"
     assert list(read("shop,y\n" + 2 * block + "Total,15\n").values["shop"]) == ["a"] * 6

@@ -163,6 +163,11 @@ def test_a_new_name_is_as_usual_as_it_was_in_training():
     assert encode(fuels, "gas", "never seen")[1].tolist() == [False, True]
 
 
+def test_a_column_that_names_a_few_events_marks_their_rows():
+    encoder = fit([""] * 50 + ["fair", "strike", "flood"])
+    assert encode(encoder, "", "fair", "storm")[0].tolist() == [[1], [0], [0]]
+
+
 def test_no_cell_or_label_of_one_row_is_saved():
     def once(cell, usual):
         return [*usual * 5, cell][-21:]

@@ -9,6 +9,7 @@ from tercet.files.cells import NO_VALUE
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5000, 200_000
 _NUMBER = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,\s]*(?:[eE][+-]?\d+)?[%)]?")
+_DIGITS = re.compile(r"-?\d*[.,]?\d+")
 _STARTS_AS_NUMBER = re.compile(r"\W*\d+(?![\d/])")  # but 1/s is a unit
 _ROWS_BELOW = 20  # enough to show what kind of cells each column holds
 _FEWEST_TABLE_ROWS = 10  # a shorter run of numbers above a table may be its settings
@@ -139,17 +140,30 @@ def _follows_names(rows: list[Row], start: int, index: int) -> bool:
 def _with_names(rows: list[Row], start: int) -> Start:
     first = [cell.strip() for cell in rows[start]]
     counts_columns = first == [str(i) for i in range(len(first))]  # as pandas names them
-    # Names can be numbers too, as in "town, 2023, 2024", but a name does not recur below itself.
     below = _rows_below(rows, start, 3 * _ROWS_BELOW)
-    cells = {(i, cell.strip()) for row in below for i, cell in enumerate(row)}
-    words = {(i, cell) for i, cell in enumerate(first) if _is_word(cell)}
-    if counts_columns or not (_has_number(first) and words <= cells):
+    if counts_columns or not _is_data(first, below):
         return Start(start, True)
     # A header too short for its rows is still the header: the rows are then refused by number.
     above = enumerate(rows[start - 1] if start else [])
     if any(_is_word(cell) and holds_numbers(below, i) for i, cell in above):
         return Start(start - 1, True)
     return Start(start, False)
+
+
+def _is_data(row: Row, below: list[Row]) -> bool:
+    """Names can be numbers too, as in "town, 2023, 2024", but such numbers come in order."""
+    words = {(i, cell) for i, cell in enumerate(row) if _is_word(cell)}
+    numbers = [cell for cell in row if _is_number(cell)]
+    if not numbers or words <= {(i, c.strip()) for each in below for i, c in enumerate(each)}:
+        return bool(numbers)
+    if not below or any(holds_numbers(below, i) for i, _ in words):
+        return False
+    shapes = {(i, _shape(cell)) for each in below for i, cell in enumerate(each)}
+    if any(cell[0].isdigit() and (i, _shape(cell)) in shapes for i, cell in words):
+        return True  # a date above dates
+    values = [float(_DIGITS.findall(cell)[0].replace(",", ".")) for cell in numbers]
+    in_order = len(set(values)) == len(values) and sorted(values) in (values, values[::-1])
+    return not in_order or (len(values) <= 2 and not "".join(numbers).isdigit())
 
 
 def count_numbers(rows: list[Row], fewest_rows: int = _FEWEST_TABLE_ROWS) -> int:

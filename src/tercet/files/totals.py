@@ -43,9 +43,11 @@ def count_footnotes(rows: list[tuple[int, list[str]]], width: int) -> int:
 
 def find_totals(text: pd.DataFrame, is_first: bool, is_last: bool) -> np.ndarray:
     """Which rows of a chunk hold the sums or averages of the rows above them."""
-    totals, labelled = np.zeros(len(text), bool), np.zeros(len(text), bool)
+    totals, labels = np.zeros(len(text), bool), np.full(len(text), "", object)
     for _, column in text.iloc[:, :_LABEL_COLUMNS].items():
-        labelled |= contains(column, _LABEL)
+        found = contains(column, _LABEL)
+        labels[found] = column[found]
+    labelled = labels != ""
     if labelled.sum() > _MOST_LABELS:
         return totals
     candidates = np.flatnonzero(labelled).tolist()
@@ -67,8 +69,12 @@ def find_totals(text: pd.DataFrame, is_first: bool, is_last: bool) -> np.ndarray
         ):
             totals[row], start = True, row + 1
     if is_last and not is_first and labelled[-1] and len(text) > _MANY_ROWS:
-        sums = np.nansum(numbers[:-1], axis=0)  # a total holds those of earlier chunks too
-        totals[-1] |= ((numbers[-1] > sums) & (sums > 0)).any()
+        sizes = np.nansum(abs(numbers[:-1]), axis=0)  # a total holds earlier chunks too
+        compared = np.isfinite(numbers[-1]) & (sizes > 0)
+        totals[-1] |= 2 * (abs(numbers[-1]) > sizes)[compared].sum() >= compared.sum() > 0
+    # A label that mostly stands on data is a category, as the grade Average is.
+    share = pd.Series(totals[candidates]).groupby(labels[candidates]).transform("mean")
+    totals[candidates] &= share.to_numpy() >= 1 / 2
     return totals
 
 

@@ -267,7 +267,8 @@ def _measure(column: M, values: np.ndarray) -> M:
 def _fit_labels(text: pd.Series, notes: list[str]) -> Column | None:
     name, counts = str(text.name), text.value_counts()
     filled = counts.drop("", errors="ignore")
-    if len(filled) > max(1, _IDENTIFIER_SHARE * filled.sum()):
+    # Where most cells are empty, as under "event", it says something that a cell is filled.
+    if len(filled) > max(1, _IDENTIFIER_SHARE * filled.sum()) and 2 * filled.sum() > len(text):
         rows = "every row" if len(filled) == filled.sum() else "nearly every row"
         return _leave_out(name, f"it has a different text in {rows}, like an identifier", notes)
     return fit_category(name, counts)
