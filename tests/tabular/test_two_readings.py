@@ -102,7 +102,11 @@ def uses_x(x, y):
 
 
 @pytest.mark.parametrize(
-    "y", [ROWS + 5 * NOISE, ROWS + 0.1 * NOISE, np.sqrt(ROWS), NOISE, np.sin(ROWS / 5), None]
+    "y",
+    [
+        *(ROWS + noise * NOISE for noise in (0.1, 5)),
+        *(np.sqrt(ROWS), np.log(ROWS + 20).round(2), np.sin(ROWS / 5), NOISE, None),
+    ],
 )
 def test_an_input_that_runs_1_to_n_is_kept(y):
     assert uses_x(ROWS, y)

@@ -167,11 +167,11 @@ def _is_data(row: Row, below: list[Row]) -> bool:
 
 
 def count_numbers(rows: list[Row], fewest_rows: int = _FEWEST_TABLE_ROWS) -> int:
-    """The numbers in columns that hold little else. A list of settings counts as none."""
+    """The numbers in columns that hold little else. One unnamed column only lists settings."""
     rows = [row for row in rows if _count_filled(row)]
     columns = Counter(i for row in rows for i, cell in enumerate(row) if _is_number(cell))
     counts = [n for n in columns.values() if n >= max(fewest_rows, _NEARLY_ALL * (len(rows) - 1))]
-    is_list = counts == [len(rows)]  # one number in each row, and no row of names
+    is_list = len(counts) == 1 and not names_numbers(rows, 0)
     return 0 if is_list else sum(counts)
 
 

@@ -66,7 +66,7 @@ def read_text(head: bytes, rest: IO[bytes], encoding: str | None, header_row: in
             sample, above = sample[found.line :], sample[: found.line]
             preamble, header_row = found.line, found.line + 1
             notes += [note_on_preamble(header_row)] if any(map(str.strip, above)) else []
-    separator = _find_separator(sample[:_SAMPLE_LINES])
+    separator = _find_separator(sample[:_SAMPLE_LINES] if header_row else sample)
     # Where every separator has a space after it, the space belongs to no cell.
     padded = all(
         line.count(separator) == line.count(separator + " ") for line in sample[:_SAMPLE_LINES]

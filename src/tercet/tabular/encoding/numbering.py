@@ -7,9 +7,9 @@ _LEAST_DENSITY = 0.5  # rows without a target, or held out, leave holes in the n
 _FIRST_SERIAL = 1000  # a numbering starts near 1, or anywhere from here on
 _YEARS = range(1500, 2200)
 _MOST_RESTARTS = 0.1  # of the steps, in a table that is sorted within each of its parts
-# For neighbouring steps a and b, |a - b| / (a + b) averages 1/2 in a sorted sample, whose steps are
-# independent and exponential (Pyke, 1965), and is near 0 along a curve.
-_LEAST_ROUGHNESS = 0.35
+# The steps of a sorted sample are independent and about exponential, so half of them are over three
+# times, or under a third of, the next. Along a curve hardly any are.
+_UNLIKE, _LEAST_UNLIKE_SHARE = 3.0, 0.25
 
 
 def counts_rows(values: np.ndarray) -> bool:
@@ -29,7 +29,7 @@ def numbers_sorted_rows(numbers: np.ndarray, target: np.ndarray) -> bool:
     """
     order = np.argsort(numbers)
     order = order[~np.isnan(target[order])]
-    steps = np.diff(target[order]) / np.diff(numbers[order])
+    steps = np.diff(target[order])
     steps = steps if np.sum(steps > 0) >= np.sum(steps < 0) else -steps
     rises, falls = steps[steps > 0], -steps[steps < 0]
     if len(steps) + 1 < _FEWEST_ROWS or not len(rises):
@@ -38,6 +38,16 @@ def numbers_sorted_rows(numbers: np.ndarray, target: np.ndarray) -> bool:
     are_restarts = len(falls) <= _MOST_RESTARTS * len(steps) and 3 * falls.sum() > rises.sum()
     if len(falls) and not are_restarts:
         return False
-    before, after = abs(steps[:-1]), abs(steps[1:])
-    moves = before + after > 0
-    return bool(np.mean(abs(before - after)[moves] / (before + after)[moves]) > _LEAST_ROUGHNESS)
+    return _share_unlike(abs(steps), np.diff(numbers[order])) > _LEAST_UNLIKE_SHARE
+
+
+def _share_unlike(steps: np.ndarray, strides: np.ndarray) -> float:
+    """How often a step, or a run of equal targets, is unlike the next by more than rounding."""
+    moves = np.flatnonzero(steps)
+    runs = np.diff([-1, *moves, len(steps)])
+    slopes, resolution = steps / strides, steps[moves].min()
+    low, high = np.sort([slopes[:-1], slopes[1:]], axis=0)
+    unlike_steps = (high > _UNLIKE * low) & (high - low > 1.5 * resolution)
+    # In a sample, the number of rows with one value varies by its square root.
+    unlike_runs = abs(np.diff(runs)) > np.maximum(1, np.sqrt(runs[1:]) / 2)
+    return float(unlike_steps.sum() + unlike_runs.sum()) / len(moves)
