@@ -265,7 +265,7 @@ class Category:
         """The block and the mask of unknown cells."""
         which, texts = distinct(as_text(cells))
         # A cell that is typed as a number has lost its spelling: 1.5 may have been `1.50`.
-        by_value = self.by_value or cells.dtype.kind == "f" or is_typed_number(cells).any()
+        by_value = self.by_value or cells.dtype.kind == "f" or bool(is_typed_number(cells).any())
         rows = np.array([self._find(text, by_value) for text in texts], dtype=np.intp)
         codes = np.zeros((len(rows), len(self.averages)))
         for code, row in zip(codes, rows, strict=True):
