@@ -10,10 +10,12 @@ from tercet.cli.inputs import read_training_rows
 from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files.numbers import read_limits
+from tercet.rows import NEW_GROUP
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import key_by_value, loosen_level
 from tercet.tabular.encoding.format_2 import migrate_encoder
 from tercet.tabular.encoding.markers import find_target_markers
+from tercet.tabular.model.reading import Groups, read_rows
 
 RNG = np.random.default_rng(0)
 OTHER, NOISE, UNIFORM = RNG.normal(size=100), RNG.normal(size=100), RNG.uniform(size=100)
@@ -157,6 +159,18 @@ def test_models_of_format_2_match_labels_by_value():
     assert encoder.labels_by_value
     for text in ("1.10", "-03", "1e3", "7,0", "1.2340"):
         assert key_by_value(loosen_level(text)) == f"{float(text.replace(',', '.')):.17g}"
+
+
+def test_groups_are_told_apart_as_their_model_was_trained():
+    encoder = fit(UNIFORM)
+    old = TableEncoder.from_json(migrate_encoder(encoder.to_json()))
+    table = pd.DataFrame({"x": 0.0, "other": 0.0, "plot": ["1.1", "1.10", "1.5"]})
+    for trained, labels, found in [
+        (encoder, ("1.1", "1.10", "1.50"), [0, 1, NEW_GROUP]),
+        (old, ("1.1000000000000001", "1.5", "2"), [0, 0, 1]),
+    ]:
+        groups = Groups("plot", 2, labels, declared=True)
+        assert read_rows(table, trained, groups).group.tolist() == found
 
 
 def test_a_new_name_is_as_usual_as_it_was_in_training():
