@@ -26,7 +26,7 @@ def test_estimator_checks(estimator, check, monkeypatch, request):
     # and for those an exact line stands in for them.
     if check.func.__name__ not in CHECKS_OF_TRAINING:
         request.getfixturevalue("fits")
-    tiny = recipe.Effort(kinds=2, folds=1, runs=1, steps=0.1, draws=16)
+    tiny = recipe.Effort(kinds=2, folds=1, runs=1, steps=0.1, legs=1, draws=16)
     monkeypatch.setitem(recipe.EFFORTS, "quick", tiny)
     check(estimator)
 

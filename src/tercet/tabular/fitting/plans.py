@@ -63,12 +63,14 @@ class Schedule:
 
     Attributes:
         pilot: 0 where the warm start alone is judged.
+        trial, most_legs: The epochs of one leg, and how many legs there may be.
         final: None where the trial's members ship as they are, since their fold is small.
         check: Of the further members that judge a table with groups or dates.
     """
 
     pilot: int
     trial: int
+    most_legs: int
     final: int | None
     check: int
 

@@ -1,7 +1,8 @@
 """Spend a fit's steps where they pay, in three rounds.
 
 1. Pilots: every kind runs briefly on each fold. They choose the scale, the noise and the kinds.
-2. Trials: the kinds that earn weight go on, still without their folds, which then weigh them.
+2. Trials: the kinds that earn weight go on, still without their folds, which then weigh them. They
+   go on for longer while their scores still rise, as they do where there is little noise.
 3. Finals: those members go on with all the rows, and ship.
 
 So each chain is scored on rows that it has not seen, and yet no row is lost to it in the end.
@@ -22,16 +23,19 @@ from tercet.tabular.detecting.support import as_trained, with_natural_limits
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.weighing import Entrant, mixture_nll, weigh
+from tercet.tabular.fitting.weighing import Entrant, mixed_scores, weigh
 from tercet.tabular.fitting.workers import Workers
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.ensemble import pool
 from tercet.terms.member import Draws, Member, thinned
 
 _SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
+_LEAST_GAIN = 0.1  # nats a row, in one leg of a trial, for there to be another
+_FARTHEST_GAIN = 2.0  # on any one row, so that an outlier's luck does not decide
+_LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 _FLOORS_OF_ROUNDING = 4
 _NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does not need
-_FEWEST_TESTED, _MOST_TESTED = 20, 5000
+_FEWEST_TESTED, _MOST_TESTED = 20, 2500
 
 
 class Standings(NamedTuple):
@@ -53,28 +57,41 @@ class Race:
         self.assumption = self._assumption(scale)
 
     def at(self, temperature: float) -> Standings:
-        plan, pilots = self.plan, self.pilots
-        count = len(plan.recipe.networks)
-        # Squared, since a kind that only guards the tails needs no second chain.
-        places = in_turn(self._network_shares() ** 2, plan.recipe.runs_in_a_fold)
-        teams = [
-            self._trial(pilots[place], temperature, is_first=place not in places[:turn])
-            for turn, place in enumerate([*places, *range(count, len(pilots))])
-        ]
-        trials = self._entrants(teams)
-        shares = weigh(trials, plan.held_out_weight)
-        if plan.recipe.schedule.final is None:
+        trials = self._trials(temperature)
+        shares = weigh(trials, self.plan.held_out_weight)
+        if self.plan.recipe.schedule.final is None:
             return Standings(trials, shares, trials)
         teams = [
-            self._final(entrant, temperature) if share else []
+            self._final(entrant, temperature) if share >= _LEAST_SHARE_TO_GO_ON else []
             for entrant, share in zip(trials, shares, strict=True)
         ]
-        ran = self.workers.outcomes(teams)
-        finals = [  # a chain that goes wrong only now ships as it was judged
+        finals = [  # so does a chain that goes wrong only now
             Entrant(trial.plan, [each for each in own if each and not each.fault] or trial.outcomes)
-            for trial, own in zip(trials, ran, strict=True)
+            for trial, own in zip(trials, self.workers.outcomes(teams), strict=True)
         ]
         return Standings(trials, shares, finals)
+
+    def _trials(self, temperature: float) -> list[Entrant]:
+        recipe, weight = self.plan.recipe, self.plan.held_out_weight
+        before, exact = self.pilots[: len(recipe.networks)], self.pilots[len(recipe.networks) :]
+        # Squared, since a kind that only guards the tails needs no second chain.
+        places = in_turn(weigh(before, weight) ** 2, recipe.runs_in_a_fold)
+        teams = [
+            self._leg(before[place], temperature, goes_on=place not in places[:turn])
+            for turn, place in enumerate(places)
+        ]
+        ran = self._entrants(teams + [self._leg(each, temperature) for each in exact])
+        networks, exact = ran[: len(places)], ran[len(places) :]
+        for _ in range(1, recipe.schedule.most_legs):
+            gains = mixed_scores(networks + exact, weight) - mixed_scores(before + exact, weight)
+            if (
+                np.average(gains.clip(-_FARTHEST_GAIN, _FARTHEST_GAIN), weights=weight)
+                < _LEAST_GAIN
+            ):
+                break
+            before = networks
+            networks = self._entrants([self._leg(each, temperature) for each in before])
+        return networks + exact
 
     def _entrants(self, teams: list[list[Run]]) -> list[Entrant]:
         ran = self.workers.outcomes(teams)
@@ -87,13 +104,13 @@ class Race:
             for kind in kinds
         ]
 
-    def _trial(self, pilot: Entrant, temperature: float, is_first: bool) -> list[Run]:
+    def _leg(self, entrant: Entrant, temperature: float, goes_on: bool = True) -> list[Run]:
         """A kind's first chains go on from its pilots, and any others start afresh."""
         plan, schedule = self.plan, self.plan.recipe.schedule
-        epochs = schedule.trial + (0 if is_first else schedule.pilot)
-        starts = [each.end if each and is_first else None for each in pilot.outcomes]
+        epochs = schedule.trial + (0 if goes_on else schedule.pilot)
+        starts = [each.end if each and goes_on else None for each in entrant.outcomes]
         return [
-            self._later_run(pilot.plan, fold, epochs, temperature, start)
+            self._later_run(entrant.plan, fold, epochs, temperature, start)
             for fold, start in zip(plan.folds, starts, strict=True)
         ]
 
@@ -113,10 +130,6 @@ class Race:
         run = self.plan.run(kind, self.assumption, fold, epochs, temperature)
         return replace(run, start=start, ships=True)
 
-    def _network_shares(self) -> np.ndarray:
-        networks = self.pilots[: len(self.plan.recipe.networks)]
-        return weigh(networks, self.plan.held_out_weight)
-
     def _best_scale(self) -> tuple[Assumption, list[Entrant]]:
         """The scale on which the first pilots and the exact members do best; and those."""
         plan, recipe = self.plan, self.plan.recipe
@@ -129,18 +142,17 @@ class Race:
         by_scale = [ran[at : at + len(kinds)] for at in range(0, len(ran), len(kinds))]
         if len(scales) == 1:
             return scales[0], ran
-        losses = [mixture_nll(each, plan.held_out_weight) for each in by_scale]
+        weight = plan.held_out_weight
+        losses = [-np.average(mixed_scores(each, weight), weights=weight) for each in by_scale]
         if plan.layout.groups is not None:
             losses = np.add(losses, list(map(self._nll_of_new_groups, scales, by_scale))).tolist()
         best = int(np.argmin(losses))
         return scales[best], by_scale[best]
 
-    def _survey(self, pilots: list[Entrant], scale: Assumption, rows: Rows, fold: int = 0) -> Draws:
-        """The draws of one fold's pilots, as they would be mixed."""
-        shares = weigh(pilots, self.plan.held_out_weight)
-        return pool(
-            fold_members(pilots, shares, fold, _SURVEYED_DRAWS), self.plan.views, scale, rows
-        )
+    def _survey(self, pilots: list[Entrant], scale: Assumption, rows: Rows) -> Draws:
+        """The draws of the first fold's pilots, as they would be mixed."""
+        members = fold_members(pilots, weigh(pilots, self.plan.held_out_weight), 0, _SURVEYED_DRAWS)
+        return pool(members, self.plan.views, scale, rows)
 
     def _nll_of_new_groups(self, scale: Assumption, pilots: list[Entrant]) -> float:
         """Of training rows, had their groups been new: a scale must suit the groups' spread too."""
@@ -166,13 +178,12 @@ class Race:
         if not plan.recipe.networks[0].samples_noise or is_rounding or scale.noise == "mixture":
             return assumption
         scores = []
-        for number, fold in enumerate(plan.folds):
-            rows = plan.rows.take(fold.held_out[:_MOST_TESTED])
-            outputs = self._survey(self.pilots, trained, rows, number).outputs
+        for places in plan.folds[0]:  # seen rows have smaller errors, so each set is scaled apart
+            rows = plan.rows.take(places[:_MOST_TESTED])
+            outputs = self._survey(self.pilots, trained, rows).outputs
             dist = trained.likelihood.distribution(*outputs).pooled()
             scores.append(_normal_scores(dist, rows, plan.generator))
-        is_gaussian = _look_gaussian(np.concatenate(scores))
-        return assumption if is_gaussian else replace(assumption, noise="mixture")
+        return assumption if _look_gaussian(scores) else replace(assumption, noise="mixture")
 
 
 def fold_members(
@@ -190,8 +201,10 @@ def _normal_scores(dist: Predictive, rows: Rows, generator: np.random.Generator)
     )
 
 
-def _look_gaussian(scores: np.ndarray) -> bool:
-    """The Shapiro-Wilk test, whatever the scores' centre and spread."""
-    if len(scores) < _FEWEST_TESTED or np.ptp(scores) < 1:  # too few, or no noise to speak of
+def _look_gaussian(sets: list[np.ndarray]) -> bool:
+    """The Shapiro-Wilk test of sets of scores together, whatever each one's centre and spread."""
+    # A set with no spread has no noise to speak of.
+    scores = [stats.zscore(each) for each in sets if np.ptp(each) > 1]
+    if sum(map(len, scores)) < _FEWEST_TESTED:
         return True
-    return bool(stats.shapiro(scores[:_MOST_TESTED]).pvalue > _NORMALITY_LEVEL)
+    return bool(stats.shapiro(np.concatenate(scores)).pvalue > _NORMALITY_LEVEL)

@@ -59,8 +59,10 @@ _MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 32, 8
 # Of groups or dates. Their members are thrown away, so each runs for a fraction of the steps.
 _CHECK_FOLDS, _LARGE_CHECK_FOLDS, _FEWEST_CHECK_EPOCHS, _CHECKS_IN_A_RUN = 4, 2, 3, 5
 _DROPOUT_RATE = 0.1
-# A small table's fold is a quarter of it, and on few rows one more fold makes the scores steadier.
-_FOLD_SHARE, _FEW_ROWS = 1 / 4, 128
+# A fold holds out so many rows, within these shares of a small table. A larger fold makes the fit's
+# own scores harsher than its predictions, and a smaller one makes them less sure.
+_FOLD_ROWS, _LEAST_FOLD_SHARE, _MOST_FOLD_SHARE = 45, 1 / 6, 1 / 4
+_FEW_ROWS = 128  # up to here there is one more fold
 # A large table has one fold, of a twentieth of its rows within these limits.
 _LARGE_FOLD_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1 / 20, 400, 5000
 # A larger table's doubt is smaller, and its networks are costlier to run, so it keeps fewer draws.
@@ -74,6 +76,7 @@ class Effort:
         kinds: How many kinds of member get a pilot run.
         folds, runs: A small table's folds, and the chains in each that go on from the pilots.
         steps: A multiple of the standard length of a chain.
+        legs: The most that a trial has, while its scores still rise.
         draws: What a small table keeps.
     """
 
@@ -81,13 +84,14 @@ class Effort:
     folds: int
     runs: int
     steps: float
+    legs: int
     draws: int
 
 
 EFFORTS = {
-    "quick": Effort(kinds=4, folds=1, runs=2, steps=1 / 3, draws=128),
-    "standard": Effort(kinds=6, folds=2, runs=3, steps=1, draws=256),
-    "thorough": Effort(kinds=7, folds=3, runs=5, steps=2.5, draws=512),
+    "quick": Effort(kinds=4, folds=1, runs=2, steps=1 / 3, legs=1, draws=128),
+    "standard": Effort(kinds=6, folds=2, runs=3, steps=1, legs=4, draws=256),
+    "thorough": Effort(kinds=7, folds=3, runs=5, steps=2.5, legs=4, draws=512),
 }
 
 
@@ -142,15 +146,14 @@ def choose(
     ]
     has_process = any(each.kind != LINE for each in exact)
     is_lean = has_process and settings.effort == "quick" and rows <= _LEAN_ROWS
-    held_out = np.clip(_LARGE_FOLD_SHARE * rows, _FEWEST_HELD_OUT, _MOST_HELD_OUT)
     runs = effort.runs if small and not groups else max(2, round(effort.runs * 2 / 3))
     return Recipe(
         networks=networks[:_LEAN_KINDS] if is_lean else networks,
         exact=exact,
         judges_of_a_scale=0 if is_lean else 2,
-        schedule=_schedule(networks[0], steps, small),
+        schedule=_schedule(networks[0], steps, small, 1 if groups else effort.legs),
         folds=effort.folds + (rows <= _FEW_ROWS and not groups) if small else 1,
-        fold_share=_FOLD_SHARE if small else float(held_out / rows),
+        fold_share=_fold_share(rows),
         runs_in_a_fold=runs if small else runs * effort.folds,
         check_folds=_CHECK_FOLDS if small else _LARGE_CHECK_FOLDS,
         # One chain alone is too sure of itself, unless it has many rows.
@@ -159,15 +162,25 @@ def choose(
     )
 
 
-def _schedule(plan: MemberPlan, steps: float, small: bool) -> Schedule:
+def _fold_share(rows: int) -> float:
+    if rows <= SMALL_ROWS:
+        return min(max(_FOLD_ROWS / rows, _LEAST_FOLD_SHARE), _MOST_FOLD_SHARE)
+    return min(max(_LARGE_FOLD_SHARE * rows, _FEWEST_HELD_OUT), _MOST_HELD_OUT) / rows
+
+
+def _schedule(plan: MemberPlan, steps: float, small: bool, legs: int) -> Schedule:
     epochs = (
         0 if plan.method is None else 1 if plan.single_sweep else math.ceil(steps / EPOCH_STEPS)
     )
     check = min(epochs, max(_FEWEST_CHECK_EPOCHS, epochs // _CHECKS_IN_A_RUN))
     if not (small and plan.samples_noise):
-        return Schedule(pilot=0, trial=epochs, final=epochs if small else None, check=check)
+        return Schedule(
+            pilot=0, trial=epochs, most_legs=1, final=epochs if small else None, check=check
+        )
     later = max(epochs - _PILOT_EPOCHS, _PILOT_EPOCHS + 1)
-    return Schedule(pilot=_PILOT_EPOCHS, trial=later // 2, final=later - later // 2, check=check)
+    return Schedule(
+        pilot=_PILOT_EPOCHS, trial=later // 2, most_legs=legs, final=later - later // 2, check=check
+    )
 
 
 def _steps(rows: int, method: str, groups: int) -> tuple[float, float]:

@@ -12,9 +12,11 @@ from tercet.tabular.fitting.outcomes import Outcome
 from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
 
-# A log score hardly feels a member that is far less exact than the best, but the mean does.
-_MOST_LAG = 1.0  # nats on a typical row: errors about three times as large
-_LEAST_SHARE = 0.1  # of the networks together, a process or a line; less is not worth its time
+# A log score hardly feels a member that is far less exact than the best, but the mean does. So
+# members that lag by this much on a typical row, with errors about three times as large, keep only
+# enough weight between them to guard the tails.
+_MOST_LAG, _LAGGARDS_SHARE = 1.0, 0.03
+_LEAST_EXACT_SHARE = 0.1  # of a process or a line; less is not worth its time in each prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,25 +63,26 @@ def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
             "every member diverged, twice; try method='auto' or a lower temperature"
         )
     sound = np.array([at for at in finished if not entrants[at].fault] or finished)
-    scores, shares = np.stack([entrants[at].log_scores[rows] for at in sound]), np.ones(len(sound))
+    scores = np.stack([entrants[at].log_scores[rows] for at in sound])
     is_network = np.array([entrants[at].plan.is_network for at in sound])
+    shares, lags = np.full(len(sound), 1 / len(sound)), np.zeros(len(sound), bool)
     if scores.size:
-        best = scores[np.median(scores, axis=1).argmax()]
-        is_close = np.median(best - scores, axis=1) < _MOST_LAG
-        sound, is_network = sound[is_close], is_network[is_close]
-        shares = stack(scores[is_close], weight[rows])
-    if is_network.any():
-        shares[is_network] = (shares[is_network] + shares[is_network].mean()) / 2
+        shares, best = stack(scores, weight[rows]), scores[np.median(scores, axis=1).argmax()]
+        lags = np.median(best - scores, axis=1) > _MOST_LAG
+    if (evened := is_network & ~lags).any():
+        shares[evened] = (shares[evened] + shares[evened].mean()) / 2
+    shares[~is_network & (shares < _LEAST_EXACT_SHARE)] = 0
+    if (lagging := shares[lags].sum()) > _LAGGARDS_SHARE and shares[~lags].any():
+        shares[lags] *= _LAGGARDS_SHARE * shares[~lags].sum() / lagging
     found = np.zeros(len(entrants))
-    found[sound] = shares * (np.where(is_network, shares @ is_network, shares) >= _LEAST_SHARE)
-    return found / found.sum()
+    found[sound] = shares / shares.sum()
+    return found
 
 
-def mixture_nll(entrants: list[Entrant], weight: np.ndarray) -> float:
-    """Of the held-out rows, under the entrants as `weigh` mixes them."""
+def mixed_scores(entrants: list[Entrant], weight: np.ndarray) -> np.ndarray:
+    """Each held-out row's log score, under the entrants as `weigh` mixes them."""
     pairs = zip(entrants, weigh(entrants, weight), strict=True)
-    each = [entrant.log_scores + np.log(share) for entrant, share in pairs if share]
-    return -float(np.average(np.logaddexp.reduce(each), weights=weight))
+    return np.logaddexp.reduce([each.log_scores + np.log(share) for each, share in pairs if share])
 
 
 def convergence(entrants: list[Entrant], shares: np.ndarray) -> tuple[float | None, float | None]:

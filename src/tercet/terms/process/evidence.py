@@ -83,8 +83,8 @@ class Covariance:
         near = Correlations.between(self._scaled, self._scaled)
         self._parts = smooth * near.smooth, rough * near.rough, line * design.products
         self._slope = rough * near.rough_slope - self._parts[0] / 2  # of k, in r^2
-        matrix = sum(self._parts, np.diag(self.row_noise)) + LEVEL_VARIANCE
-        self._root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        self.matrix = sum(self._parts, np.diag(self.row_noise)) + LEVEL_VARIANCE
+        self._root, failed = lapack.dpotrf(self.matrix.T, lower=True)
         if failed:
             raise np.linalg.LinAlgError("the covariance is not positive definite")
         inverse_root = lapack.dtrtri(self._root, lower=True)[0]

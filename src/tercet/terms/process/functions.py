@@ -24,6 +24,8 @@ _STRATA = np.r_[np.linspace(1, 0.2, 20, endpoint=False), np.geomspace(0.2, 1e-10
 _MATERN_DEGREES = 5  # its spectrum is Student's t, with twice its smoothness of 5/2
 _USUAL_SHARE = 0.99
 _CENTRES_PER_ROW, _FEWEST_CENTRES, _MOST_CENTRES = 3, 64, 400
+# Of k - q at the rows. With none, a rough function swings wildly between too few centres.
+_MISSED_AS_NOISE = 0.03
 _CENTRE_SPREAD = 1.2  # times the rows' own, so that centres surround them
 # Centres lie close together beside a long length, so k(c, c) gets a little more on its diagonal:
 # this share of the noise, which no row can feel, and at least this share of itself.
@@ -95,6 +97,7 @@ def _draw_functions(
     row_sd = np.sqrt(covariance.row_noise)[:, None]
     noisy = generator.normal(at_rows + features.T @ coefficients, row_sd)
     gram = features.T @ features + np.diag(covariance.row_noise)
+    gram += _MISSED_AS_NOISE * (covariance.matrix - gram)
     coefficients += features @ np.linalg.solve(gram, z[:, None] - noisy)
 
     on_centres, slopes, [levels] = np.split(coefficients, [len(centres), -1])
