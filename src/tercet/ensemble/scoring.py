@@ -13,6 +13,16 @@ T = TypeVar("T")
 Choice = TypeVar("Choice")
 
 LEVEL = 0.9
+_MOST_LOSS = 25.0  # nats beyond a typical row's: a Gaussian error of 7 sds
+
+
+def tamed(log_scores: np.ndarray) -> np.ndarray:
+    """Log scores in which a gross error, such as a mistyped value, cannot outweigh all other rows.
+
+    >>> tamed(np.array([-1.0, -2.0, -6e4])).tolist()
+    [-1.0, -2.0, -27.0]
+    """
+    return np.maximum(log_scores, np.median(log_scores) - _MOST_LOSS)
 
 
 class HeldOutScores(NamedTuple):
@@ -33,7 +43,12 @@ class HeldOutScores(NamedTuple):
 
     @property
     def nll(self) -> float:
-        return -float(np.average(self.log_score, weights=self.weight))
+        return -float(np.average(tamed(self.log_score), weights=self.weight))
+
+    @property
+    def gross_errors(self) -> int:
+        """How many rows `nll` counts for less than they lost."""
+        return int(np.sum(tamed(self.log_score) > self.log_score))
 
     @property
     def coverage(self) -> float:

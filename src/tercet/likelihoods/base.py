@@ -54,6 +54,10 @@ class Likelihood(ABC):
         """`(shape_size,)`: where the shape starts, given some rows on the networks' scale."""
         return np.zeros(self.shape_size)
 
+    def in_units_of(self, sd: float) -> "Likelihood":
+        """The same noise for values that are `sd` times as large. Most kinds have no scale."""
+        return self
+
     def teaches_warm_start(self, seen: Observation) -> Array:
         """Which targets the mean and variance stages learn from; by default all."""
         return True
@@ -128,5 +132,6 @@ class Wrapper(Likelihood):
 
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Predictive:
         line = self.standardisation
-        latent = self.noise.distribution(line.inverse(mean), line.unit**2 * variance, shape)
+        noise = self.noise.in_units_of(line.unit)
+        latent = noise.distribution(line.inverse(mean), line.unit**2 * variance, shape)
         return latent if self.recording == Recording() else Recorded(latent, self.recording)

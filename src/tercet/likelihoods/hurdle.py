@@ -1,7 +1,8 @@
 """Atoms on the bounds, with chances of their own. `Bounded(..., hurdle=...)` makes one."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,9 @@ class Hurdle(Likelihood):
     @property
     def shape_size(self) -> int:
         return len(self.sides) + self.between.shape_size
+
+    def in_units_of(self, sd: float) -> Self:
+        return replace(self, between=self.between.in_units_of(sd))
 
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Inflated:
         assert shape is not None

@@ -42,13 +42,16 @@ def suits_line(assumption: Assumption, rows: Rows) -> bool:
 
 
 def fit_exact(run: Run) -> tuple[Member, KernelDraws | None]:
-    """The member, and what a run on the same rows at another temperature can start from."""
+    """The member, and what another run of a process can start from."""
     plan, generator = run.plan, np.random.default_rng([run.seed, 1])
     if plan.kind == LINE:
         rows = replace(run.rows, y=run.assumption.likelihood.to_networks_scale(run.rows.y))
         line = LineMember.fit(rows, run.floor, run.temperature, plan.view, plan.draws, generator)
         return line, None
-    design, states = drawn = run.start or _sample_kernels(run)
+    drawn = run.start
+    if drawn is None or len(drawn.design.inputs) != len(run.rows):
+        drawn = _sample_kernels(run)
+    design, states = drawn
     kept = [(Covariance(design, position, run.temperature), z) for position, z in states]
     return draw_member(kept, max(1, plan.draws // len(kept)), plan.view, generator), drawn
 
@@ -57,8 +60,11 @@ def _sample_kernels(run: Run) -> KernelDraws:
     inputs, weight = run.rows.inputs, run.rows.weight
     seen = run.assumption.likelihood.observe(run.rows.y, run.rows.censoring)
     is_closed = np.broadcast_to(True if seen.side is None else seen.side == EXACT, weight.shape)
+    width, start = 1 + max(np.flatnonzero(inputs.any(axis=0)), default=0), None  # less padding
+    if run.start is not None:
+        width, start = run.start.design.inputs.shape[1], run.start.states[-1][0]
     design = Design(
-        inputs=inputs[:, : 1 + max(np.flatnonzero(inputs.any(axis=0)), default=0)],  # less padding
+        inputs=inputs[:, :width],
         weight=weight,
         missing_weight=float(np.sum(1 - weight[is_closed])),
         floor=run.floor,
@@ -68,5 +74,5 @@ def _sample_kernels(run: Run) -> KernelDraws:
         (_STEPS_WITH_FEW_ROWS, _KERNELS_WITH_FEW_ROWS) if is_few else (_STEPS, _KERNELS)
     )
     count = round(steps * (_SHARE_IN_A_FOLD if len(run.held_out) else 1))
-    states = list(sample_chain(design, seen, count, np.random.default_rng(run.seed)))
+    states = list(sample_chain(design, seen, count, np.random.default_rng(run.seed), start))
     return KernelDraws(design, states[:: steps // kernels])

@@ -16,12 +16,13 @@ from scipy import special, stats
 
 from tercet.ensemble.folds import Fold
 from tercet.ensemble.stacking import apportion, in_turn
+from tercet.likelihoods import Warp
 from tercet.predictive import Predictive
 from tercet.predictive.scores import log_scores, pit_range
 from tercet.rows import Rows
 from tercet.tabular.detecting.support import as_trained, with_natural_limits
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.plans import MemberPlan
+from tercet.tabular.fitting.plans import PROCESS, MemberPlan
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.weighing import Entrant, mixed_scores, weigh
 from tercet.tabular.fitting.workers import Workers
@@ -51,6 +52,7 @@ class Race:
 
     def __init__(self, plan: TargetPlan, workers: Workers) -> None:
         self.plan, self.workers, recipe = plan, workers, plan.recipe
+        self._kernels: dict[Warp | None, Any] = {}
         scale, first = self._best_scale()
         others = self._entrants(self._pilots(recipe.networks[recipe.judges_of_a_scale :], scale))
         self.pilots = sorted(first + others, key=lambda each: not each.plan.is_network)
@@ -100,9 +102,27 @@ class Race:
     def _pilots(self, kinds: list[MemberPlan], scale: Assumption) -> list[list[Run]]:
         plan, epochs = self.plan, self.plan.recipe.schedule.pilot
         return [
-            [plan.run(kind, scale, fold, epochs, plan.settings.temperature) for fold in plan.folds]
+            [
+                replace(
+                    plan.run(kind, scale, fold, epochs, plan.settings.temperature),
+                    start=self._first_start(kind, scale),
+                )
+                for fold in plan.folds
+            ]
             for kind in kinds
         ]
+
+    def _first_start(self, kind: MemberPlan, scale: Assumption) -> Any:
+        return self._kernels.get(scale.warp) if kind.kind == PROCESS else None
+
+    def _sample_kernels(self, scales: list[Assumption]) -> None:
+        """Search once, on all the rows, for the mode where each fold's process starts its chain."""
+        plan = self.plan
+        for kind in (each for each in plan.recipe.exact if each.kind == PROCESS):
+            runs = [plan.run(kind, scale, plan.all_rows, 0, 1.0) for scale in scales]
+            [outcomes] = self.workers.outcomes([runs])
+            pairs = zip(scales, outcomes, strict=True)
+            self._kernels = {scale.warp: each and each.end for scale, each in pairs}
 
     def _leg(self, entrant: Entrant, temperature: float, goes_on: bool = True) -> list[Run]:
         """A kind's first chains go on from its pilots, and any others start afresh."""
@@ -121,7 +141,7 @@ class Race:
         epochs = plan.recipe.schedule.final or 0
         return [
             self._later_run(kind, plan.all_rows, epochs, temperature, start)
-            for start in (starts if kind.is_network else [None])
+            for start in (starts if kind.is_network else [self._first_start(kind, self.assumption)])
         ]
 
     def _later_run(
@@ -137,6 +157,7 @@ class Race:
         if plan.support.hurdle and recipe.networks[0].samples_noise and recipe.schedule.pilot:
             # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
             scales = [replace(scale, noise="mixture") for scale in scales]
+        self._sample_kernels(scales)
         kinds = [*recipe.networks[: recipe.judges_of_a_scale], *recipe.exact]
         ran = self._entrants([team for scale in scales for team in self._pilots(kinds, scale)])
         by_scale = [ran[at : at + len(kinds)] for at in range(0, len(ran), len(kinds))]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tercet.ensemble.folds import LatestSplit
+from tercet.ensemble.scoring import HeldOutScores
 from tercet.ensemble.stacking import apportion
 from tercet.tabular.fitting import judging, remarks
 from tercet.tabular.fitting.planning import TargetPlan
@@ -48,7 +49,7 @@ def _fit_at(race: Race, temperature: float) -> tuple[Ensemble, Assessment]:
         rhat=rhat,
         ess=ess,
         members=_records(race, standings),
-        remarks=list(_remarks(plan, ensemble, basis)),
+        remarks=[*_remarks(plan, ensemble, basis), *_on_gross_errors(scores)],
     )
 
 
@@ -83,6 +84,15 @@ def _remarks(plan: TargetPlan, ensemble: Ensemble, basis: Basis) -> Iterator[Fin
         yield from remarks.on_file_order(first, dist)
     yield from remarks.on_leaks(plan.layout.encoder, plan.some)
     yield from remarks.on_noise_and_doubt(few, outputs)
+
+
+def _on_gross_errors(scores: HeldOutScores) -> Iterator[Finding]:
+    if count := scores.gross_errors:
+        yield Finding(
+            f"{count:,} of the {len(scores.weight):,} held-out rows lay far outside any interval, "
+            "and new rows may too. The NLL below counts each as an error of 7 sds.",
+            True,
+        )
 
 
 def _expected_epochs(plan: TargetPlan, temperatures: int) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.ensemble.scoring import tamed
 from tercet.ensemble.stacking import stack
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size, rhat
@@ -12,10 +13,10 @@ from tercet.tabular.fitting.outcomes import Outcome
 from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
 
-# A log score hardly feels a member that is far less exact than the best, but the mean does. So
-# members that lag by this much on a typical row, with errors about three times as large, keep only
-# enough weight between them to guard the tails.
-_MOST_LAG, _LAGGARDS_SHARE = 1.0, 0.03
+# A log score hardly feels a member that is far less exact than the best, but the mean does. So those
+# whose errors on a typical row are 3 to 20 times as large keep a small share between them, which
+# guards the tails, and worse ones keep none. A lag is the logarithm of that ratio.
+_LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.02
 _LEAST_EXACT_SHARE = 0.1  # of a process or a line; less is not worth its time in each prediction
 
 
@@ -45,7 +46,7 @@ class Entrant:
         return MemberRecord(
             kind=self.plan.kind,
             weight=float(share),
-            nll=None if diverged else -float(np.average(self.log_scores, weights=weight)),
+            nll=None if diverged else -float(np.average(tamed(self.log_scores), weights=weight)),
             fault=self.fault,
             rerun=not diverged and any(each.rerun for each in self.finished),
         )
@@ -65,15 +66,16 @@ def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
     sound = np.array([at for at in finished if not entrants[at].fault] or finished)
     scores = np.stack([entrants[at].log_scores[rows] for at in sound])
     is_network = np.array([entrants[at].plan.is_network for at in sound])
-    shares, lags = np.full(len(sound), 1 / len(sound)), np.zeros(len(sound), bool)
+    shares, lags = np.full(len(sound), 1 / len(sound)), np.zeros(len(sound))
     if scores.size:
-        shares, best = stack(scores, weight[rows]), scores[np.median(scores, axis=1).argmax()]
-        lags = np.median(best - scores, axis=1) > _MOST_LAG
-    if (evened := is_network & ~lags).any():
+        lags = np.median(scores[np.median(scores, axis=1).argmax()] - scores, axis=1)
+        is_close = lags <= _LAG_OF_A_GUARD
+        shares[is_close], shares[~is_close] = stack(scores[is_close], weight[rows]), 0
+    if (evened := is_network & (shares > 0)).any():
         shares[evened] = (shares[evened] + shares[evened].mean()) / 2
     shares[~is_network & (shares < _LEAST_EXACT_SHARE)] = 0
-    if (lagging := shares[lags].sum()) > _LAGGARDS_SHARE and shares[~lags].any():
-        shares[lags] *= _LAGGARDS_SHARE * shares[~lags].sum() / lagging
+    if (guards := is_network & (lags > _LAG_OF_A_GUARD) & (lags < _MOST_LAG)).any():
+        shares[guards] = _GUARDS_SHARE / guards.sum()
     found = np.zeros(len(entrants))
     found[sound] = shares / shares.sum()
     return found
@@ -82,7 +84,8 @@ def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
 def mixed_scores(entrants: list[Entrant], weight: np.ndarray) -> np.ndarray:
     """Each held-out row's log score, under the entrants as `weigh` mixes them."""
     pairs = zip(entrants, weigh(entrants, weight), strict=True)
-    return np.logaddexp.reduce([each.log_scores + np.log(share) for each, share in pairs if share])
+    parts = [each.log_scores + np.log(share) for each, share in pairs if share]
+    return tamed(np.logaddexp.reduce(parts))
 
 
 def convergence(entrants: list[Entrant], shares: np.ndarray) -> tuple[float | None, float | None]:

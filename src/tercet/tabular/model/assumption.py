@@ -18,7 +18,11 @@ from tercet.likelihoods import (
     Warped,
 )
 
-NOISES: dict[str, Likelihood] = {"normal": Normal(), "mixture": NormalMixture()}
+NOISES: dict[str, Likelihood] = {
+    "normal": Normal(),
+    "mixture": NormalMixture(limit=2.0),  # twice the target's own variance
+    "unlimited mixture": NormalMixture(),  # of format 2
+}
 _SCALES = {Log: "a log scale", Logit: "a logit scale", Asinh: "a signed log scale"}
 
 

@@ -9,6 +9,7 @@ from tercet.tabular.encoding.format_2 import migrate_encoder
 # These remarks gave a training row's label and value, which are now neither kept nor shown.
 _NAMED_ROWS = re.compile(r"(?<=target|.noise): row .*\)(?: and [\d,]+ more)?(?=\. C)", re.DOTALL)
 _BASES = {"held-out units": "held-out groups"}
+_NOISES = {"mixture": "unlimited mixture"}
 _FOLD_SHARE = 0.1  # of the rows, on which the basis "held-out fold" rested
 
 
@@ -20,8 +21,9 @@ def migrate(archive: Archive) -> Archive:
 
 
 def _target(old: dict[str, Any]) -> dict[str, Any]:
+    noise = old["assumption"]["noise"]
     return old | {
-        "assumption": _renamed(old["assumption"], unit="sd"),
+        "assumption": _renamed(old["assumption"], unit="sd") | {"noise": _NOISES.get(noise, noise)},
         "extrapolation": _renamed(
             old["extrapolation"],
             unit="length",

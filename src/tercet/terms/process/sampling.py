@@ -23,11 +23,15 @@ _FIRST_STEP, _WANTED_ACCEPTANCE = 0.4, 0.8  # a step is in units of the posterio
 
 
 def sample_chain(
-    design: Design, seen: Observation, count: int, generator: np.random.Generator
+    design: Design,
+    seen: Observation,
+    count: int,
+    generator: np.random.Generator,
+    start: np.ndarray | None = None,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """`count` successive draws of the position and of z."""
+    """`count` successive draws of the position and of z, from `start` or else from the mode."""
     z, (low, high) = seen.value, seen.ends()
-    state, step = Covariance(design, _mode(design, z)), _FIRST_STEP
+    state, step = Covariance(design, _mode(design, z) if start is None else start), _FIRST_STEP
     warm_up = count // _KEPT_PER_WARM_UP_STEP
     for index in range(-warm_up, count):
         z = _redraw_stretches(state.precision, z, low, high, generator)
