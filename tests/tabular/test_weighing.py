@@ -2,35 +2,49 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scoringrules
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.optimize import approx_fprime
 
-from tercet.ensemble.stacking import apportion, stack
+from tercet.ensemble.stacking import MixtureLoss, apportion, stack
 from tercet.tabular.fitting.outcomes import Outcome
 from tercet.tabular.fitting.weighing import Entrant, weigh
 
 ERRORS = stats.norm.ppf((np.arange(200) + 0.5) / 200)
 
 
-def entrant(log_scores, is_network=True):
-    outcome = Outcome(member=None, log_scores=log_scores, probes=None, end=None)
+def entrant(dist, y, is_network=True):
+    misses = dist.rvs((64, len(y)), random_state=int(dist.std().sum())) - y
+    outcome = Outcome(member=None, log_scores=dist.logpdf(y), misses=misses, probes=None, end=None)
     return Entrant(SimpleNamespace(is_network=is_network), [outcome])
 
 
-def test_networks_weights_move_halfway_to_equal():
-    scores = stats.norm([[0], [0.9]]).logpdf(ERRORS)
-    stacked = stack(scores, np.ones(200))
-    assert stacked[0] > 0.75
-    assert weigh(list(map(entrant, scores)), np.ones(200)) == pytest.approx(stacked / 2 + 0.25)
+def test_the_loss_is_the_mixtures_nll_plus_the_log_of_its_crps_and_has_that_gradient():
+    parts, shares = stats.norm([[0], [1]], [[1], [2]]), np.array([0.3, 0.7])
+    misses = parts.rvs((256, 2, 200), random_state=0).swapaxes(0, 1) - ERRORS
+    loss = MixtureLoss.of(parts.logpdf(ERRORS), misses, np.ones(200))
+    crps = np.mean([scoringrules.crps_mixnorm(y, [0, 1], [1, 2], shares) for y in ERRORS])
+    value, slope = loss.with_slope(shares)
+    assert value == pytest.approx(
+        np.log(crps) - np.log(shares @ parts.pdf(ERRORS)).mean(), abs=0.01
+    )
+    assert slope == pytest.approx(approx_fprime(shares, lambda w: loss.with_slope(w)[0]), abs=1e-5)
 
 
-def test_a_member_with_ten_times_the_error_gets_no_weight_though_it_would_guard_the_tails():
+def test_a_member_that_calls_its_largest_rows_noise_loses_though_it_suits_all_others():
+    careless = stats.norm(0, np.where(np.arange(200) % 50, 1, 2000))
+    members = [entrant(stats.norm(0, 1.4), ERRORS), entrant(careless, ERRORS)]
+    assert weigh(members, np.ones(200))[0] > 0.85
+
+
+@pytest.mark.parametrize(("times", "share"), [(10, 0.02), (100, 0)])
+def test_a_far_less_exact_network_only_guards_the_tails(times, share):
     errors = stats.t(2).ppf(stats.norm.cdf(ERRORS))
-    scores = stats.norm(0, [[1], [10]]).logpdf(errors)
-    assert stack(scores, np.ones(200))[1] > 0.05
-    assert weigh([entrant(scores[0], False), entrant(scores[1])], np.ones(200)).tolist() == [1, 0]
+    members = [entrant(stats.norm(), errors, False), entrant(stats.norm(0, times), errors)]
+    assert weigh(members, np.ones(200))[1] == pytest.approx(share, rel=0.05)
 
 
 def test_stacking_finds_a_mixtures_weights_and_keeps_equal_members_equal():

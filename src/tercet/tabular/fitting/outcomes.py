@@ -8,6 +8,7 @@ import numpy as np
 
 from tercet.errors import TrainingError
 from tercet.likelihoods import Outputs
+from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import log_scores
 from tercet.rows import Rows
 from tercet.tabular.fitting.exact_members import fit_exact
@@ -18,7 +19,7 @@ from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.diagnostics import Fault
 from tercet.terms.member import Member
 
-_CHECKED_ROWS = 256
+_CHECKED_ROWS, _SAMPLES = 256, 64
 _COLLAPSED_NLL = 3.5  # on a typical row, where a constant prediction scores about 1.15
 
 
@@ -28,12 +29,14 @@ class Outcome:
 
     Attributes:
         log_scores: Of the rows that it left out, in the target's own units.
+        misses: `(samples, rows)`: its samples there less the targets, or 0 for a censored one.
         probes: Each draw's mean at a few rows, in the chain's order; None unless it is a chain.
         end: Where it stopped, which can be a later run's `start`.
     """
 
     member: Member
     log_scores: np.ndarray
+    misses: np.ndarray
     probes: np.ndarray | None
     end: Any
     fault: Fault | None = None
@@ -70,13 +73,15 @@ def _attempt(run: Run) -> Outcome | None:
 
 
 def _outcome(run: Run, member: Member, end: Any) -> Outcome:
-    scores, probes = np.zeros(0), None
+    scores, misses, probes = np.zeros(0), np.zeros((_SAMPLES, 0)), None
     if len(rows := run.held_out):
-        dist = run.assumption.likelihood.distribution(*member.draws(rows).outputs).pooled()
-        scores = log_scores(dist, rows.y, rows.side)
+        draws = run.assumption.likelihood.distribution(*member.draws(rows).outputs)
+        scores = log_scores(draws.pooled(), rows.y, rows.side)
+        samples = draws[np.arange(_SAMPLES) * member.num_draws // _SAMPLES].sample(run.seed)
+        misses = np.where(rows.side == EXACT, samples - rows.y, 0)
     if run.probes is not None:
         probes = member.draws(run.probes).outputs.mean
-    return Outcome(member=member, log_scores=scores, probes=probes, end=end)
+    return Outcome(member=member, log_scores=scores, misses=misses, probes=probes, end=end)
 
 
 def _fault(run: Run, rows: Rows, outputs: Outputs) -> Fault | None:

@@ -24,15 +24,14 @@ from tercet.tabular.detecting.support import as_trained, with_natural_limits
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.plans import PROCESS, MemberPlan
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.weighing import Entrant, mixed_scores, weigh
+from tercet.tabular.fitting.weighing import Entrant, mixture_loss, weigh
 from tercet.tabular.fitting.workers import Workers
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.ensemble import pool
 from tercet.terms.member import Draws, Member, thinned
 
 _SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
-_LEAST_GAIN = 0.1  # nats a row, in one leg of a trial, for there to be another
-_FARTHEST_GAIN = 2.0  # on any one row, so that an outlier's luck does not decide
+_LEAST_GAIN = 0.2  # in one leg of a trial, for there to be another: errors smaller by a tenth
 _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 _FLOORS_OF_ROUNDING = 4
 _NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does not need
@@ -76,8 +75,7 @@ class Race:
     def _trials(self, temperature: float) -> list[Entrant]:
         recipe, weight = self.plan.recipe, self.plan.held_out_weight
         before, exact = self.pilots[: len(recipe.networks)], self.pilots[len(recipe.networks) :]
-        # Squared, since a kind that only guards the tails needs no second chain.
-        places = in_turn(weigh(before, weight) ** 2, recipe.runs_in_a_fold)
+        places = in_turn(weigh(before, weight), recipe.runs_in_a_fold)
         teams = [
             self._leg(before[place], temperature, goes_on=place not in places[:turn])
             for turn, place in enumerate(places)
@@ -85,11 +83,8 @@ class Race:
         ran = self._entrants(teams + [self._leg(each, temperature) for each in exact])
         networks, exact = ran[: len(places)], ran[len(places) :]
         for _ in range(1, recipe.schedule.most_legs):
-            gains = mixed_scores(networks + exact, weight) - mixed_scores(before + exact, weight)
-            if (
-                np.average(gains.clip(-_FARTHEST_GAIN, _FARTHEST_GAIN), weights=weight)
-                < _LEAST_GAIN
-            ):
+            gain = mixture_loss(before + exact, weight) - mixture_loss(networks + exact, weight)
+            if gain < _LEAST_GAIN:
                 break
             before = networks
             networks = self._entrants([self._leg(each, temperature) for each in before])
@@ -163,8 +158,7 @@ class Race:
         by_scale = [ran[at : at + len(kinds)] for at in range(0, len(ran), len(kinds))]
         if len(scales) == 1:
             return scales[0], ran
-        weight = plan.held_out_weight
-        losses = [-np.average(mixed_scores(each, weight), weights=weight) for each in by_scale]
+        losses = [mixture_loss(each, plan.held_out_weight) for each in by_scale]
         if plan.layout.groups is not None:
             losses = np.add(losses, list(map(self._nll_of_new_groups, scales, by_scale))).tolist()
         best = int(np.argmin(losses))

@@ -1,23 +1,24 @@
 """The members' weights, from their scores on rows that they left out."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from tercet.ensemble.scoring import tamed
-from tercet.ensemble.stacking import stack
+from tercet.ensemble.stacking import MixtureLoss
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size, rhat
 from tercet.tabular.fitting.outcomes import Outcome
 from tercet.tabular.fitting.plans import MemberPlan
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
 
-# A log score hardly feels a member that is far less exact than the best, but the mean does. So those
-# whose errors on a typical row are 3 to 20 times as large keep a small share between them, which
-# guards the tails, and worse ones keep none. A lag is the logarithm of that ratio.
+# Even a small share for a member that is far less exact than the best would spoil the mean. So
+# networks whose errors on a typical row are 3 to 20 times as large keep only enough between them to
+# guard the tails, and worse ones keep none. A lag is the logarithm of that ratio.
 _LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.02
-_LEAST_EXACT_SHARE = 0.1  # of a process or a line; less is not worth its time in each prediction
+_LEAST_EXACT_SHARE = 0.15  # of a process or a line; less is not worth its time in each prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,39 +54,39 @@ class Entrant:
 
 
 def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
-    """Each entrant's share, by stacking on these of the held-out `rows`.
-
-    Among the networks, the shares then move halfway to equal: a chain's luck on its fold does not
-    last, and their disagreement is the error bar away from the data.
-    """
-    finished = [at for at, each in enumerate(entrants) if each.fault != Fault.DIVERGED]
-    if not finished:
+    """Each entrant's share, by stacking on these of the held-out `rows`; equal on none."""
+    finished = np.array([each.fault != Fault.DIVERGED for each in entrants])
+    if not finished.any():
         raise TrainingError(
             "every member diverged, twice; try method='auto' or a lower temperature"
         )
-    sound = np.array([at for at in finished if not entrants[at].fault] or finished)
-    scores = np.stack([entrants[at].log_scores[rows] for at in sound])
-    is_network = np.array([entrants[at].plan.is_network for at in sound])
-    shares, lags = np.full(len(sound), 1 / len(sound)), np.zeros(len(sound))
-    if scores.size:
-        lags = np.median(scores[np.median(scores, axis=1).argmax()] - scores, axis=1)
-        is_close = lags <= _LAG_OF_A_GUARD
-        shares[is_close], shares[~is_close] = stack(scores[is_close], weight[rows]), 0
-    if (evened := is_network & (shares > 0)).any():
-        shares[evened] = (shares[evened] + shares[evened].mean()) / 2
-    shares[~is_network & (shares < _LEAST_EXACT_SHARE)] = 0
-    if (guards := is_network & (lags > _LAG_OF_A_GUARD) & (lags < _MOST_LAG)).any():
+    is_sound = np.array([each.fault is None for each in entrants])
+    is_sound = is_sound if is_sound.any() else finished
+    if not len(weight[rows]):
+        return is_sound / is_sound.sum()
+    scores = np.stack([each.log_scores[rows] for each in compress(entrants, is_sound)])
+    lags, shares = np.full(len(entrants), np.inf), np.zeros(len(entrants))
+    lags[is_sound] = np.median(scores[np.median(scores, axis=1).argmax()] - scores, axis=1)
+    is_close = lags <= _LAG_OF_A_GUARD
+    shares[is_close] = _loss(list(compress(entrants, is_close)), weight, rows).best_shares()
+
+    is_network = np.array([each.plan.is_network for each in entrants])
+    shares[~is_network & (shares < min(_LEAST_EXACT_SHARE, shares.max()))] = 0
+    if (guards := is_network & ~is_close & (lags < _MOST_LAG)).any():
         shares[guards] = _GUARDS_SHARE / guards.sum()
-    found = np.zeros(len(entrants))
-    found[sound] = shares / shares.sum()
-    return found
+    return shares / shares.sum()
 
 
-def mixed_scores(entrants: list[Entrant], weight: np.ndarray) -> np.ndarray:
-    """Each held-out row's log score, under the entrants as `weigh` mixes them."""
-    pairs = zip(entrants, weigh(entrants, weight), strict=True)
-    parts = [each.log_scores + np.log(share) for each, share in pairs if share]
-    return tamed(np.logaddexp.reduce(parts))
+def mixture_loss(entrants: list[Entrant], weight: np.ndarray) -> float:
+    """On the held-out rows, of the entrants as `weigh` mixes them."""
+    shares = weigh(entrants, weight)
+    return _loss(list(compress(entrants, shares)), weight).with_slope(shares[shares > 0])[0]
+
+
+def _loss(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) -> MixtureLoss:
+    scores = tamed(np.stack([each.log_scores[rows] for each in entrants]))
+    misses = [np.hstack([own.misses for own in each.finished])[:, rows] for each in entrants]
+    return MixtureLoss.of(scores, np.stack(misses), weight[rows])
 
 
 def convergence(entrants: list[Entrant], shares: np.ndarray) -> tuple[float | None, float | None]:
