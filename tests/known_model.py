@@ -74,7 +74,7 @@ class KnownModel(BaseEstimator):
             flat=len(self.target_names_) == 1,
             ensembles=[ensemble] * len(self.target_names_),
             groups=None,
-            conformal_scores=None,
+            conformal=None,
         )
         self.metadata_ = {}
         return self

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tercet.errors import TercetError
 from tercet.predictive.observation import EXACT
 
 NEW_GROUP = -1
@@ -19,10 +20,12 @@ class Rows:
     Whatever else is known of each row is one more field here, and then reaches every term.
 
     Attributes:
-        inputs: The table as it came or, once it is encoded, an array of numbers.
+        inputs: The table as it came or, once it is encoded, an array of numbers. A user's own
+            network may take dictionaries and tuples of arrays.
         y: As recorded: `(rows, targets)`, or `(rows,)` for one target's own rows.
         side: Censoring, shaped like `y`, as `read_sides` gives it.
         label: What a message calls each row.
+        position: Its place among the rows as they came.
         group: The number of each row's group, or `NEW_GROUP`.
         group_key: Equal for rows of one new group. Rows with no label each have their own.
         time: The date by which the rows follow each other.
@@ -36,6 +39,7 @@ class Rows:
     side: Any = None
     weight: Any = None
     label: Any = None
+    position: Any = None
     group: Any = None
     group_key: Any = None
     time: Any = None
@@ -45,17 +49,12 @@ class Rows:
     flat: bool = True
 
     def __len__(self) -> int:
-        return len(self.inputs)
+        return len(self.inputs if self.y is None else self.y)
 
     def take(self, index: Any) -> Self:
         """The rows at these places, or in this slice or mask."""
-        known = {each.name: getattr(self, each.name) for each in fields(self)}
-        taken = {
-            name: values.iloc[index] if isinstance(values, pd.DataFrame) else values[index]
-            for name, values in known.items()
-            if values is not None and name not in _OF_THE_TABLE
-        }
-        return replace(self, **taken)
+        names = [each.name for each in fields(self) if each.name not in _OF_THE_TABLE]
+        return replace(self, **{name: rows_at(getattr(self, name), index) for name in names})
 
     def of_target(self, column: int) -> Self:
         one = {"y": self.y[:, column], "side": self.side[:, column]}
@@ -75,3 +74,22 @@ class Rows:
     def groups_or_new(self) -> np.ndarray:
         """`group`, where rows that say nothing of theirs are each from a new one."""
         return np.full(len(self), NEW_GROUP) if self.group is None else self.group
+
+
+def rows_at(values: Any, index: Any) -> Any:
+    """Index the first axis of an array or a table, or of each one in dictionaries and tuples."""
+    if isinstance(values, dict):
+        return {name: rows_at(each, index) for name, each in values.items()}
+    if isinstance(values, tuple):
+        return getattr(values, "_make", tuple)(rows_at(each, index) for each in values)
+    return None if values is None else getattr(values, "iloc", values)[index]
+
+
+def number_groups(labels: Any, rows: int) -> np.ndarray:
+    """A number from 0 for each row's label. A row with no label is a group by itself."""
+    if labels is None:
+        return np.arange(rows)
+    if np.shape(labels) != (rows,):
+        raise TercetError(f"groups must have one label per row, ({rows},); got {np.shape(labels)}")
+    codes, _ = pd.factorize(np.asarray(labels, object))
+    return pd.factorize(np.where(codes < 0, -1 - np.arange(rows), codes))[0]

@@ -6,11 +6,11 @@ import numpy as np
 
 from tercet.checks import impossible
 from tercet.checks.labelled import LabelledRows
+from tercet.ensemble.conformal import interval_of
 from tercet.errors import require_level
 from tercet.predictive import Predictive
 from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import average_scores, pit_range, row_scores
-from tercet.tabular.model.fitted import interval_of
 
 if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
@@ -45,7 +45,7 @@ def evaluate(
         seen, sides = block.shaped(block.y), block.shaped(block.sides)
         with impossible.unwarned():
             scores = row_scores(dist, seen, sides, level)
-        if (conformal := model.fitted_.conformal_scores) is not None:
+        if (conformal := model.fitted_.conformal) is not None:
             scores |= interval_scores(interval_of(dist, level, conformal), dist, seen, sides)
         blocks.append(scores | {"ruled_out": impossible.ruled_out(dist, seen, sides)})
     scores = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

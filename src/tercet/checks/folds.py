@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.checks.labelled import LabelledRows
+from tercet.ensemble.fingerprints import row_hashes
 from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
@@ -17,7 +18,6 @@ from tercet.tabular.detecting.layout import Layout, encode
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Date, Number
 from tercet.tabular.encoding.kinds import fit_column
-from tercet.tabular.model.fingerprints import row_hashes
 from tercet.tabular.model.reading import Groups, read_rows
 
 _FORECAST_SHARE = 0.5  # of the dates; the earlier ones are only learnt from

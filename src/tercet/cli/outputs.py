@@ -96,7 +96,7 @@ def write_totals(
         written = totals.rename_axis(name).reset_index()
     with open_output(output) as stream:
         stream.write(to_csv(written, separator=separator_of(output)))
-    if fitted.conformal_scores is not None:
+    if fitted.conformal is not None:
         say("The conformal guarantee is for single rows. Totals come from the model itself.")
     note_extrapolation(int(totals["extrapolating"].sum()), int(totals["rows"].sum()))
     note_output(output, count(len(totals), "total"))

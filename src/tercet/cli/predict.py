@@ -40,5 +40,5 @@ def predict(
     if total or total_by is not None:
         write_totals(fitted, new, output, total_by, level, reading)
     else:
-        columns = partial(summary_columns, level=level, conformal_scores=fitted.conformal_scores)
+        columns = partial(summary_columns, level=level, conformal=fitted.conformal)
         write_results(fitted, new, output, columns, reading)

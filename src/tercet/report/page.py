@@ -22,7 +22,6 @@ from tercet.report import features, sections, verdict, wording
 from tercet.report.findings import judge
 from tercet.report.held_out import HeldOut
 from tercet.report.verdict import Answer
-from tercet.tabular.model.fitted import interval_of
 
 if TYPE_CHECKING:
     from tercet.checks.cross_validation import CrossValidation
@@ -134,8 +133,14 @@ def _render(
             clusters=predicted.clusters,
         )
         found = judge(model, own, shown, level, source.caveats)
-        if (scores := model.fitted_.conformal_scores) is not None:
-            found = found._replace(trust=_with_conformal(found.trust, own, scores[:, index], level))
+        if (conformal := model.fitted_.conformal) is not None:
+            found = found._replace(
+                trust=_with_conformal(
+                    found.trust,
+                    own,
+                    conformal.interval(predicted.dist, level).reshape(len(rows), -1, 2)[:, index],
+                )
+            )
         if source.trained:
             found = found._replace(trust=verdict.on_training_rows(found.trust, source.trained))
         described = sections.describe(model, rows.X, own, found, shown, level)
@@ -156,8 +161,7 @@ def _render(
     return Report(page, *answers)
 
 
-def _with_conformal(answer: Answer, rows: HeldOut, scores: np.ndarray, level: float) -> Answer:
-    intervals = interval_of(rows.dist, level, scores)
+def _with_conformal(answer: Answer, rows: HeldOut, intervals: np.ndarray) -> Answer:
     hits = interval_scores(intervals, rows.dist, rows.y, rows.sides)["coverage"]
     reason = (
         "That is the model's distribution, which totals and decisions use. Its conformal "

@@ -1,5 +1,6 @@
 """Check what `fit` and `predict` are given, once, at the boundary."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils import check_array
 from tercet.errors import TercetError
 from tercet.files.frames import to_pandas
 from tercet.files.limits import MAX_TARGETS
-from tercet.files.names import quote
+from tercet.files.names import list_names, quote
 from tercet.files.numbers import read_limits
 from tercet.predictive.observation import EXACT, sides_of
 from tercet.rows import Rows
@@ -32,18 +33,36 @@ def as_table(X: Any) -> Any:
 def read_labelled(
     X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool = False
 ) -> Rows:
-    """The rows whose weight is above zero."""
+    """The rows whose weight is above zero, if a fit can learn from them."""
     X = as_table(X)
-    targets, limits, names, flat = _read_targets(y)
-    if len(targets) != len(X):
-        raise TercetError(f"X has {len(X):,} rows but y has {len(targets):,}")
-    weight, declared = _read_weights(sample_weight, len(X)), sides_of(censored, targets.shape)
-    bounded = np.where(limits != EXACT, limits, declared)
     label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
-    rows = Rows(
-        inputs=X, y=targets, side=bounded, weight=weight, label=label, names=tuple(names), flat=flat
+    rows = replace(read_outcomes(y, sample_weight, censored, label), inputs=X)
+    rows = rows if rows.weight.all() else rows.take(rows.weight > 0)
+    require_learnable(rows, positive)
+    return rows
+
+
+def read_outcomes(y: Any, sample_weight: Any, censored: Any, label: pd.Index) -> Rows:
+    """All but the inputs, for as many rows as there are labels."""
+    targets, limits, names, flat = _read_targets(y)
+    if len(targets) != len(label):
+        raise TercetError(f"X has {len(label):,} rows but y has {len(targets):,}")
+    return Rows(
+        inputs=None,
+        y=targets,
+        side=np.where(limits != EXACT, limits, sides_of(censored, targets.shape)),
+        weight=_read_weights(sample_weight, len(label)),
+        label=label,
+        position=np.arange(len(label)),
+        names=tuple(names),
+        flat=flat,
     )
-    rows = rows if weight.all() else rows.take(weight > 0)
+
+
+def require_learnable(rows: Rows, positive: bool) -> None:
+    """`positive` is for a log scale."""
+    if len(rows.names) > MAX_TARGETS:
+        raise TercetError(f"y must have 1 to {MAX_TARGETS} columns; got {len(rows.names):,}")
     if len(rows) < FEWEST_ROWS:
         raise TercetError(f"a fit needs at least {FEWEST_ROWS} rows; got n_samples={len(rows)}")
     if rows.side.all(axis=0).any():
@@ -53,7 +72,6 @@ def read_labelled(
             f"target_scale='log' needs positive targets, but {np.sum(rows.y <= 0):,} are not; "
             f"the least is {rows.y.min():g}"
         )
-    return rows
 
 
 def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
@@ -67,10 +85,8 @@ def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
     flat = y.ndim == 1
     table = y.to_frame("y" if y.name in (None, "") else y.name) if flat else y
     names = [str(name) for name in table.columns]
-    if not 1 <= len(set(names)) == len(names) <= MAX_TARGETS:
-        raise TercetError(
-            f"y must have 1 to {MAX_TARGETS} columns, with different names; got {len(names):,}"
-        )
+    if not 1 <= len(set(names)) == len(names):
+        raise TercetError(f"y must have columns with different names; got {list_names(names)}")
     try:
         columns = [read_limits(cells) for _, cells in table.items()]
     except TercetError as error:

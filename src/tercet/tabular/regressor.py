@@ -14,15 +14,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from tercet.ensemble.conformal import Conformal, interval_of, require_unseen
+from tercet.ensemble.fingerprints import Fingerprints
+from tercet.ensemble.protocol import Dependence, Outline
 from tercet.errors import TercetError, require_count, require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.rows import Rows
-from tercet.tabular.arguments import as_table, read_labelled
-from tercet.tabular.model.conformal import conformal_scores
+from tercet.tabular.arguments import as_table, read_labelled, require_learnable
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
-from tercet.tabular.model.fingerprints import Fingerprints
-from tercet.tabular.model.fitted import Fitted, Results, interval_of, summary_columns
+from tercet.tabular.model.fitted import Fitted, Results, summary_columns
 from tercet.tabular.model.totals import predict_total
 from tercet.tabular.settings import Settings
 from tercet.training.collecting import collecting_seldom
@@ -134,8 +135,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Central intervals, shaped `(n, 2)`, or `(n, k, 2)` for k targets."""
         require_level("level", level)
-        scores = self._fitted.conformal_scores
-        return self._results(X, lambda dist: {"ends": interval_of(dist, level, scores)})["ends"]
+        conformal = self._fitted.conformal
+        return self._results(X, lambda dist: {"ends": interval_of(dist, level, conformal)})["ends"]
 
     def predict_distribution(self, X: Any, draws: int | None = None) -> Predictive:
         """The whole predictive, in float64. It holds a few numbers for each draw and row.
@@ -160,7 +161,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         require_level("level", level)
         fitted, index = self._fitted, X.index if isinstance(X, pd.DataFrame) else None
-        columns = partial(summary_columns, level=level, conformal_scores=fitted.conformal_scores)
+        columns = partial(summary_columns, level=level, conformal=fitted.conformal)
         return fitted.tabulate(as_table(X), columns, self.n_jobs, index)
 
     def predict_total(self, X: Any, by: Any = None, level: float = 0.9) -> pd.DataFrame:
@@ -186,11 +187,12 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         its target with at least the stated probability. Distributions stay as they are.
         """
         rows = self._test_rows(X, y)
-        if rows.side.any():
-            raise TercetError("conformalize needs the targets themselves, but some are censored")
+        if (limits := rows.side.any(axis=1)).any():
+            row = rows.label[limits.argmax()]
+            raise TercetError(f"the guarantee needs the targets themselves; row {row} is censored")
+        require_unseen(self.training_share(X, y))
         dist = self.predict_distribution(rows.inputs)
-        scores = conformal_scores(dist, rows.y.reshape(dist.shape))
-        fitted = replace(self._fitted, conformal_scores=scores)
+        fitted = replace(self._fitted, conformal=Conformal.of(dist, rows.y.reshape(dist.shape)))
         return clone(self)._adopt(fitted, copy.deepcopy(self.metadata_))
 
     def training_share(self, X: Any, y: Any) -> float:
@@ -203,6 +205,30 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return 0.0
         values = np.concatenate([block.inputs for block in fitted.blocks(rows.inputs)])
         return fitted.fingerprints.training_share(values, rows.y)
+
+    def outline(self) -> Outline:
+        """What checks, decisions and reports need to know of the fit."""
+        fitted = self._fitted
+        return Outline(
+            targets=fitted.targets,
+            inputs=fitted.input_names,
+            conformal=fitted.conformal,
+            past_results=fitted.past_results,
+            encoder=fitted.encoder,
+            groups=fitted.groups,
+            importances=self.importances_,
+            baseline=self.baseline_distribution,
+            assumptions=[each.assumption.sentence for each in fitted.ensembles],
+            diagnostics=fitted.diagnostics.without_rows(),
+        )
+
+    def find_dependence(self, rows: Rows, groups: Any = None) -> Dependence:
+        """For checks that fit again: the groups, copies and dates that a fit would find."""
+        from tercet.tabular.detecting.dependence import find_dependence
+
+        settings = Settings.of(self)
+        require_learnable(rows, settings.target_scale == "log")
+        return find_dependence(replace(rows, inputs=as_table(rows.inputs)), groups, settings.seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, all at once or not at all. `tercet.load` reads it."""

@@ -9,9 +9,9 @@ import pandas as pd
 from tercet.decisions.experiments.forecast import Forecast, Forecaster
 from tercet.decisions.experiments.gains import Gain
 from tercet.decisions.experiments.ranges import Ranges
+from tercet.ensemble.fingerprints import row_hashes
 from tercet.errors import TercetError
 from tercet.files.names import quote
-from tercet.tabular.model.fingerprints import row_hashes
 from tercet.tabular.model.fitted import Fitted
 
 # The draws of so many candidates are held at once. Of more, the most promising are kept, and as

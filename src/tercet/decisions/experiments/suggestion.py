@@ -99,7 +99,7 @@ def plan_batch(
     rows, places, reasons = choose_batch(forecaster, make_gain, candidates, n, pending)
     if fitted.past_results is None and "improvement_probability" in reasons:
         reasons[["expected_improvement", "improvement_probability"]] = np.nan
-    columns = partial(summary_columns, level=level, conformal_scores=fitted.conformal_scores)
+    columns = partial(summary_columns, level=level, conformal=fitted.conformal)
     figures = pd.concat([fitted.tabulate(rows, columns, n_jobs=1), reasons], axis=1)
     return Batch(rows.reset_index(drop=True) if is_ranges else rows, places, figures)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tercet.tabular.model.fingerprints import row_hashes
+from tercet.ensemble.fingerprints import row_hashes
 
 # Where the same inputs come with different targets in this share of their repeats, rows are
 # replicates, and can tie by chance.

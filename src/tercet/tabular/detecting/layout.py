@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.fingerprints import row_hashes
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.detecting.copies import as_evidence, merge_copies
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
-from tercet.tabular.model.fingerprints import row_hashes
 from tercet.tabular.model.reading import Groups, group_labels
 
 MAX_GROUPS = 100_000

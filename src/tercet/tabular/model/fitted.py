@@ -7,16 +7,16 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.conformal import Conformal, interval_of
+from tercet.ensemble.fingerprints import Fingerprints
 from tercet.likelihoods import Outputs
 from tercet.predictive import PosteriorPredictive, Predictive
 from tercet.predictive.joined import Joined
 from tercet.predictive.shared_effects import SharedEffects
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.model.conformal import conformal_interval
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Prediction
-from tercet.tabular.model.fingerprints import Fingerprints
 from tercet.tabular.model.reading import Groups, read_rows
 from tercet.terms.member import Draws, concatenate
 
@@ -34,7 +34,7 @@ class Fitted:
     Attributes:
         flat: Whether `y` had one axis.
         fingerprints: What recognises the training rows, if anything.
-        conformal_scores: `(rows, targets)`, sorted, if intervals are to carry their guarantee.
+        conformal: What held-out rows showed, if intervals are to carry their guarantee.
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid. A
             model of format 1 has none.
     """
@@ -45,7 +45,7 @@ class Fitted:
     flat: bool
     groups: Groups | None = None
     fingerprints: Fingerprints | None = None
-    conformal_scores: np.ndarray | None = None
+    conformal: Conformal | None = None
     past_results: np.ndarray | None = None
 
     @property
@@ -158,17 +158,11 @@ class Fitted:
         )
 
 
-def interval_of(dist: Predictive, level: float, conformal_scores: np.ndarray | None) -> np.ndarray:
-    if conformal_scores is None:
-        return dist.interval(level)
-    return conformal_interval(dist, conformal_scores, level)
-
-
 def summary_columns(
-    dist: Predictive, level: float, conformal_scores: np.ndarray | None = None
+    dist: Predictive, level: float, conformal: Conformal | None = None
 ) -> dict[str, Any]:
     """The columns of `predict_table`."""
-    parts, bounds = dist.moment_matched(), interval_of(dist, level, conformal_scores)
+    parts, bounds = dist.moment_matched(), interval_of(dist, level, conformal)
     return {
         "mean": parts.mean(),
         "sd": parts.variance() ** 0.5,

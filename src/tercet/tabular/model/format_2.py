@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+import numpy as np
+
+from tercet.ensemble.conformal import CLAIMS
 from tercet.storage.archive import Archive
 from tercet.tabular.encoding.format_2 import migrate_encoder
 
@@ -17,7 +20,11 @@ def migrate(archive: Archive) -> Archive:
     fitted = _renamed(archive.metadata["fitted"], units="groups")
     fitted["encoder"] = migrate_encoder(fitted["encoder"])
     fitted["targets"] = list(map(_target, fitted["targets"]))
-    return Archive(archive.metadata | {"fitted": fitted}, archive.arrays)
+    arrays, scores = dict(archive.arrays), fitted.pop("conformal_scores")
+    fitted["conformal"] = scores and {"scores": scores, "breaches": "breaches"}
+    if scores:  # its intervals were trimmed by every bound and step
+        arrays["breaches"] = np.zeros((len(CLAIMS), len(fitted["targets"])))
+    return Archive(archive.metadata | {"fitted": fitted}, arrays)
 
 
 def _target(old: dict[str, Any]) -> dict[str, Any]:

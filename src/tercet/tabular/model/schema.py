@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tercet.ensemble.conformal import CLAIMS, Conformal
+from tercet.ensemble.fingerprints import Fingerprints
 from tercet.files.limits import MAX_TARGETS
 from tercet.likelihoods import Asinh, Log, Logit, Straightened, Warp
 from tercet.storage.fields import Fields, within
@@ -18,7 +20,6 @@ from tercet.tabular.model.assumption import NOISES, Assumption
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Limits
 from tercet.tabular.model.extrapolation import Extrapolation
-from tercet.tabular.model.fingerprints import Fingerprints
 from tercet.tabular.model.fitted import Fitted
 from tercet.tabular.model.reading import Groups
 from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
@@ -48,7 +49,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
             "declared": groups.declared,
         },
         "fingerprints": prints and {"bits": prints.bits, "repeat_share": prints.repeat_share},
-        "conformal_scores": fitted.conformal_scores,
+        "conformal": fitted.conformal and vars(fitted.conformal),
         "past_results": fitted.past_results,
         "targets": [
             _write_ensemble(ensemble) | {"assessment": write_assessment(assessment)}
@@ -60,7 +61,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
 def read_fitted(fields: Fields) -> Fitted:
     encoder = TableEncoder.from_json(fields.plain("encoder", dict))
     targets = fields.parts("targets", MAX_TARGETS)
-    groups = prints = None
+    groups = prints = conformal = None
     if part := fields.optional("groups", fields.part):
         groups = Groups(
             column=part.plain("column", str),
@@ -71,6 +72,9 @@ def read_fitted(fields: Fields) -> Fitted:
     if part := fields.optional("fingerprints", fields.part):
         bits = part.array("bits", (None,), np.uint8)
         prints = Fingerprints(bits=bits, repeat_share=part.number("repeat_share"))
+    if part := fields.optional("conformal", fields.part):
+        scores = part.array("scores", (None, len(targets)))
+        conformal = Conformal(scores, part.array("breaches", (len(CLAIMS), len(targets))))
     assessments = [read_assessment(each.part("assessment")) for each in targets]
     return Fitted(
         encoder=encoder,
@@ -79,7 +83,7 @@ def read_fitted(fields: Fields) -> Fitted:
         flat=fields.plain("flat", bool),
         groups=groups,
         fingerprints=prints,
-        conformal_scores=fields.optional("conformal_scores", fields.array, (None, len(targets))),
+        conformal=conformal,
         past_results=fields.optional("past_results", fields.array, (None, len(targets))),
     )
 
