@@ -79,7 +79,7 @@ def linear_fits():
             rhat=None,
             ess=None,
             members=[MemberRecord(kind="linear", weight=1.0, nll=0.0)],
-            remarks=[Finding(assumption.sentence)],
+            remarks=[Finding(assumption.sentence), *plan.remarks],
         )
         return [(plan.ensemble([each], assumption, plan.all_rows), assessment) for each in members]
 

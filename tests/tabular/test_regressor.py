@@ -109,7 +109,7 @@ def test_targets_of_any_scale_and_offset_keep_their_digits(model, scale, offset)
     assert_allclose((found - offset) / scale, model.predict_interval(GRID), atol=0.08)
 
 
-@pytest.mark.parametrize("value", [0.0, 7.25])
+@pytest.mark.parametrize("value", [-3.0, 7.25])
 def test_a_constant_target_is_predicted_as_that_constant(value):
     bounds = quick().fit(line()[0], np.full(120, value)).predict_interval(GRID)
     assert_allclose(bounds, value, atol=1e-7)
@@ -253,7 +253,7 @@ def test_the_default_is_calibrated_on_xsin_and_honest_outside_it():
         ({"temperature": 0}, {}, "temperature must be a positive"),
         ({"n_jobs": 0}, {}, "n_jobs"),
         ({"target_scale": "log"}, {"y": [1, 0, 2]}, "needs positive targets, but 1"),
-        ({}, {"y": [1, np.nan, 2]}, "missing .NaN. in 1 of 3 rows, first in row 1"),
+        ({}, {"y": [np.nan] * 3}, "missing .NaN. in every row"),
         ({}, {"y": ["a", "b", "c"]}, "target must be numeric"),
         ({}, {"y": [1, 2]}, "X has 3 rows but y has 2"),
         ({}, {"sample_weight": [1, -1, 1]}, "not negative"),

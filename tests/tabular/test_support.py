@@ -1,25 +1,21 @@
-"""What the rows alone settle before any network runs: steps, bounds, wild rows and copies."""
+"""What the rows alone settle before any network runs: bounds, scales and weights."""
 
 import numpy as np
+import plans
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tercet import StagedRegressor, TercetError
+from tercet import TercetError
 from tercet.ensemble.stacking import in_turn
-from tercet.tabular.arguments import read_labelled
-from tercet.tabular.detecting.layout import encode
-from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.settings import Settings
 
 rng = np.random.default_rng(0)
 X, Z = rng.normal(size=(400, 2)), rng.normal(size=400)
 
 
-def plan_of(y, X=X, weight=None, **settings):
-    table = encode(read_labelled(X, y, weight, None))
-    return TargetPlan(*table, 0, Settings.of(StagedRegressor(**settings)))
+def plan_of(y, X=X, **arguments):
+    return plans.plan_of(y, X, **arguments)
 
 
 @pytest.mark.parametrize(
@@ -50,14 +46,6 @@ def test_settings_override_what_the_rows_show_unless_the_rows_contradict_them():
 def test_the_origin_of_a_logarithm_is_found(origin):
     y = np.exp(2 + 0.4 * (X[:, 0] + Z)) + origin
     assert plan_of(y).warps()[-1].curve.origin == pytest.approx(origin, abs=0.6)
-
-
-@given(st.integers(0, 1000), st.sampled_from(["standard_normal", "lognormal", "exponential"]))
-def test_an_honest_tail_loses_no_row_and_a_slip_is_found(seed, family):
-    y = getattr(np.random.default_rng(seed), family)(size=400)
-    assert not len(plan_of(y).set_aside)
-    y[7] = 1000 * y.max()
-    assert plan_of(y).set_aside.label.tolist() == [7]
 
 
 @given(st.integers(2, 4))

@@ -87,7 +87,7 @@ def write_totals(
     reading: Reading,
 ) -> None:
     """Write the predicted sum of the rows of `source`, or one for each value of column `by`."""
-    from tercet.tabular.model.totals import predict_total
+    from tercet.tabular.model.totals import caveats, predict_total
 
     tables = (chunk.values for chunk in _chunks(fitted, source, reading))
     totals = written = predict_total(fitted, tables, by, level)
@@ -96,6 +96,7 @@ def write_totals(
         written = totals.rename_axis(name).reset_index()
     with open_output(output) as stream:
         stream.write(to_csv(written, separator=separator_of(output)))
+    say(*caveats(fitted))
     if fitted.conformal is not None:
         say("The conformal guarantee is for single rows. Totals come from the model itself.")
     note_extrapolation(int(totals["extrapolating"].sum()), int(totals["rows"].sum()))

@@ -35,7 +35,9 @@ class Training:
     sheet: options.Sheet = None
     encoding: options.Encoding = None
     header_row: options.HeaderRow = None
-    group: Annotated[str | None, _column("Which unit, such as a patient, each row is from.")] = None
+    group: Annotated[str | None, _column("Which group, such as a patient, each row is from.")] = (
+        None
+    )
     weight: Annotated[str | None, _column("How much each row matters (0 or more).")] = None
     censored: Annotated[
         str | None, _column("Yes or 1 where the truth is at least the target; or above and below.")
@@ -59,6 +61,10 @@ class Training:
         float | None,
         Option(metavar="STEP", help="The target's step: 1 for counts, 0 for none. Else detected."),
     ] = None
+    outliers: Annotated[
+        Literal["auto", "keep", "drop"],
+        Option(help="Set aside far targets that look like recording errors, none, or all."),
+    ] = "auto"
     effort: options.Effort = "standard"
     method: Annotated[
         _Method, Option(metavar="NAME", help=f"One of {', '.join(get_args(_Method))}.")
@@ -116,6 +122,7 @@ class Training:
             target_scale=self.target_scale,
             bounds=bounds,
             resolution="auto" if self.resolution is None else self.resolution,
+            outliers=self.outliers,
             random_state=self.seed,
             n_jobs=self.jobs,
         )

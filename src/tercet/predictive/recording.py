@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from tercet.predictive.numerics import Array, namespaces
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, Observation
 from tercet.predictive.warps import Line, Warp
 
-_ON_GRID = 1e-6  # in steps: a value this near a multiple of the step is that multiple
+# In steps: a value this near a multiple of the step is that multiple, as after a trip in float32.
+_ON_GRID = 1e-4
+_FINEST_PHASE, _FINEST_STEP = 10**4, 10**9  # as denominators, for a step of 1
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,10 @@ class Recording:
     def on_grid(self, index: Array) -> Array:
         """The target that is `index` steps along."""
         # 3 / 10 is the number that is typed as 0.3, and 3 * 0.1 is not.
-        count = index + self.phase
-        return count / (1 / self.step) if self.step < 1 else count * self.step
+        step = Fraction(self.step).limit_denominator(round(_FINEST_STEP / min(self.step, 1)))
+        phase = Fraction(self.phase).limit_denominator(_FINEST_PHASE)
+        parts = index * float(phase.denominator) + phase.numerator
+        return parts * float(step.numerator) / float(step.denominator * phase.denominator)
 
     def index(self, y: Array) -> Array:
         """The inverse of `on_grid`; a fraction if `y` is off the grid."""
@@ -75,12 +80,13 @@ class Recording:
         """Whether no z could have given each record."""
         xp, _ = namespaces(y)
         low, high = self._stretch(y, side)
-        past_a_bound = ((y < self.low) & (side <= 0)) | ((y > self.high) & (side >= 0))
-        return past_a_bound | xp.isposinf(low) | xp.isneginf(high)
+        slack = _ON_GRID * self.step
+        below, above = (y < self.low - slack) & (side <= 0), (y > self.high + slack) & (side >= 0)
+        return below | above | xp.isposinf(low) | xp.isneginf(high)
 
     def _stretch(self, y: Array, side: Array) -> tuple[Array, Array]:
         xp, _ = namespaces(y)
-        y = xp.clip(self.rounded(y), self.low, self.high)
+        y = xp.clip(xp.where(side == EXACT, self.rounded(y), y), self.low, self.high)
         return (
             xp.where(side < 0, -xp.inf, self.threshold(y, inclusive=False)),
             xp.where(side > 0, xp.inf, self.threshold(y)),

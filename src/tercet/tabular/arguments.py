@@ -11,9 +11,9 @@ from tercet.errors import TercetError
 from tercet.files.frames import to_pandas
 from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import list_names, quote
-from tercet.files.numbers import read_limits
 from tercet.predictive.observation import EXACT, sides_of
 from tercet.rows import Rows
+from tercet.tabular.detecting.target_cells import read_target
 
 FEWEST_ROWS = 2
 
@@ -33,24 +33,27 @@ def as_table(X: Any) -> Any:
 def read_labelled(
     X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool = False
 ) -> Rows:
-    """The rows whose weight is above zero, if a fit can learn from them."""
+    """The rows that have some target and a weight above zero, if a fit can learn from them."""
     X = as_table(X)
     label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
     rows = replace(read_outcomes(y, sample_weight, censored, label), inputs=X)
-    rows = rows if rows.weight.all() else rows.take(rows.weight > 0)
+    _require_values(rows)
+    is_used = (rows.weight > 0) & ~np.isnan(rows.y).all(axis=1)
+    rows = rows if is_used.all() else rows.take(is_used)
     require_learnable(rows, positive)
     return rows
 
 
 def read_outcomes(y: Any, sample_weight: Any, censored: Any, label: pd.Index) -> Rows:
-    """All but the inputs, for as many rows as there are labels."""
+    """All but the inputs, for as many rows as there are labels. A gap in a target is NaN."""
     targets, limits, names, flat = _read_targets(y)
     if len(targets) != len(label):
         raise TercetError(f"X has {len(label):,} rows but y has {len(targets):,}")
+    side = np.where(limits != EXACT, limits, sides_of(censored, targets.shape))
     return Rows(
         inputs=None,
         y=targets,
-        side=np.where(limits != EXACT, limits, sides_of(censored, targets.shape)),
+        side=side * ~np.isnan(targets),
         weight=_read_weights(sample_weight, len(label)),
         label=label,
         position=np.arange(len(label)),
@@ -65,13 +68,29 @@ def require_learnable(rows: Rows, positive: bool) -> None:
         raise TercetError(f"y must have 1 to {MAX_TARGETS} columns; got {len(rows.names):,}")
     if len(rows) < FEWEST_ROWS:
         raise TercetError(f"a fit needs at least {FEWEST_ROWS} rows; got n_samples={len(rows)}")
-    if rows.side.all(axis=0).any():
+    _require_values(rows, FEWEST_ROWS)
+    if ((rows.side != EXACT) | np.isnan(rows.y)).all(axis=0).any():
         raise TercetError("every row is censored; some rows must show the target itself")
-    if positive and rows.y.min() <= 0:
+    if positive and np.nanmin(rows.y) <= 0:
         raise TercetError(
             f"target_scale='log' needs positive targets, but {np.sum(rows.y <= 0):,} are not; "
-            f"the least is {rows.y.min():g}"
+            f"the least is {np.nanmin(rows.y):g}"
         )
+
+
+def check_groups(groups: Any, rows: int) -> None:
+    if np.ndim(groups) and np.shape(groups) != (rows,):
+        raise TercetError(
+            f"groups must be the name of a column, or one label for each of the {rows:,} rows; got "
+            f"shape {np.shape(groups)}"
+        )
+
+
+def _require_values(rows: Rows, fewest: int = 1) -> None:
+    for name, count in zip(rows.names, (~np.isnan(rows.y)).sum(axis=0), strict=True):
+        if count < fewest:
+            but = f" but {count}" if count else ""
+            raise TercetError(f"the target {quote(name)} is missing (NaN) in every row{but}")
 
 
 def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
@@ -88,15 +107,10 @@ def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
     if not 1 <= len(set(names)) == len(names):
         raise TercetError(f"y must have columns with different names; got {list_names(names)}")
     try:
-        columns = [read_limits(cells) for _, cells in table.items()]
+        columns = [read_target(cells) for _, cells in table.items()]
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
     values, limits = map(np.column_stack, zip(*columns, strict=True))
-    if (gaps := np.argwhere(np.isnan(values))).size:
-        raise TercetError(
-            f"the target {quote(names[gaps[0, 1]])} is missing (NaN) in {len(gaps):,} of "
-            f"{len(values):,} rows, first in row {table.index[gaps[0, 0]]}; drop those rows"
-        )
     return values, limits, names, flat
 
 

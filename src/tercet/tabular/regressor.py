@@ -2,12 +2,13 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,13 @@ from tercet.ensemble.fingerprints import Fingerprints
 from tercet.ensemble.protocol import Dependence, Outline
 from tercet.errors import TercetError, require_count, require_level, require_positive
 from tercet.predictive import Predictive
+from tercet.predictive.observation import read_sides
 from tercet.rows import Rows
-from tercet.tabular.arguments import as_table, read_labelled, require_learnable
+from tercet.tabular.arguments import as_table, check_groups, read_labelled, require_learnable
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
 from tercet.tabular.model.fitted import Fitted, Results, summary_columns
-from tercet.tabular.model.totals import predict_total
+from tercet.tabular.model.totals import caveats, predict_total
 from tercet.tabular.settings import Settings
 from tercet.training.collecting import collecting_seldom
 
@@ -51,6 +53,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         bounds: `(low, high)`, either of which may be None, or None for no bounds. `"auto"`
             believes those that the rows show.
         resolution: The step to which the target is recorded: 1 for counts, 0 for none.
+        outliers: `"auto"` sets a far target aside only if it looks like a slipped decimal point or
+            a code such as -999. `"keep"` sets none aside. `"drop"` sets aside every far target
+            that is not censored, heavy or accounted for by an input.
 
     Attributes:
         diagnostics_: Convergence and fit; print it for a summary.
@@ -65,6 +70,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     True
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}  # so that a search routes them here
+
     def __init__(
         self,
         effort: str = "standard",
@@ -77,6 +84,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         verbose: bool | str = "auto",
         bounds: Any = "auto",
         resolution: float | str = "auto",
+        outliers: str = "auto",
     ) -> None:
         self.effort = effort
         self.method = method
@@ -88,6 +96,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.verbose = verbose
         self.bounds = bounds
         self.resolution = resolution
+        self.outliers = outliers
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, censored: Any = None, groups: Any = None
@@ -97,13 +106,17 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         Args:
             X: An array, or a pandas or polars DataFrame, shaped `(n, columns)`.
             y: Shape `(n,)`, or `(n, k)` for k targets, each of which gets its own members.
+                A target may have gaps, and learns from all the rows that have it.
             sample_weight: Shape `(n,)`: how much each row matters beside the others. Scaling all
                 of them changes nothing.
             censored: Shape `(n,)` or that of `y`. True or `"above"` where the truth is at least
                 `y`, `"below"` where it is at most `y`, and otherwise False or `""`.
-            groups: The name of the column of `X` that says which group each row belongs to.
+            groups: The name of the column of `X` that says which group each row belongs to, or
+                the rows' labels, shaped `(n,)`.
         """
         [fitted] = self._learn(X, y, sample_weight, censored, groups, [self.temperature])
+        # A search gives a scorer only X and y, and the scorer should know what it then lacks.
+        self.censored_apart_ = censored is not None and bool(read_sides(censored).any())
         return self._adopt(fitted, {})
 
     def fit_temperatures(
@@ -168,12 +181,15 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """`mean`, `sd`, `lower` and `upper` of the sum of the rows' targets.
 
         Rows share the model's doubt, and a group's rows its effect, so this is wider than a sum of
-        independent rows. `rows` and `extrapolating` count the rows in each total.
+        independent rows. `rows` and `extrapolating` count the rows in each total. A warning
+        names any training rows that were set aside, since no total allows for them.
 
         Args:
             by: A column of `X`. Each of its values gets a total, in order of appearance.
         """
         require_level("level", level)
+        for caveat in caveats(self._fitted):
+            warnings.warn(caveat, stacklevel=2)
         return predict_total(self._fitted, [as_table(X)], by, level)
 
     def extrapolating(self, X: Any) -> np.ndarray:
@@ -190,6 +206,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if (limits := rows.side.any(axis=1)).any():
             row = rows.label[limits.argmax()]
             raise TercetError(f"the guarantee needs the targets themselves; row {row} is censored")
+        if (gaps := np.isnan(rows.y).any(axis=1)).any():
+            row = rows.label[gaps.argmax()]
+            raise TercetError(f"the guarantee needs every target, but row {row} lacks one")
         require_unseen(self.training_share(X, y))
         dist = self.predict_distribution(rows.inputs)
         fitted = replace(self._fitted, conformal=Conformal.of(dist, rows.y.reshape(dist.shape)))
@@ -261,8 +280,11 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         settings = Settings.of(self)
         for temperature in temperatures:
             require_positive("temperature", temperature)
+        check_groups(groups, len(X := as_table(X)))
         data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log")
         layout, rows = encode(data, groups)
+        if unused := len(X) - len(data):
+            layout.notes.append(f"{unused:,} of the rows have no target, or a weight of zero.")
         by_target = [
             fit_target(TargetPlan(layout, rows, column, settings), temperatures)
             for column in range(len(rows.names))

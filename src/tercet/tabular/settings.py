@@ -15,6 +15,7 @@ _CHOICES = {
     "method": ("auto", "mclmc", "sghmc", "psgld", "bbb", "laplace", "dropout", "none"),
     "noise": ("averaged", "fixed"),
     "target_scale": ("auto", "linear", "log"),
+    "outliers": ("auto", "keep", "drop"),
 }
 
 
@@ -29,6 +30,7 @@ class Settings:
     target_scale: str
     bounds: str | tuple[float | None, float | None]
     resolution: str | float
+    outliers: str
     seed: int
     n_jobs: int | None
     verbose: Any
@@ -44,6 +46,7 @@ class Settings:
             target_scale=model.target_scale,
             bounds=_read_bounds(model.bounds),
             resolution=model.resolution,
+            outliers=model.outliers,
             seed=check_random_state(model.random_state).randint(2**31),
             n_jobs=model.n_jobs,
             verbose=model.verbose,

@@ -9,7 +9,7 @@ import pandas as pd
 from tercet.ensemble.fingerprints import row_hashes
 from tercet.ensemble.protocol import Dependence
 from tercet.rows import NEW_GROUP, Rows
-from tercet.tabular.detecting.copies import merge_copies
+from tercet.tabular.detecting.copies import find_copies
 from tercet.tabular.detecting.layout import Layout, encode
 from tercet.tabular.model.reading import read_rows
 
@@ -18,7 +18,7 @@ def find_dependence(rows: Rows, groups: Any, seed: int) -> Dependence:
     layout, _ = encode(rows, groups)
     encoder, found, time = layout.encoder, layout.groups, layout.time
     encoded = read_rows(rows.inputs, encoder, found)
-    key = _copies(row_hashes(encoded.inputs, encoded.group, np.float64), rows)
+    key = find_copies(row_hashes(encoded.inputs, encoded.group, np.float64), rows.y, rows.side)
     if found is not None:
         key = np.where(encoded.group == NEW_GROUP, len(found.labels) + key, encoded.group)
     return Dependence(
@@ -36,12 +36,3 @@ def _columns_in_use(X: Any, layout: Layout) -> Any:
     names = {column.name for column in layout.encoder.columns}
     names |= {layout.groups.column} if layout.groups else set()
     return X.loc[:, [str(name) in names for name in X.columns]]
-
-
-def _copies(inputs: np.ndarray, rows: Rows) -> np.ndarray:
-    """A number for each row, shared by those that a fit would merge as copies."""
-    targets = np.column_stack([rows.y, rows.side])
-    kept, _ = merge_copies(inputs, targets, rows.weight)
-    equal, _ = pd.factorize(inputs ^ row_hashes(targets[:, :0], targets, np.float64))
-    is_merged = np.bincount(equal[kept])[equal] == 1
-    return np.where(is_merged, equal, len(equal) + np.arange(len(equal)))

@@ -10,9 +10,10 @@ from tercet.ensemble.fingerprints import row_hashes
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.rows import NEW_GROUP, Rows
-from tercet.tabular.detecting.copies import as_evidence, merge_copies
+from tercet.tabular.detecting.copies import as_evidence, find_copies
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
+from tercet.tabular.encoding.markers import find_target_markers
 from tercet.tabular.model.reading import Groups, group_labels
 
 MAX_GROUPS = 100_000
@@ -39,19 +40,23 @@ class Layout:
 def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
     """The table's layout, and its rows encoded, with copies merged."""
     X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), []
-    position = None if groups is None else _position(X, groups)
-    if position is None:
-        encoder = TableEncoder.fit(X)
+    targets = np.where(np.apply_along_axis(find_target_markers, 0, given.y), np.nan, given.y)
+    named = _named_groups(given, groups, notes)
+    if not (declared := named is not None):
+        encoder = TableEncoder.fit(X, targets)
         values = encoder.transform(X).values
-        position = _found_groups(encoder, values)
-    if position is not None:
-        X, found, group = _take_groups(X, position, declared=groups is not None)
-        encoder = TableEncoder.fit(X)
+        if (position := _found_groups(encoder, values)) is not None:
+            named = _column(X, position), position
+    if named is not None:
+        found, group = _number_groups(*named, declared)
+        X = X if found.position is None else _without_column(X, found.position)
+        encoder = TableEncoder.fit(X, targets)
         values = encoder.transform(X).values
         notes.append(_note_on_groups(found))
 
-    rows, hashes = replace(given, inputs=values, group=group), row_hashes(values, group, np.float64)
-    kept, weight = merge_copies(hashes, np.column_stack([rows.y, rows.side]), rows.weight)
+    rows = replace(given, inputs=values, group=group)
+    copy_of = find_copies(row_hashes(values, group, np.float64), rows.y, rows.side)
+    kept, weight = np.unique(copy_of, return_index=True)[1], np.bincount(copy_of, rows.weight)
     if copies := len(rows) - len(kept):
         rows = rows.take(kept)
         notes.append(
@@ -72,22 +77,51 @@ def time_column(encoder: TableEncoder, values: np.ndarray) -> int | None:
     return max(many, key=lambda at: values[:, at].max(), default=None)
 
 
+def _named_groups(rows: Rows, groups: Any, notes: list[str]) -> tuple[pd.Series, int | None] | None:
+    """The cells that `groups` names or holds, and their place among the columns, if any."""
+    X = rows.inputs
+    if groups is None:
+        return None
+    if not np.ndim(groups):
+        position = _position(X, groups)
+        return _column(X, position), position
+    name = str(getattr(groups, "name", None) or "group")
+    used = slice(None) if rows.position is None else rows.position
+    cells = pd.Series(np.asarray(groups, object)[used], name=name).infer_objects()
+    labels = group_labels(cells)
+    # A search passes its labels on to every fit, whether or not they can describe a population.
+    if not _FEWEST_GROUPS <= labels.nunique() < len(labels):
+        notes.append(f"The rows are from {labels.nunique():,} groups, which get no effects.")
+        return None
+    for position in range(X.shape[1]):
+        column = _column(X, position)
+        if group_labels(column[:1])[0] == labels[0] and group_labels(column).equals(labels):
+            return column, position
+    while name in map(str, getattr(X, "columns", ())):
+        name += "_"
+    return cells.rename(name), None
+
+
 def _position(X: Any, groups: Any) -> int:
-    if np.ndim(groups):
-        raise TercetError(
-            "groups must be the name of a column of X, so that predict can find it too; got "
-            f"a {type(groups).__name__}. Put the labels in X"
-        )
     names = list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else None
     if names is None and isinstance(groups, int | np.integer) and 0 <= groups < X.shape[1]:
         return int(groups)
     return find_columns([str(groups)], names or [f"x{i}" for i in range(X.shape[1])])[0]
 
 
-def _take_groups(X: Any, position: int, declared: bool) -> tuple[Any, Groups, np.ndarray]:
+def _column(X: Any, position: int) -> pd.Series:
     is_frame = isinstance(X, pd.DataFrame)
-    name = str(X.columns[position]) if is_frame else f"x{position}"
-    labels = group_labels(X.iloc[:, position] if is_frame else pd.Series(X[:, position]))
+    return X.iloc[:, position] if is_frame else pd.Series(X[:, position], name=f"x{position}")
+
+
+def _without_column(X: Any, position: int) -> Any:
+    return getattr(X, "iloc", X)[:, np.delete(np.arange(X.shape[1]), position)]
+
+
+def _number_groups(
+    cells: pd.Series, position: int | None, declared: bool
+) -> tuple[Groups, np.ndarray]:
+    name, labels = str(cells.name), group_labels(cells)
     # A row with no label is a group of its own, under a name that no later label can have.
     labels = labels.mask(labels == "", " " + labels.index.astype(str))
     group, distinct = pd.factorize(labels, sort=True)
@@ -101,9 +135,7 @@ def _take_groups(X: Any, position: int, declared: bool) -> tuple[Any, Groups, np
             f"column {quote(name)} has another label in every row, so no rows share a group; is "
             "this the right column for groups?"
         )
-    others = np.delete(np.arange(X.shape[1]), position)
-    groups = Groups(name, position, tuple(distinct), declared)
-    return X.iloc[:, others] if is_frame else X[:, others], groups, group
+    return Groups(name, position, tuple(distinct), declared), group
 
 
 def _found_groups(encoder: TableEncoder, values: np.ndarray) -> int | None:
@@ -137,6 +169,11 @@ def _measurements(encoder: TableEncoder) -> list[int]:
 
 
 def _note_on_groups(groups: Groups) -> str:
+    if groups.position is None:
+        return (
+            f"The rows are from {len(groups.labels):,} groups with effects of their own. A later "
+            f"row is from a new group, unless a column {quote(groups.column)} holds its label."
+        )
     why = "" if groups.declared else ", since a measurement is constant within each of its labels"
     return (
         f"Column {quote(groups.column)} is taken to name {len(groups.labels):,} groups with "

@@ -6,6 +6,7 @@ import numpy as np
 
 from tercet.likelihoods import Asinh, Log, Logit, Straightened, Warp
 from tercet.rows import Rows
+from tercet.tabular.detecting.support import between_atoms
 from tercet.tabular.encoding.scaling import weighted_moments, weighted_quantile
 from tercet.tabular.model.assumption import Assumption
 from tercet.terms.line import LinearBaseline
@@ -30,7 +31,7 @@ def candidate_warps(
 
     A warp goes on straight beyond `ends`, the least and the greatest of all the targets.
     """
-    y, kept = rows.y, _between_atoms(support, rows.y)
+    y, kept = rows.y, between_atoms(support, rows.y)
     if kept.sum() < _FEWEST_ROWS or len(np.unique(y[kept])) <= 2:
         return [None]
     curves = _curves(support, np.r_[y, ends])
@@ -44,7 +45,7 @@ def candidate_warps(
 
 def on_scale(support: Assumption, warp: Warp | None, rows: Rows) -> Assumption:
     """`support` with this warp, and with units in which the warped targets have variance 1."""
-    rows = rows.take(_between_atoms(support, rows.y))
+    rows = rows.take(between_atoms(support, rows.y))
     z = rows.y if warp is None else warp.forward(rows.y)
     centre, sd = map(float, weighted_moments(z, rows.weight))
     if np.ptp(z) == 0:
@@ -57,7 +58,7 @@ def noise_floor(trained: Assumption, rows: Rows) -> float:
 
     With no floor, the density would pile up on the values that a rounded target can take.
     """
-    rows = rows.take(_between_atoms(trained, rows.y))
+    rows = rows.take(between_atoms(trained, rows.y))
     levels, level_of = np.unique(trained.likelihood.to_networks_scale(rows.y), return_inverse=True)
     if len(levels) == 1:
         return 1 / 12
@@ -65,11 +66,6 @@ def noise_floor(trained: Assumption, rows: Rows) -> float:
     resolution = weighted_quantile(np.minimum(gaps[1:], gaps[:-1])[level_of], 0.1, rows.weight)
     share = _LEAST_NOISE_IN_CELLS**2 if trained.step else 1 / 12
     return float(share * resolution**2 + _LEAST_VARIANCE)
-
-
-def _between_atoms(support: Assumption, y: np.ndarray) -> np.ndarray:
-    at_low = (y == support.low) & (support.hurdle in ("low", "both"))
-    return ~at_low & ~((y == support.high) & (support.hurdle in ("high", "both")))
 
 
 def _curves(support: Assumption, y: np.ndarray) -> list[Warp]:

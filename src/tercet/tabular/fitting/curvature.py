@@ -20,6 +20,7 @@ MeansOf = Callable[[np.ndarray], np.ndarray]
 _LENGTHS_IN_RANGE = 4  # distance is counted in quarters of a column's range
 _FARTHEST = 1e6
 _MOST_GAPS, _LEAST_GAP = 4, 0.25  # inside a column's range; the width is in lengths
+_HOLE_IN_SPACINGS = 2.5  # levels such as 1, 2, 4 or 10, 20, 40 still count as even
 _GRID, _BACKGROUNDS = 16, 8  # each column takes so many values, in so many rows
 _PROFILE_ROWS, _PROFILE_CELLS = 4096, 4_000_000  # they bound the time and the memory
 # The sd at a distance of 1, as shares of the bend's sd and of the whole effect's. These two
@@ -67,7 +68,9 @@ def fit_rule(
     linear = np.hypot(
         _BEND_SHARE * profiles.bends, _STRAIGHT_SHARE * np.hypot(profiles.effects, noise)
     )
-    length = np.maximum(np.ptp(values, axis=0), np.finfo(float).tiny) / _LENGTHS_IN_RANGE
+    # A column may be constant in the rows of one target or fold. Its size then stands in.
+    span, size = np.ptp(values, axis=0), np.maximum(abs(raw[0]), 1)
+    length = np.where(span > 0, span, size) / _LENGTHS_IN_RANGE
     # A cell of a kind never seen may matter as much as its column does, and the noise.
     unknown_sd = np.hypot(profiles.by_column(encoder), noise)
     for index, column in enumerate(encoder.columns):
@@ -158,11 +161,15 @@ def _curvature(grid: np.ndarray, means: np.ndarray) -> float:
 
 
 def _gaps(column: np.ndarray, length: float) -> np.ndarray:
-    """Below the least value, above the greatest, and the widest stretches between; then zeros."""
+    """Below the least value, above the greatest, and the widest holes between; then zeros.
+
+    The even stretches between the levels of a design are no holes, if three show how it bends.
+    """
     seen = np.unique(column)
     widths = np.diff(seen)
+    usual = np.quantile(widths, 0.5, method="lower") if len(widths) > 1 else 0.0
     widest = np.argsort(-widths, kind="stable")[:_MOST_GAPS]
-    widest = widest[widths[widest] > _LEAST_GAP * length]
+    widest = widest[widths[widest] > max(_LEAST_GAP * length, _HOLE_IN_SPACINGS * usual)]
     gaps = np.zeros((_MOST_GAPS + 2, 2))
     gaps[:2] = [(-np.inf, seen[0]), (seen[-1], np.inf)]
     gaps[2 : 2 + len(widest)] = np.column_stack([seen[widest], seen[widest + 1]])

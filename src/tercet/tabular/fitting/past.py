@@ -16,7 +16,8 @@ def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
     """
     count, targets = rows.y.shape
     if count > _MOST_ROWS:
-        order, ends = rows.y.argsort(axis=0), max(1, _MOST_ROWS // (4 * targets))
+        order = np.where(np.isnan(rows.y), np.nanmedian(rows.y, axis=0), rows.y).argsort(axis=0)
+        ends = max(1, _MOST_ROWS // (4 * targets))
         spread = order[:: -(-2 * count // _MOST_ROWS), 0]
         rows = rows.take(np.union1d(spread, [order[:ends], order[-ends:]]))
     means = [each.distribution(each.predict(rows).outputs).mean() for each in ensembles]

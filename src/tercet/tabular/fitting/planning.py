@@ -8,18 +8,23 @@ from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit, Split
 from tercet.likelihoods import Log, Straightened, Warp
 from tercet.predictive.observation import EXACT
 from tercet.rows import Rows
-from tercet.tabular.detecting.far_rows import wild_rows
+from tercet.tabular.detecting.copies import as_evidence
+from tercet.tabular.detecting.far_rows import find_far_rows
 from tercet.tabular.detecting.layout import Layout
 from tercet.tabular.detecting.scales import candidate_warps, noise_floor, on_scale
-from tercet.tabular.detecting.support import as_trained, find_support
+from tercet.tabular.detecting.steps import find_grid, tidied
+from tercet.tabular.detecting.support import as_trained, between_atoms, find_support, unseen_count
+from tercet.tabular.encoding.markers import find_target_markers
 from tercet.tabular.encoding.views import fit_views
-from tercet.tabular.fitting import recipe
+from tercet.tabular.fitting import recipe, remarks
 from tercet.tabular.fitting.combining import build_ensemble
 from tercet.tabular.fitting.exact_members import suits_line, suits_process
 from tercet.tabular.fitting.plans import LINE, PROCESS, MemberPlan
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.assumption import Assumption
+from tercet.tabular.model.diagnostics import Finding
 from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.rare import RareEvents, peaks_at
 from tercet.tabular.settings import Settings
 from tercet.terms.member import Member
 
@@ -29,12 +34,15 @@ _ROWS_FOR_A_SCALE, _SUMMARY_ROWS_OF_A_FOLD = 4000, 3000  # enough for a line, an
 _CELLS_AT_ONCE = 2**22
 _FEWEST_ROWS_FOR_A_SPLIT = 30
 _PROBE_ROWS = 32
+_MOST_ROWS_FOR_A_PEAK = 150  # among more, the neighbours of a rare event show that it was luck
 
 
 class TargetPlan:
     """
     Attributes:
-        rows, set_aside: The rows that the fit learns from, and those that it leaves out.
+        kept: The rows that have this target, less any that are set aside as errors.
+        rows, rare: Those of them that the members learn from, and the rare events.
+        remarks: What became of the others.
         some: Enough of `rows` for any summary, at random.
         folds, all_rows: The folds of random rows, and the one that holds nothing out.
         held_out_weight: That of the folds' held-out rows, one fold after another.
@@ -43,16 +51,14 @@ class TargetPlan:
 
     def __init__(self, layout: Layout, table: Rows, target: int, settings: Settings) -> None:
         self.layout, self.settings, self._target = layout, settings, target
-        rows, continuous = table.of_target(target), layout.encoder.continuous
-        wild = wild_rows(rows, continuous)
-        self.set_aside = rows.take(wild)
-        self.rows = rows = rows.take(np.delete(np.arange(len(rows)), wild)) if len(wild) else rows
+        self.remarks: list[Finding] = []
+        self._sort_rows(table.of_target(target))
+        rows, continuous = self.rows, layout.encoder.continuous
 
         self.generator = np.random.default_rng([settings.seed, target])
         self._order = self.generator.permutation(len(rows))
         most = max(_FEWEST_SUMMARY_ROWS, _SUMMARY_CELLS // (rows.inputs.shape[1] + 1))
         self.some = some = rows.take(self._order[: min(_SUMMARY_ROWS, most)])
-        self.support = find_support(rows, settings)
         self._forced_log = Straightened(Log(), high=float(rows.y.max()))
         first = self.assumption(self._forced_log if settings.target_scale == "log" else None)
         y = first.likelihood.to_networks_scale(some.y)
@@ -130,7 +136,46 @@ class TargetPlan:
             chosen = np.random.default_rng(0).permutation(fold.training)
             some = self.rows.take(chosen[: min(len(some), _SUMMARY_ROWS_OF_A_FOLD)])
         encoder, floor = self.layout.encoder, self.floor(assumption)
-        return build_ensemble(members, assumption, self.views, encoder, inputs, some, floor)
+        built = build_ensemble(members, assumption, self.views, encoder, inputs, some, floor)
+        return replace(built, rare=self._rare_events(assumption))
+
+    def _sort_rows(self, rows: Rows) -> None:
+        """Set `kept`, `rows`, `rare` and `support`."""
+        settings = self.settings
+        self.remarks += remarks.on_gaps(rows)
+        rows = _without(rows, np.isnan(rows.y))
+        if settings.outliers != "keep":
+            is_marker = find_target_markers(np.where(rows.side == EXACT, rows.y, np.nan))
+            self.remarks += remarks.on_markers(rows.take(is_marker))
+            rows = _without(rows, is_marker)
+        set_aside, is_rare = find_far_rows(rows, self.layout.encoder.continuous, settings.outliers)
+        self.remarks += remarks.on_rows_set_aside(rows.take(set_aside), settings.outliers)
+        rows, is_rare = _without(rows, set_aside), is_rare[~set_aside]
+
+        step, origin = find_grid(rows.exact, settings.resolution)
+        grid = Assumption(step=step, origin=origin)
+        self.kept = kept = replace(rows, y=tidied(rows.y, grid))
+        self.support = find_support(kept, grid, settings.bounds)
+        is_rare &= between_atoms(self.support, kept.y)
+        self.rows, self.rare = _without(kept, is_rare), kept.take(is_rare)
+        self.remarks += [*remarks.on_rare_events(self.rare), *remarks.on_a_constant(kept)]
+
+    def _rare_events(self, assumption: Assumption) -> RareEvents | None:
+        """Those that were seen, or else half a row of a count that was not (Jeffreys's prior)."""
+        y, weight = self.rare.y, self.rare.weight
+        total = self.kept.weight[between_atoms(assumption, self.kept.y)].sum()
+        if (unseen := unseen_count(assumption, self.kept.y)) is not None:
+            y, weight, total = np.array([unseen]), np.array([0.5]), total + 1
+        if not len(y):
+            return None
+        scaled = assumption.likelihood.to_networks_scale
+        events = RareEvents.of(scaled(y), weight / total, scaled(self.rows.y))
+        if not len(self.rare) or len(self.rows) > _MOST_ROWS_FOR_A_PEAK:
+            return events
+        view = self.views[0]
+        return replace(
+            events, peaks=peaks_at(view(self.rare.inputs), scaled(y), view(self.rows.inputs))
+        )
 
     def _random_folds(self) -> list[Fold]:
         """One uncensored row is never held out, so that every member learns from some."""
@@ -154,6 +199,12 @@ class TargetPlan:
         blocks = np.array_split(places, 1 + len(places) * inputs.shape[1] // _CELLS_AT_ONCE)
         seen = np.concatenate([view(inputs[block]).astype(dtype) for block in blocks])
         return replace(replace(self.rows, inputs=inputs[:, :0]).take(places), inputs=seen)
+
+
+def _without(rows: Rows, is_out: np.ndarray) -> Rows:
+    if not is_out.any():
+        return rows
+    return replace(rows.take(~is_out), weight=as_evidence(rows.weight[~is_out]))
 
 
 def _varies_in_groups(rows: Rows) -> bool:

@@ -186,7 +186,7 @@ class Race:
         outputs = self._survey(self.pilots, unrounded, some).outputs
         if plan.settings.bounds == "auto":
             dist = unrounded.likelihood.distribution(*outputs).pooled()
-            assumption = with_natural_limits(assumption, plan.rows, dist)
+            assumption = with_natural_limits(assumption, plan.kept, dist)
         # Only a sampler can find a mixture's shape from a Gaussian start. And noise that is mere
         # rounding gets none, since its narrow parts would pile density on the recorded values.
         is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * plan.floor(scale)

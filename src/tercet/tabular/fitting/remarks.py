@@ -1,6 +1,6 @@
 """What a fit noticed in the rows that the user should look at."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 import numpy as np
 from scipy import special
@@ -13,10 +13,12 @@ from tercet.rows import Rows
 from tercet.tabular.detecting.far_rows import isolated
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.model.diagnostics import Finding
+from tercet.tabular.model.totals import LEFT_OUT
 from tercet.terms.member import Member
 from tercet.terms.network.member import NetworkMember
 
 _MOST_NAMED = 5
+_HOW_TO_KEEP = "If it is real, set outliers to 'keep'."
 _FEWEST_ROWS = 30
 _LEAST_SERIAL_CORRELATION, _SERIAL_ERRORS = 0.25, 4  # large enough to matter, and beyond chance
 _LEAK_CORRELATION = 0.999
@@ -25,13 +27,39 @@ _LITTLE_NOISE = 0.05  # of the target's variance; below it, the chains fail SBC
 _DISPUTED_NOISE = 9  # between the draws' variances, so a factor of 3 between their sds
 
 
-def on_rows_set_aside(rows: Rows) -> Iterator[Finding]:
+def on_gaps(rows: Rows) -> Iterator[Finding]:
+    if gaps := np.isnan(rows.y).sum():
+        yield Finding(f"It is missing in {gaps:,} of the rows, and learnt from the others.")
+
+
+def on_markers(rows: Rows) -> Iterator[Finding]:
+    if len(rows):
+        sentence = f"{LEFT_OUT} as gaps, since the target is a code of nines: {_count(rows)}."
+        yield Finding(f"{sentence} {_HOW_TO_KEEP}", False, _named(rows))
+
+
+def on_rows_set_aside(rows: Rows, outliers: str) -> Iterator[Finding]:
+    if len(rows):
+        why = "a slipped decimal point" if outliers == "auto" else "far from every other target"
+        sentence = f"{LEFT_OUT} as {why}: {_count(rows)}. Correct the value."
+        yield Finding(f"{sentence} {_HOW_TO_KEEP}", True, _named(rows))
+
+
+def on_rare_events(rows: Rows) -> Iterator[Finding]:
     if len(rows):
         sentence = (
-            f"Left out as wild, far from every other target: {len(rows):,} of the rows. Correct "
-            "the value; if it is real, the model does not allow for it."
+            f"Far from every other target, and kept as rare events: {_count(rows)}. Every mean, "
+            "total and far quantile allows for such events. If the value is an error, correct it, "
+            "or set outliers to 'drop'."
         )
         yield Finding(sentence, True, _named(rows))
+
+
+def on_a_constant(rows: Rows) -> Iterator[Finding]:
+    if not np.ptp(rows.y):
+        more = " Zeros are taken for counts, with a small chance of more." * (not rows.y[0])
+        sentence = "The target is the same in every row, so the rows cannot show how it may vary."
+        yield Finding(sentence + more, True)
 
 
 def on_far_rows(rows: Rows, dist: Predictive) -> Iterator[Finding]:
@@ -42,7 +70,7 @@ def on_far_rows(rows: Rows, dist: Predictive) -> Iterator[Finding]:
     distances = np.divide(abs(rows.y - median), width, out=np.zeros_like(width), where=has_width)
     far = np.sort(isolated(distances))
     if len(far := far[distances[far] > _FAR_SCORE]):
-        sentence = f"Far from its prediction, and taken for rare noise: {len(far):,} of the rows."
+        sentence = f"Far from its prediction, and taken for rare noise: {_count(far)}."
         yield Finding(f"{sentence} Check the value.", True, _named(rows.take(far)))
 
 
@@ -94,6 +122,10 @@ def on_noise_and_doubt(members: list[Member], outputs: Outputs) -> Iterator[Find
             "The fit cannot tell how much of its error is noise, and how much more rows would "
             "remove. Rely on the total sd and the intervals, and not on their two parts."
         )
+
+
+def _count(rows: Sized) -> str:
+    return f"{len(rows):,} of the rows"
 
 
 def _named(rows: Rows) -> str:

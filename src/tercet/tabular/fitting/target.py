@@ -74,7 +74,7 @@ def _records(race: Race, standings: Standings) -> list[MemberRecord]:
 
 def _remarks(plan: TargetPlan, ensemble: Ensemble, basis: Basis) -> Iterator[Finding]:
     yield Finding(ensemble.assumption.sentence)
-    yield from remarks.on_rows_set_aside(plan.set_aside)
+    yield from plan.remarks
     first = plan.rows.take(slice(_REMARKED_ROWS))
     few = with_draws(ensemble.members, _REMARKED_DRAWS)
     outputs = pool(few, plan.views, ensemble.assumption, first).outputs

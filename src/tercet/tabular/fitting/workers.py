@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs
-from threadpoolctl import threadpool_limits
 
 from tercet.tabular.fitting.outcomes import Outcome, conclude
 from tercet.tabular.fitting.running import Run
+from tercet.tabular.model.threads import one_blas_thread
 from tercet.tabular.settings import Settings
 from tercet.training.events import TrainingEvent, progress_display
 
@@ -73,7 +73,7 @@ def working(settings: Settings, epochs: int) -> Iterator[Workers]:
     watcher = Watcher(display, epochs)
     display.start()
     try:
-        with threadpool_limits(1, "blas"):  # the members already fill the cores
+        with one_blas_thread():  # the members already fill the cores
             yield Workers(settings.n_jobs, watcher)
         watcher.finish()
     finally:

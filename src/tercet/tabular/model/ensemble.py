@@ -13,6 +13,7 @@ from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding.views import View
 from tercet.tabular.model.assumption import NOISES, Assumption
 from tercet.tabular.model.extrapolation import Extrapolation
+from tercet.tabular.model.rare import RareEvents
 from tercet.terms.line import LinearBaseline
 from tercet.terms.member import Draws, Member, concatenate, thinned
 
@@ -57,6 +58,7 @@ class Ensemble:
     Attributes:
         importances: `(columns,)`: how far the mean moves as each runs through its values.
         tilt: Every mean moves by this many of its noise sds, so that predicted totals are right.
+        rare: What any row may be, with a small chance, in place of what the members say.
     """
 
     assumption: Assumption
@@ -67,6 +69,7 @@ class Ensemble:
     baseline: LinearBaseline
     importances: np.ndarray
     tilt: float = 0.0
+    rare: RareEvents | None = None
 
     def thinned(self, draws: int) -> Self:
         """With at most so many of its draws, which is quicker and rougher."""
@@ -97,6 +100,8 @@ class Ensemble:
         held = rule.multiples[:, None] * spread
         mean = mean + held
         is_far = (mean.std(axis=0) > self.limits.doubt) | (beyond > noise)
+        if self.rare is not None and self.rare.peaks:
+            mean = self.rare.with_peaks(mean, self.views[0](rows.inputs))
 
         sources = [(spread, rule.causes(rows, by_cause))] if joint else []
         if loadings is not None:
@@ -125,7 +130,20 @@ class Ensemble:
         if effects is not None:
             sd = self.assumption.sd
             effects = SharedEffects(sd * effects.held, sd * effects.loadings, effects.labels)
-        return self.assumption.likelihood.distribution(*outputs).pooled(effects)
+        return self.by_draw(outputs).pooled(effects)
+
+    def by_draw(self, outputs: Outputs, draws: np.ndarray | None = None) -> Predictive:
+        """Each draw's own distribution. `draws` says which they are, unless they are all."""
+        likelihood = self.assumption.likelihood
+        dist = likelihood.distribution(*outputs)
+        if self.rare is None:
+            return dist
+        factors = (
+            self.rare.factors(len(outputs.mean))
+            if draws is None
+            else self.rare.factors(len(self.extrapolation.multiples))[draws]
+        )
+        return self.rare.added_to(dist, likelihood.standardisation, factors)
 
     def _limit_noise(
         self, variance: np.ndarray, shape: np.ndarray | None

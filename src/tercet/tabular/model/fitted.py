@@ -18,6 +18,7 @@ from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Prediction
 from tercet.tabular.model.reading import Groups, read_rows
+from tercet.tabular.model.threads import one_blas_thread
 from tercet.terms.member import Draws, concatenate
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ class Fitted:
     def input_names(self) -> list[str]:
         """Every column that the fit was given, in order."""
         names = list(self.encoder.input_names)
-        if self.groups is not None:
+        if self.groups is not None and self.groups.position is not None:
             names.insert(self.groups.position, self.groups.column)
         return names
 
@@ -76,10 +77,9 @@ class Fitted:
         if len(table) <= _BLOCK_ROWS:
             return list(map(compute, self.blocks(table)))
         from joblib import Parallel, delayed
-        from threadpoolctl import threadpool_limits
 
         # The blocks already fill the cores, and these products are too small to share out.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             return list(Parallel(n_jobs, "threading")(map(delayed(compute), self.blocks(table))))
 
     def distribution(self, table: Any, n_jobs: int | None) -> Predictive:

@@ -40,6 +40,7 @@ def _target(old: dict[str, Any]) -> dict[str, Any]:
         "members": [member | {"noise_factor": 1.0} for member in old["members"]],
         "limits": old["limits"] | {"excess_is_doubt": True},
         "assessment": _assessment(old["assessment"]),
+        "rare": None,
     }
 
 

@@ -30,7 +30,7 @@ def simulate(
     """
     outputs, effects, _ = ensemble.predict(rows, joint=True)
     assert effects is not None
-    likelihood, generator = ensemble.assumption.likelihood, np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
     draws = np.arange(samples) % len(outputs.mean)
     means = outputs.mean[draws] - effects.held[draws] + _fresh_effects(effects, draws, seed[0])
     values = np.empty_like(means)
@@ -38,7 +38,7 @@ def simulate(
         some = slice(start, start + _SAMPLES_AT_ONCE)
         shape = None if outputs.shape is None else outputs.shape[:, draws[some]]
         found = ensemble.within_limits(Outputs(means[some], outputs.variance[draws[some]], shape))
-        values[some] = likelihood.distribution(*found).sample(generator)
+        values[some] = ensemble.by_draw(found, draws[some]).sample(generator)
     return ensemble.distribution(outputs).mean(), values
 
 

@@ -20,12 +20,13 @@ class Groups:
     """The column that names each row's group, and the labels that training showed.
 
     Attributes:
-        position: The column's place in a table without names.
+        position: The column's place in a table without names. None if the labels came as an
+            array, and then only a table that has a column of this name says whose its rows are.
         declared: Whether `groups=` named it. If not, a new label counts as an unseen category.
     """
 
     column: str
-    position: int
+    position: int | None
     labels: tuple[str, ...]
     declared: bool
 
@@ -37,7 +38,8 @@ class Groups:
             found = [i for i, name in enumerate(names) if name == self.column]
             found = found or [i for i, n in enumerate(names) if loosen(n) == loosen(self.column)]
         else:
-            found = [self.position] if frame.shape[1] == inputs + 1 else []
+            has_column = frame.shape[1] == inputs + 1
+            found = [self.position] if has_column and self.position is not None else []
         if not found:
             return table, pd.Series("", range(len(frame)))
         others = np.delete(np.arange(frame.shape[1]), found[0])

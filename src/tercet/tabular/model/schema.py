@@ -21,6 +21,7 @@ from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Limits
 from tercet.tabular.model.extrapolation import Extrapolation
 from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.rare import Peak, RareEvents
 from tercet.tabular.model.reading import Groups
 from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
 from tercet.terms.line import LinearBaseline, LineMember
@@ -28,7 +29,7 @@ from tercet.terms.member import MAX_DRAWS, Member
 from tercet.terms.network.member import LinearisedMember, NetworkMember
 from tercet.terms.process.member import ProcessMember
 
-_MAX_MEMBERS, _MAX_VIEWS, _MAX_INPUTS = 256, 8, 1024
+_MAX_MEMBERS, _MAX_VIEWS, _MAX_INPUTS, _MAX_RARE_KINDS = 256, 8, 1024, 256
 _MEMBERS: dict[str, Any] = {
     each.kind: each for each in (NetworkMember, LinearisedMember, ProcessMember, LineMember)
 }
@@ -65,7 +66,7 @@ def read_fitted(fields: Fields) -> Fitted:
     if part := fields.optional("groups", fields.part):
         groups = Groups(
             column=part.plain("column", str),
-            position=part.count("position", len(encoder.input_names)),
+            position=part.optional("position", part.count, len(encoder.input_names)),
             labels=tuple(dict.fromkeys(part.texts("labels"))),
             declared=part.plain("declared", bool),
         )
@@ -89,7 +90,7 @@ def read_fitted(fields: Fields) -> Fitted:
 
 
 def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
-    limits, baseline = ensemble.limits, ensemble.baseline
+    limits, baseline, rare = ensemble.limits, ensemble.baseline, ensemble.rare
     return {
         "assumption": _write_assumption(ensemble.assumption),
         "views": list(map(_write_view, ensemble.views)),
@@ -111,6 +112,7 @@ def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
         },
         "importances": ensemble.importances,
         "tilt": ensemble.tilt,
+        "rare": rare and _write_rare(rare),
     }
 
 
@@ -144,6 +146,32 @@ def _read_ensemble(fields: Fields, encoder: TableEncoder, groups: Groups | None)
         ),
         importances=fields.array("importances", (columns,)),
         tilt=fields.number("tilt"),
+        rare=_read_rare(rare, inputs) if (rare := fields.optional("rare", fields.part)) else None,
+    )
+
+
+def _write_rare(rare: RareEvents) -> dict[str, Any]:
+    return {
+        "chances": rare.chances,
+        "means": rare.means,
+        "sds": rare.sds,
+        "evidence": rare.evidence,
+        "peaks": [{"centre": c, "reach": r, "height": h} for c, r, h in rare.peaks],
+    }
+
+
+def _read_rare(fields: Fields, inputs: int) -> RareEvents:
+    chances = fields.array("chances", (None,))
+    shape = (within("kinds of rare event", len(chances), _MAX_RARE_KINDS),)
+    return RareEvents(
+        chances=chances,
+        means=fields.array("means", shape),
+        sds=fields.array("sds", shape),
+        evidence=fields.number("evidence"),
+        peaks=[
+            Peak(each.array("centre", (inputs,)), each.number("reach"), each.number("height"))
+            for each in fields.parts("peaks", _MAX_RARE_KINDS, least=0)
+        ],
     )
 
 

@@ -13,6 +13,9 @@ from tercet.tabular.model.joint_samples import count_samples, simulate
 from tercet.tabular.model.reading import group_labels
 
 MAX_TOTALS = 10_000
+LEFT_OUT = "Left out"
+"""How a fit's remark starts if it is of rows that were set aside."""
+
 Names = dict[str, tuple[int, Any]]
 """For each label, whatever its case or spacing: its total's number, and its first spelling."""
 
@@ -46,6 +49,16 @@ def predict_total(fitted: Fitted, tables: Iterable[Any], by: Any, level: float) 
     columns = fitted.by_target(results) | {"rows": counts[:, 0], "extrapolating": counts[:, 1]}
     spellings = [spelling for _, spelling in names.values()]
     return pd.DataFrame(columns, pd.Index(spellings, name=None if by is None else str(by)))
+
+
+def caveats(fitted: Fitted) -> list[str]:
+    """What a total does not allow for: the fit's remarks on the rows that it set aside."""
+    return [
+        f"Totals of {quote(each.target)} miss some training rows. {sentence} {rows}".rstrip()
+        for each in fitted.diagnostics.targets
+        for sentence, _, rows in each.remarks
+        if sentence.startswith(LEFT_OUT)
+    ]
 
 
 def _numbered(table: Any, by: Any, names: Names) -> np.ndarray:

@@ -1,0 +1,25 @@
+"""Hold BLAS to one thread while threads of our own fill the cores."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_owner = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so only one caller at a time sets it and lifts it.
+
+    A second would take the first one's limit for the state to go back to.
+    """
+    from threadpoolctl import threadpool_limits
+
+    if not _owner.acquire(blocking=False):
+        yield
+        return
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        _owner.release()
