@@ -39,4 +39,4 @@ def fits():
 @pytest.fixture
 def no_pictures(monkeypatch):
     """For a test of a report's words: drawing is most of the page's time."""
-    monkeypatch.setattr("tercet.report.sections._picture", lambda *arguments, **options: "")
+    monkeypatch.setattr("tercet.report.sections.picture", lambda *arguments, **options: "")

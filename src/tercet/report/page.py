@@ -1,13 +1,9 @@
 """One self-contained HTML page on how a fitted model does on held-out rows."""
 
-import html
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,12 +11,12 @@ from tercet.checks.evaluation import interval_scores, training_share
 from tercet.checks.labelled import LabelledRows, some_of
 from tercet.checks.predicted import Predicted, new_group_clusters
 from tercet.errors import require_count, require_level
-from tercet.files import check_output, open_output
 from tercet.predictive.layers import one_target
 from tercet.predictive.observation import ABOVE, BELOW
 from tercet.report import features, sections, verdict, wording
 from tercet.report.findings import judge
 from tercet.report.held_out import HeldOut
+from tercet.report.layout import Page, template
 from tercet.report.verdict import Answer
 
 if TYPE_CHECKING:
@@ -32,18 +28,11 @@ _LIMITS = {ABOVE: "a lower", BELOW: "an upper"}
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Page):
     """The page as `html`, and its two answers for each target: `trust` and `more_data`."""
 
-    html: str
     trust: dict[str, Answer]
     more_data: dict[str, Answer]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page, whole or not at all."""
-        check_output(Path(path))
-        with open_output(Path(path)) as stream:
-            stream.write(self.html.encode(errors="replace"))
 
     def __repr__(self) -> str:
         lines = []
@@ -52,11 +41,6 @@ class Report:
             lines += [f"Can these intervals be trusted? {self.trust[name]}"]
             lines += [f"Would more data help? {self.more_data[name]}"]
         return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        return (
-            f'<iframe sandbox width="100%" height="700" srcdoc="{html.escape(self.html)}"></iframe>'
-        )
 
 
 def make_report(
@@ -146,7 +130,7 @@ def _render(
         described = sections.describe(model, rows.X, own, found, shown, level)
         targets.append(described | {"assumption": ensemble.assumption.sentence})
 
-    page = _template().render(
+    page = template("page.html").render(
         targets=targets,
         level=f"{100 * level:g}%",
         rows=len(rows),
@@ -168,15 +152,3 @@ def _with_conformal(answer: Answer, rows: HeldOut, intervals: np.ndarray) -> Ans
         f"intervals, which predict gives, hold {wording.percent(rows.shares @ hits)}."
     )
     return replace(answer, reasons=[*answer.reasons, reason])
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tercet.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"percent": wording.percent, "rows": wording.rows}
-    return environment.get_template("page.html")

@@ -72,10 +72,7 @@ def _draw_curves(
     if np.isfinite(curves[5]).any():
         ax.fill_between(x, curves[5], curves[6], color="white", lw=0)
     if x.dtype.kind == "M":
-        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        date_ticks(ax.xaxis)
 
 
 def _draw_bars(
@@ -90,7 +87,7 @@ def _draw_bars(
     ax.bar(
         places[gaps], (curves[6] - curves[5])[gaps], 0.6, curves[5, gaps], zorder=2.5, color="white"
     )
-    _name_ticks(ax, names)
+    name_ticks(ax, names)
 
 
 def plot_effect(
@@ -115,8 +112,8 @@ def plot_effect(
     x, rows = sweep(model, X, column)
     dist = model.predict_distribution(rows)
     ax = plot_band(x, dist if len(dist.shape) == 1 else dist[:, index], level, ax)
-    ax.set_xlabel(_shorten(column), parse_math=False)
-    ax.set_ylabel(_shorten(names[index]), parse_math=False)
+    ax.set_xlabel(shorten(column), parse_math=False)
+    ax.set_ylabel(shorten(names[index]), parse_math=False)
     return ax
 
 
@@ -221,9 +218,9 @@ def plot_groups(groups: Any, level: float, ax: "Axes | None" = None) -> "Axes":
     ax.bar(places, high - low, 0.85, low, color=BAND)
     ax.axhline(level, color="grey", lw=0.8)
     ax.scatter(places, coverage, c=np.where(coverage < low - 1e-9, MISS, INK), zorder=3)
-    _name_ticks(ax, groups.index)
+    name_ticks(ax, groups.index)
     ax.set(ylabel="share of rows covered", ylim=(min(low.min(), coverage.min()) - 0.05, 1.02))
-    ax.set_xlabel(_shorten(groups.index.name or ""), parse_math=False)
+    ax.set_xlabel(shorten(groups.index.name or ""), parse_math=False)
     return ax
 
 
@@ -241,14 +238,21 @@ def _one_target(dist: Predictive, rows: int) -> Predictive:
     return dist.to_numpy()[:, *[0] * (len(dist.shape) - 1)]
 
 
-def _name_ticks(ax: "Axes", names: Iterable[Any]) -> None:
-    labels = [_shorten(name, 24) for name in names]
+def date_ticks(axis: Any) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    axis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+
+
+def name_ticks(ax: "Axes", names: Iterable[Any]) -> None:
+    labels = [shorten(name, 24) for name in names]
     crowded = max(map(len, labels)) * len(labels) > 36
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(labels)), labels, parse_math=False, **(slant if crowded else {}))
 
 
-def _shorten(name: Any, most: int = 36) -> str:
+def shorten(name: Any, most: int = 36) -> str:
     """One printable line that fits beside a plot."""
     text = "".join(character if character.isprintable() else " " for character in str(name))
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,16 +1,10 @@
 """What the page says about one target."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import matplotlib.style
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from tercet.checks import impossible
 from tercet.checks.clusters import design_effect
@@ -20,6 +14,7 @@ from tercet.predictive.scores import log_scores, summarise
 from tercet.report import plots, spread, verdict
 from tercet.report.findings import Findings
 from tercet.report.held_out import HeldOut
+from tercet.report.layout import picture
 from tercet.report.wording import number, percent
 
 if TYPE_CHECKING:
@@ -27,14 +22,6 @@ if TYPE_CHECKING:
 
 _MAIN_FEATURES, _LEAST_CERTAIN = 6, 10
 _SIGNS = {ABOVE: "≥ ", EXACT: "", BELOW: "≤ "}
-_STYLE = {
-    "svg.fonttype": "none",  # the browser has fonts for every script; Matplotlib does not
-    "svg.hashsalt": "tercet",
-    "font.size": 9,
-    "legend.fontsize": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 
 
 def describe(
@@ -61,16 +48,16 @@ def describe(
         "scores": _scores(rows, level),
         "comparison": _comparison(rows),
         "total": found.total,
-        "predictions": _picture(partial(plots.plot_predictions, dist, y, level, censored=sides)),
+        "predictions": picture(partial(plots.plot_predictions, dist, y, level, censored=sides)),
         "check": check,
         "step": step and f"{step:.6g}",
-        "coverage": _picture(check.plot_coverage),
-        "pit": _picture(check.plot),
+        "coverage": picture(check.plot_coverage),
+        "pit": picture(check.plot),
         "groups": {
-            table.index.name: _picture(partial(plots.plot_groups, table, level), height=2.7)
+            table.index.name: picture(partial(plots.plot_groups, table, level), height=2.7)
             for table in found.groups
         },
-        "effects": {name: _picture(partial(effect, name)) for name in columns[:_MAIN_FEATURES]},
+        "effects": {name: picture(partial(effect, name)) for name in columns[:_MAIN_FEATURES]},
         "replications": [_replication(each) for each in found.simulations],
         "shown_columns": columns[:3],
         "least_certain": _least_certain(rows, widths, columns[:3], level),
@@ -144,14 +131,3 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
     return f"{value:.10g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
-
-
-def _picture(draw: Callable[..., Any], height: float = 3.1) -> str:
-    """A plot as the address of an image that holds its own data."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure, stream = Figure(figsize=(4.0, height), layout="constrained"), io.BytesIO()
-        draw(ax=figure.subplots())
-        unsigned = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        figure.savefig(stream, format="svg", dpi=200, metadata=unsigned)
-    return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
