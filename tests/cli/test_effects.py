@@ -8,6 +8,7 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 from tercet.cli import app
+from tercet.cli.effects import _labels
 from tercet.latent import RandomEffects
 
 
@@ -96,12 +97,24 @@ def test_the_sheet_and_the_encoding_can_be_chosen(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "remarks", [["checked", "checked", ""], ["late", "redone", "", "", "", ""]]
+    "remarks",
+    [["checked", "checked", ""], ["late", "redone", "", "", "", ""], ["1.5", "", "2.5", "", ""]],
 )
 def test_a_column_of_occasional_remarks_costs_no_rows(remarks):
     found, notes = estimates(TABLE.assign(remarks=np.resize(remarks, len(TABLE))), *ASSAY)
     assert_allclose(found, estimates(TABLE, *ASSAY)[0])
     assert "'remarks' is left out" in notes
+
+
+def test_a_marker_in_the_outcome_is_a_gap():
+    found, notes = estimates(TABLE.assign(assay=TABLE["assay"].mask(TABLE.index < 3, -999)), *ASSAY)
+    assert_allclose(found, estimates(TABLE[3:], *ASSAY)[0])
+    assert "-999 is taken to mark a gap" in notes
+
+
+def test_a_rare_label_is_no_slip_where_letter_case_tells_others_apart():
+    labels = _labels(pd.Series(["AA", "Aa"] * 5 + ["aa"], name="genotype"))
+    assert labels.nunique() == 3
 
 
 def test_binomial_outcomes_as_words_or_as_counts():

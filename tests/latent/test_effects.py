@@ -239,7 +239,7 @@ def test_no_variance_between_groups_leaves_least_squares_with_clustered_errors()
 
 
 def test_a_column_that_one_group_decides_does_not_get_a_tiny_error():
-    with pytest.warns(FitWarning, match="A single unit decides 'b'"):
+    with pytest.warns(FitWarning, match="A single group decides 'b'"):
         fit = RandomEffects().fit(X.assign(b=GROUPS == 3), Y, GROUPS)
     assert fit.bse["b"] == pytest.approx(fit.cov_params("profiled").loc["b", "b"] ** 0.5, rel=0.05)
 

@@ -217,8 +217,8 @@ def test_a_parameter_that_runs_away_is_named():
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: normal_model().fit(SIX[:2]), "got 2 units for 2 parameters"),
-        (lambda: normal_model().fit([]), "got 0 units"),
+        (lambda: normal_model().fit(SIX[:2]), "got 2 groups for 2 parameters"),
+        (lambda: normal_model().fit([]), "got 0 groups"),
         (lambda: normal_model().fit({"x": np.append(SIX, np.nan)}), r"units\['x'\] must be finite"),
         (lambda: normal_model().fit({"x": SIX, "y": SIX[1:]}), "share their first axis"),
         (lambda: normal_model().fit(Grouped(SIX, SIX)), "log_row and Grouped"),
@@ -227,7 +227,7 @@ def test_a_parameter_that_runs_away_is_named():
         (lambda: normal_model(latent_shape=2).fit(SIX), "must return one number"),
         (lambda: VariationalEM(normal, {"w": 0.0}, positive=["w"]), "positive, finite"),
         (lambda: VariationalEM(normal, {"mu": 0.0}, positive=["nu"]), "one of 'mu'; got 'nu'"),
-        (lambda: EXPONENTIAL.fit(np.array([1.0, 2, -9])), "did not converge for 1 of 3 units"),
+        (lambda: EXPONENTIAL.fit(np.array([1.0, 2, -9])), "did not converge for 1 of 3 groups"),
     ],
 )
 def test_bad_input_is_refused(attempt, message):

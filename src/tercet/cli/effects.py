@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -98,6 +99,7 @@ def _split(
     from tercet.files.cells import TRUTH_WORDS, as_text, read_booleans
     from tercet.files.names import quote
     from tercet.files.numbers import read_numbers
+    from tercet.tabular.encoding.markers import find_target_markers
 
     say(*table.notes)
     cells = table.values
@@ -117,6 +119,9 @@ def _split(
         worded = role == "y" and yes_no and as_text(column).str.lower().isin(TRUTH_WORDS).any()
         values = read_booleans(column) if worded else read_numbers(column)
         special[role] = pd.Series(values, column.index, name=column.name)
+        if role == "y" and (marked := find_target_markers(values)).any():
+            say(f"In column {quote(column.name)}, {values[marked][0]:g} is taken to mark a gap.")
+            special[role] = special[role].mask(marked)
     labelled = taken[len(given) :][: len(set(category))]
     fixed = [
         _labels(column) if position in labelled else _fixed_effect(column)
@@ -149,13 +154,13 @@ def _fixed_effect(cells: "pd.Series") -> "pd.Series | None":
     if kind is None:
         return None
     if isinstance(kind, Category):
-        labels = _labels(cells)
-        # Remarks on a few rows would otherwise cost all the other rows.
-        if labels.nunique() < 2 or labels.isna().mean() > 0.5:
-            say(f"Column {quote(cells.name)} is left out: it is mostly empty, or has one label.")
-            return None
-        return labels
-    values = pd.Series(kind.read(cells), cells.index, name=cells.name)
+        values = _labels(cells)
+    else:
+        values = pd.Series(kind.read(cells), cells.index, name=cells.name)
+    # Remarks or retests on a few rows would otherwise cost all the other rows.
+    if values.isna().mean() > 0.5 or (isinstance(kind, Category) and values.nunique() < 2):
+        say(f"Column {quote(cells.name)} is left out: it is mostly empty, or has one label.")
+        return None
     if isinstance(kind, Date):
         say(f"Column {quote(cells.name)} counts as days since its earliest date.")
         return values - values.min()
@@ -174,10 +179,12 @@ def _labels(cells: "pd.Series") -> "pd.Series":
     text = text.mask(is_gap(text) & (text.str.lower() != "none"))
     counts = text.value_counts()
     usual: dict[str, str] = {}
+    # Beside both AA and Aa, a lone aa is a third label.
+    recurring = Counter(map(loosen, counts.index[counts > 1]))
     for spelling, rows in counts.items():
         common = usual.setdefault(loosen(spelling), spelling)
         if common != spelling:
-            slip = rows == 1 < counts[common]
+            slip = rows == 1 == recurring[loosen(spelling)]
             verdict = "counts as" if slip else "is kept apart from"
             say(f"In column {quote(cells.name)}, {quote(spelling)} {verdict} {quote(common)}.")
             if slip:

@@ -6,7 +6,7 @@ from tercet.latent.effects.model import RandomEffects
 from tercet.latent.variational.consistency import ConsistencyTest
 from tercet.latent.variational.em import VariationalEM
 from tercet.latent.variational.fit import FitWarning, VariationalFit
-from tercet.latent.variational.units import Grouped
+from tercet.latent.variational.group_data import Grouped
 
 __all__ = [
     "BinomialLogitNormal",

@@ -35,11 +35,11 @@ def log_normal(deviation: Array, variance: Array) -> Array:
 class LogLatent:
     """The log density of a group's latents: the `log_joint` that its rows are added to."""
 
-    def __call__(self, params: Params, z: Array, unit: None) -> Array:
+    def __call__(self, params: Params, z: Array, group: None) -> Array:
         return log_normal(z, params.get("group_variance", 1.0)).sum()
 
-    def expectation(self, params: Params, mean: Array, root: Array, unit: None) -> Array:
-        return self(params, mean, unit) - jnp.sum(root**2) / 2 / params.get("group_variance", 1.0)
+    def expectation(self, params: Params, mean: Array, root: Array, group: None) -> Array:
+        return self(params, mean, group) - jnp.sum(root**2) / 2 / params.get("group_variance", 1.0)
 
 
 def draw_latents(rng: np.random.Generator, params: Params, shape: tuple[int, int]) -> Array:

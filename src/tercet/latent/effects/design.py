@@ -84,7 +84,7 @@ def _levels(column: pd.Series) -> pd.Index | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class FixedEffects:
     """The columns that a fit has seen: numbers as they are, categories as treatment contrasts."""
 
     levels: dict[str, pd.Index | None]

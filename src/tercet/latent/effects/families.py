@@ -16,8 +16,8 @@ import scipy.special
 from jax.scipy.special import gammaln
 
 from tercet.latent.effects.covariance import Params, draw_latents, group_effect, log_normal
+from tercet.latent.variational.group_data import Grouped, count
 from tercet.latent.variational.terms import normal_quadrature
-from tercet.latent.variational.units import Grouped, count
 from tercet.predictive.numerics import Array
 
 _LEAST_VARIANCE = 1e-14  # A square root has no derivative at zero.
@@ -42,16 +42,16 @@ class Family(ABC):
         variance = jnp.sum((group_effect(params, root.T) @ row["w"]) ** 2)
         return self._log_density(params, _predictor(params, mean, row), variance, row)
 
-    def weights(self, params: Params, z: Array, units: Grouped) -> Array:
+    def weights(self, params: Params, z: Array, data: Grouped) -> Array:
         """Each row's information about its predictor, given each group's latents."""
-        predictor = _predictor(params, z[units.groups], units.rows)
-        return self._weight(params, predictor, units.rows["trials"])
+        predictor = _predictor(params, z[data.groups], data.rows)
+        return self._weight(params, predictor, data.rows["trials"])
 
-    def simulate(self, rng: np.random.Generator, params: Params, units: Grouped) -> Grouped:
-        z = draw_latents(rng, params, (count(units), units.rows["w"].shape[1]))
-        predictor = _predictor(params, z[units.groups], units.rows)
-        y = self._draw(rng, params, predictor, units.rows["trials"])
-        return Grouped(units.rows | {"y": y.astype(np.float64)}, units.groups)
+    def simulate(self, rng: np.random.Generator, params: Params, data: Grouped) -> Grouped:
+        z = draw_latents(rng, params, (count(data), data.rows["w"].shape[1]))
+        predictor = _predictor(params, z[data.groups], data.rows)
+        y = self._draw(rng, params, predictor, data.rows["trials"])
+        return Grouped(data.rows | {"y": y.astype(np.float64)}, data.groups)
 
     @abstractmethod
     def _log_density(self, params: Params, at: Array, variance: Array | None, row: Any) -> Array:

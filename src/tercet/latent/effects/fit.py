@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError, require_level
-from tercet.latent.effects.design import Design, as_column, as_frame
+from tercet.latent.effects.design import FixedEffects, as_column, as_frame
 from tercet.latent.effects.families import FAMILIES
 from tercet.latent.effects.groups import find_groups
 from tercet.latent.effects.outcomes import read_trials
@@ -37,7 +37,7 @@ class RandomEffectsFit(VariationalFit):
 
     _reporting: Parameters
     family: str
-    _design: Design
+    _design: FixedEffects
     _labels: pd.Index
     _given: dict[str, bool]  # whether the fit had an offset, and trials
 
@@ -153,13 +153,14 @@ class RandomEffectsFit(VariationalFit):
 
         noise = self.params["noise_variance"] * strata.within.inflation
         readouts = parameters.scale**2 * new[:, :, None] * new[:, None, :]
-        # The inflation scales the error once with the estimate, and by its root for the lost df.
-        error = strata.error(strata.between.inflation**1.5 * readouts, in_log_noise=noise)
+        # Satterthwaite (1946): an estimated variance v with the standard error e is like a scaled
+        # chi-square on df = 2 (v / e)^2. Here v is the noise plus a new group's w' S w.
+        error = strata.error(strata.between.error_inflation * readouts, in_log_noise=noise)
         return student(mean, sharing, noise, df=2 * ((between + noise) / error) ** 2)
 
     @functools.cached_property
     def _sizes(self) -> Array:
-        return np.bincount(self._criterion.units.groups)
+        return np.bincount(self._criterion.data.groups)
 
     @functools.cached_property
     def _varying(self) -> list[str]:
@@ -193,13 +194,13 @@ class RandomEffectsFit(VariationalFit):
 
     @functools.cached_property
     def _strata(self) -> Strata:
-        model, units = self._criterion.model, self._criterion.units
+        model, data = self._criterion.model, self._criterion.data
         params, latents = (
             model.layout.unpack(self._at.theta, np),
             model.factor.moments(self._at.psi),
         )
-        weights = FAMILIES[self.family].weights(params, latents[0], units)
-        return Strata(units, weights, self._covariance, has_noise=self.family == "gaussian")
+        weights = FAMILIES[self.family].weights(params, latents[0], data)
+        return Strata(data, weights, self._covariance, has_noise=self.family == "gaussian")
 
     @functools.cached_property
     def _errors(self) -> Errors:
@@ -277,9 +278,9 @@ class RandomEffectsFit(VariationalFit):
             )
         return f"{super()._legend()} A variance's interval also spans the model's own."
 
-    def _notes_on_few_units(self) -> list[str]:
+    def _notes_on_few_groups(self) -> list[str]:
         if not self.model_based:
-            return super()._notes_on_few_units()
+            return super()._notes_on_few_groups()
         return [
             f"{self.n_units} groups are too few for sandwich errors on {len(self._free)} "
             "parameters, so the errors are model-based: they hold only if the model is right, "

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tercet.errors import TercetError
 from tercet.files.names import list_names, quote
-from tercet.latent.variational.units import number_groups
+from tercet.latent.variational.group_data import label_codes
 from tercet.predictive.numerics import Array
 
 # Of standardised columns: what is left within groups below this size is rounding.
@@ -29,7 +29,7 @@ def read_groups(groups: Any, rows: int) -> tuple[Array, pd.Index]:
     if hasattr(groups, "columns"):
         require_one_group(list(groups.columns))
         groups = groups[groups.columns[0]]
-    return number_groups(groups, rows)
+    return label_codes(groups, rows)
 
 
 def find_groups(known: pd.Index, groups: Any, rows: int) -> Array:

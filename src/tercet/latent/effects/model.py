@@ -9,17 +9,17 @@ from tercet.errors import TercetError, TrainingError, require_choice, require_co
 from tercet.files.names import list_names
 from tercet.latent.effects import outcomes
 from tercet.latent.effects.covariance import Intercepts, LogLatent, Slopes
-from tercet.latent.effects.design import Design, as_column, as_frame, orthonormalising
+from tercet.latent.effects.design import FixedEffects, as_column, as_frame, orthonormalising
 from tercet.latent.effects.families import FAMILIES
 from tercet.latent.effects.fit import RandomEffectsFit
 from tercet.latent.effects.groups import read_groups, require_slopes_within, require_spare_groups
 from tercet.latent.effects.parameters import Parameters, name_parameters
-from tercet.latent.effects.start import Start, count_start, gaussian_start
+from tercet.latent.effects.start import StartingValues, count_start, gaussian_start
 from tercet.latent.variational.criterion import Criterion
 from tercet.latent.variational.em import VariationalEM, require_room
 from tercet.latent.variational.fit import NOTABLE_DISTANCE, Method, announced
+from tercet.latent.variational.group_data import Grouped
 from tercet.latent.variational.profile import Profile
-from tercet.latent.variational.units import Grouped
 from tercet.predictive.numerics import Array
 
 # The grid on which the true likelihood is integrated grows exponentially with a group's effects.
@@ -94,7 +94,7 @@ class RandomEffects:
             raise TercetError(f"random effects need at least 2 groups; got {len(labels)}")
         outcomes.require_replicates(self.family, codes, trials)
 
-        design = Design.of(frame)
+        design = FixedEffects.of(frame)
         columns, varying = design.names(), design.varying(self.slopes)
         effects = [columns[index] for index in varying]
         if len(effects) > 1 + MAX_SLOPES:
@@ -102,7 +102,7 @@ class RandomEffects:
                 f"at most {MAX_SLOPES} slopes can vary; got {list_names(effects[1:])}"
             )
         names, positive = name_parameters(columns, effects, has_noise=gaussian)
-        require_room(len(labels), len(names), called="groups")
+        require_room(len(labels), len(names))
         matrix = design.matrix(frame)
         basis = orthonormalising(matrix, columns)
         effect_basis = orthonormalising(matrix[:, varying], effects)
@@ -129,9 +129,9 @@ class RandomEffects:
             centre=start.centre,
             scale=start.scale,
         )
-        units = Grouped({"x": x, "w": w, "y": y, "offset": offset, "trials": trials}, codes)
+        data = Grouped({"x": x, "w": w, "y": y, "offset": offset, "trials": trials}, codes)
         try:
-            solution = self._solve(units, start, parameters)
+            solution = self._solve(data, start, parameters)
         except TrainingError:
             if not gaussian:
                 outcomes.refuse_separation(matrix, extreme, columns)
@@ -145,7 +145,7 @@ class RandomEffects:
         return announced(fit)
 
     def _solve(
-        self, units: Grouped, start: Start, parameters: Parameters
+        self, data: Grouped, start: StartingValues, parameters: Parameters
     ) -> tuple[Criterion, Profile, Array]:
         family, covariance = FAMILIES[self.family], parameters.covariance
         values = {"beta": start.beta, **covariance.start(start.between), **start.noise}
@@ -159,7 +159,7 @@ class RandomEffects:
             nodes=family.nodes,
             max_iterations=self.max_iterations,
         )
-        criterion, size = model.criterion(units), len(parameters.names)
+        criterion, size = model.criterion(data), len(parameters.names)
         most = _MAX_NODE_SCORES // (len(criterion.model.factor.quadrature()[1]) * size)
         if self.slopes and criterion.count > most:
             raise TercetError(

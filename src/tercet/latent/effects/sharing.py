@@ -1,4 +1,4 @@
-"""What the rows of one prediction have in common, so that a sample is one possible world."""
+"""What the rows of one prediction have in common, so that they can be sampled jointly."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,8 +12,8 @@ from tercet.predictive.tree import ArrayTree
 def square_root(covariance: Array) -> Array:
     """R such that R R' is `covariance`, which may be singular. Leading axes are batches."""
     sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1).clip(0))[..., None]
-    unit = np.where(sd > 0, sd, 1.0)  # or one huge variance would swamp the others in rounding
-    values, vectors = np.linalg.eigh(covariance / unit / unit.mT)
+    size = np.where(sd > 0, sd, 1.0)  # or one huge variance would swamp the others in rounding
+    values, vectors = np.linalg.eigh(covariance / size / size.mT)
     return sd * vectors * np.sqrt(values.clip(0))[..., None, :]
 
 

@@ -12,7 +12,7 @@ _LEAST_BETWEEN = 0.05  # A variance that starts next to zero is slow to leave it
 _COUNT_BETWEEN = 0.5  # on the scale of the link
 
 
-class Start(NamedTuple):
+class StartingValues(NamedTuple):
     """The model is fitted to (y - x @ centre) / scale, from these values."""
 
     centre: Array
@@ -22,7 +22,7 @@ class Start(NamedTuple):
     noise: dict[str, float]
 
 
-def gaussian_start(x: Array, w: Array, y: Array, codes: Array) -> Start:
+def gaussian_start(x: Array, w: Array, y: Array, codes: Array) -> StartingValues:
     """Least squares, with the residuals' variance split between and within groups."""
     beta, projection = np.linalg.lstsq(x, y)[0], Projection(w, codes)
     residuals, directions = y - x @ beta, within_directions(projection, x)
@@ -39,7 +39,7 @@ def gaussian_start(x: Array, w: Array, y: Array, codes: Array) -> Start:
             "exactly, so no standard error exists"
         )
     noise_share = noise @ noise / rows / residuals.var()
-    return Start(
+    return StartingValues(
         centre=beta,
         scale=float(residuals.std()),
         beta=np.zeros_like(beta),
@@ -48,8 +48,10 @@ def gaussian_start(x: Array, w: Array, y: Array, codes: Array) -> Start:
     )
 
 
-def count_start(family: str, x: Array, y: Array, offset: Array, trials: Array) -> Start:
+def count_start(family: str, x: Array, y: Array, offset: Array, trials: Array) -> StartingValues:
     """Least squares on the empirical logits or logs."""
     failures = trials - y + 0.5 if family == "binomial" else 1.0
     beta = np.linalg.lstsq(x, np.log((y + 0.5) / failures) - offset)[0]
-    return Start(np.zeros_like(beta), scale=1.0, beta=beta, between=_COUNT_BETWEEN, noise={})
+    return StartingValues(
+        np.zeros_like(beta), scale=1.0, beta=beta, between=_COUNT_BETWEEN, noise={}
+    )

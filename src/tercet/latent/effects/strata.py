@@ -18,8 +18,8 @@ import scipy.stats
 
 from tercet.latent.effects.covariance import indicators
 from tercet.latent.effects.groups import Projection
+from tercet.latent.variational.group_data import Grouped
 from tercet.latent.variational.sandwich import inverse
-from tercet.latent.variational.units import Grouped
 from tercet.predictive.numerics import Array
 
 
@@ -31,6 +31,16 @@ class Stratum:
     @property
     def inflation(self) -> float:
         return self.size / self.df
+
+    @property
+    def error_inflation(self) -> float:
+        """The standard error of the unbiased variance, over what Fisher's information gives.
+
+        For a sum of squares Q ~ v chi2(df), the information treats v_ml = Q / size as if it had
+        `size` degrees of freedom, with the error v_ml sqrt(2 / size). The unbiased v = Q / df is
+        (size / df) v_ml, and has the error v sqrt(2 / df). The ratio is (size / df)^(3/2).
+        """
+        return float(self.inflation**1.5)
 
 
 KNOWN = Stratum(size=1e9, df=1e9)  # a variance that is given, as that of a count is by its mean
@@ -45,11 +55,11 @@ class Strata:
         unbiased: S after the inflation of its stratum, much as REML would estimate it.
     """
 
-    def __init__(self, units: Grouped, weights: Array, covariance: Array, has_noise: bool) -> None:
+    def __init__(self, data: Grouped, weights: Array, covariance: Array, has_noise: bool) -> None:
         scaling = np.sqrt(weights)[:, None]
-        projection = Projection(scaling * units.rows["w"], units.groups)
+        projection = Projection(scaling * data.rows["w"], data.groups)
         root, seen, size = projection.root, projection.seen, len(covariance)
-        x_between, x_within = projection.split(scaling * units.rows["x"])
+        x_between, x_within = projection.split(scaling * data.rows["x"])
         precision = np.linalg.inv(np.eye(size) + root @ covariance @ root.mT) * seen[:, None, :]
         informations = [np.tensordot(x_between, precision @ x_between, ([0, 1], [0, 1]))]
         informations.append(x_within.T @ x_within)

@@ -1,1 +1,1 @@
-"""Variational EM for any model of independent units, with standard errors and checks."""
+"""Variational EM for any model of independent groups, with standard errors and checks."""

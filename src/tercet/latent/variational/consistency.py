@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.stats
 
 from tercet.errors import TercetError, require_count
-from tercet.latent.variational import units as unit_forms
+from tercet.latent.variational import group_data
 from tercet.latent.variational.criterion import Criterion
 from tercet.predictive.numerics import Array, Key, numpy_generator
 
@@ -22,7 +22,7 @@ class ConsistencyTest:
     Attributes:
         statistic: Hotelling's T-squared for the mean simulated gradient.
         p_value: small when the estimator is inconsistent.
-        n_simulations: the number of simulated units.
+        n_simulations: the number of simulated groups.
         table: per parameter, the first-order `bias`; that bias in standard errors, `bias_in_se`,
             with its `monte_carlo_error`; and the `p_value` of a t-test that it is zero.
     """
@@ -45,7 +45,7 @@ class ConsistencyTest:
             else f"Inconsistent: {worst.idxmax()} is off by {worst.max():.2f} standard errors"
         )
         return (
-            f"{verdict} (p = {self.p_value:.3g}, {self.n_simulations:,} simulated units).\n"
+            f"{verdict} (p = {self.p_value:.3g}, {self.n_simulations:,} simulated groups).\n"
             + self.table.to_string(float_format="{:.3g}".format)
         )
 
@@ -53,29 +53,29 @@ class ConsistencyTest:
 def simulated_criterion(
     criterion: Criterion, theta: Array, key: Key, size: int | None
 ) -> Criterion:
-    """The criterion on `size` fresh units, drawn at `theta` with the covariates of real ones."""
+    """The criterion on `size` fresh groups, drawn at `theta` with the covariates of real ones."""
     model, least = criterion.model, len(theta) + 2
     if model.simulate is None:
         raise TercetError(
-            "the consistency test draws fresh units: pass simulate(rng, params, units) to "
+            "the consistency test draws fresh groups: pass simulate(rng, params, data) to "
             "VariationalEM"
         )
     if size is None:
-        # The bias is measured to sqrt(units / size) standard errors.
+        # The bias is measured to sqrt(groups / size) standard errors.
         affordable = min(
             _ROW_BUDGET * criterion.count // criterion.entries, _HESSIAN_BUDGET // least**2
         )
         size = max(min(max(10_000, 25 * criterion.count), affordable), 200, 2 * least)
     require_count("n_simulations", size, least)
     rng = numpy_generator(key)
-    templates = unit_forms.resample(criterion.units, rng.integers(criterion.count, size=size))
+    templates = group_data.resample(criterion.data, rng.integers(criterion.count, size=size))
     fresh = model.simulate(rng, model.layout.unpack(theta.copy(), np), templates)
-    return Criterion(model, unit_forms.checked(fresh))
+    return Criterion(model, group_data.checked(fresh))
 
 
 def judge(scores: Array, hessian: Array, jacobian: Array, bse: pd.Series) -> ConsistencyTest:
     """Test simulated `scores` for a zero mean; `hessian` is the mean of their Hessians."""
-    # Each unit's pull on the estimate. T-squared is the same for these as for the scores.
+    # Each group's pull on the estimate. T-squared is the same for these as for the scores.
     pulls = -np.linalg.solve(hessian, scores.T).T
     spread = pulls.std(axis=0, ddof=1)
     standardised = pulls[:, spread > 0] / spread[spread > 0]

@@ -1,7 +1,7 @@
-"""A model bound to its units: sums of derivatives per unit, in time linear in the rows.
+"""A model bound to its groups: sums of derivatives per group, in time linear in the rows.
 
-Rows pass through compiled code in chunks of a fixed size and are then added up by unit. So no
-unit is padded to the size of another, and data of a new length needs no new compilation.
+Rows pass through compiled code in chunks of a fixed size and are then added up by group. So no
+group is padded to the size of another, and data of a new length needs no new compilation.
 """
 
 import functools
@@ -12,12 +12,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tercet.latent.variational import units as unit_forms
-from tercet.latent.variational.terms import ExpectedTerm, GaussianFactor, Layout, WrittenTerm
+from tercet.latent.variational import group_data
+from tercet.latent.variational.terms import (
+    ExpectedTerm,
+    GaussianFactor,
+    ParameterLayout,
+    WrittenTerm,
+)
 from tercet.networks.compiling import compiled
 from tercet.predictive.numerics import Array
 
-# operation(term, theta, what belongs to the unit, one row or unit) -> a tuple of arrays
+# operation(term, theta, what belongs to the group, one row or group) -> a tuple of arrays
 Operation = Callable[[Any, Array, Any, Any], tuple[Array, ...]]
 
 # A chunk's entries, and the numbers that its derivatives may hold. Little data gets small chunks,
@@ -30,7 +35,7 @@ _FEW_ENTRIES = 2048
 class LatentModel:
     """The checked arguments of `VariationalEM`."""
 
-    layout: Layout
+    layout: ParameterLayout
     factor: GaussianFactor
     log_joint: Callable[..., Array] | None
     log_row: Callable[..., Array] | None
@@ -42,9 +47,9 @@ class LatentModel:
 class _Chunk(NamedTuple):
     term: Any
     data: Any  # padded with copies of its last entry
-    owners: Array  # the unit of each entry, padding included
+    owners: Array  # the group of each entry, padding included
     length: int  # entries before the padding
-    starts: Array  # where each unit's run of entries begins
+    starts: Array  # where each group's run of entries begins
 
 
 @functools.partial(compiled, static_argnums=(0, 1))
@@ -60,29 +65,29 @@ def _chunks(term: Any, stack: Any, owners: Array, width: int, nodes: int) -> Ite
     for start in range(0, len(owners), size):
         index = np.minimum(np.arange(start, start + size), len(owners) - 1)
         starts = np.flatnonzero(np.diff(owners[index], prepend=-1))
-        data = unit_forms.take(stack, index)
+        data = group_data.take(stack, index)
         yield _Chunk(term, data, owners[index], min(size, len(owners) - start), starts)
 
 
 class Criterion:
-    """A model and its units, which `units.checked` has seen."""
+    """A model and its groups, which `group_data.checked` has seen."""
 
-    def __init__(self, model: LatentModel, units: Any) -> None:
-        self.model, self.units, self.count = model, units, unit_forms.count(units)
+    def __init__(self, model: LatentModel, data: Any) -> None:
+        self.model, self.data, self.count = model, data, group_data.count(data)
         layout, factor = model.layout, model.factor
-        unit_term: Any
+        group_term: Any
         if model.elbo is not None:
-            unit_term, nodes = WrittenTerm(model.elbo, layout), 1
+            group_term, nodes = WrittenTerm(model.elbo, layout), 1
             self.psi_start, self.psi_logged = model.psi_start, np.zeros(len(model.psi_start), bool)
         else:
             assert model.log_joint is not None
-            unit_term = ExpectedTerm(model.log_joint, layout, factor, with_entropy=True)
+            group_term = ExpectedTerm(model.log_joint, layout, factor, with_entropy=True)
             nodes = len(factor.quadrature()[1])
             self.psi_start, self.psi_logged = np.zeros(len(factor.logged())), factor.logged()
-        parts = [(unit_term, *stack) for stack in unit_forms.stacks(units)]
+        parts = [(group_term, *stack) for stack in group_data.stacks(data)]
         if model.log_row is not None:
             row_term = ExpectedTerm(model.log_row, layout, factor, with_entropy=False)
-            parts.append((row_term, units.rows, units.groups))
+            parts.append((row_term, data.rows, data.groups))
         self.entries = sum(len(owners) for _, _, owners in parts)
         width = len(layout.logged()) + len(self.psi_start)
         self._chunks = [chunk for part in parts for chunk in _chunks(*part, width, nodes)]
@@ -90,16 +95,16 @@ class Criterion:
     def totals(
         self, operation: Operation, theta: Array, local: Any, wanted: Array | None = None
     ) -> list[Array]:
-        """Each output of `operation`, summed over each unit's terms: arrays `(units, ...)`.
+        """Each output of `operation`, summed over each group's terms: arrays `(groups, ...)`.
 
-        `local` has one entry per unit. Given the mask `wanted`, only those units are complete.
+        `local` has one entry per group. Given the mask `wanted`, only those groups are complete.
         """
         totals: list[Array] = []
         with jax.enable_x64(True), np.errstate(invalid="ignore", over="ignore"):
             for term, data, owners, length, starts in self._chunks:
                 if wanted is not None and not wanted[owners].any():
                     continue
-                outputs = _apply(operation, term, theta, unit_forms.take(local, owners), data)
+                outputs = _apply(operation, term, theta, group_data.take(local, owners), data)
                 totals = totals or [np.zeros((self.count, *out.shape[1:])) for out in outputs]
                 for total, output in zip(totals, outputs, strict=True):
                     total[owners[starts]] += np.add.reduceat(np.asarray(output)[:length], starts)

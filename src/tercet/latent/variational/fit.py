@@ -30,7 +30,7 @@ from tercet.latent.variational.summary import Summary, lay_out
 from tercet.predictive.numerics import Array, Key
 
 NOTABLE_DISTANCE = 0.3  # standard errors off centre, at which a 95% interval covers 94%
-_FEW_UNITS = 10
+_FEW_GROUPS = 10
 # The log likelihood that a correction may lose before it is shortened: one standard error's worth.
 _OVERSHOOT = 0.5
 _MAX_CORRECTIONS = 20
@@ -94,12 +94,12 @@ class VariationalFit:
 
     @property
     def objective(self) -> float:
-        """The ELBO over all units, constants included; once `corrected`, the log likelihood."""
+        """The ELBO over all groups, constants included; once `corrected`, the log likelihood."""
         return float(self._at.value)
 
     @property
     def variational_params(self) -> Array:
-        """Each unit's `psi`, `(units, q)`. A Gaussian factor's begins with its mean."""
+        """Each group's `psi`, `(groups, q)`. A Gaussian factor's begins with its mean."""
         return self._at.psi
 
     @property
@@ -115,10 +115,10 @@ class VariationalFit:
         alone = (borrowed > 0.01 * self._variances(self._errors.plain)) & ~self._at_zero
         if alone.any():
             notes.append(
-                f"A single unit decides {listed(names[alone])}, so that error relies on the model "
+                f"A single group decides {listed(names[alone])}, so that error relies on the model "
                 "being right."
             )
-        notes += self._notes_on_few_units()
+        notes += self._notes_on_few_groups()
         if self._checks_centre() and (distance := self.distance_to_ml).max() > NOTABLE_DISTANCE:
             notes.append(
                 f"{distance.idxmax()!r} lies about {distance.max():.1f} standard errors from its "
@@ -138,7 +138,7 @@ class VariationalFit:
         """The covariance of `params`.
 
         Args:
-            kind: "sandwich"; "corrected", the sandwich adjusted for few units, as intervals use
+            kind: "sandwich"; "corrected", the sandwich adjusted for few groups, as intervals use
                 it; "profiled", which trusts the model; or "naive", which holds the variational
                 parameters still and is too small.
         """
@@ -152,7 +152,7 @@ class VariationalFit:
         return pd.DataFrame(covariance, self.params.index, self.params.index)
 
     def conf_int(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals, corrected for few units; the columns are `lower` and `upper`."""
+        """Confidence intervals, corrected for few groups; the columns are `lower` and `upper`."""
         return self.table(level=level)[["lower", "upper"]]
 
     def table(self, *, level: float = 0.95) -> pd.DataFrame:
@@ -179,12 +179,12 @@ class VariationalFit:
     def consistency_test(self, key: Key, n_simulations: int | None = None) -> ConsistencyTest:
         """Test whether more data would bring these estimates to the truth, if the model holds.
 
-        The sandwich repairs an interval's width, never its centre. Enough simulated units reject
+        The sandwich repairs an interval's width, never its centre. Enough simulated groups reject
         any bias at all, so read its size in `.table["bias_in_se"]`.
 
         Args:
             key: a JAX key or an integer seed.
-            n_simulations: units to simulate. By default 25 for each real one and at least
+            n_simulations: groups to simulate. By default 25 for each real one and at least
                 10,000, but no more than about two million rows.
         """
         if self._method is Method.ONE_STEP:
@@ -203,7 +203,7 @@ class VariationalFit:
 
         Args:
             information: "hessian" for Newton's step, or "outer" for the outer product of the
-                scores, which is worse with few units.
+                scores, which is worse with few groups.
         """
         require_choice("information", information, ("hessian", "outer"))
         return announced(self._stepped(information), known=self.notes)
@@ -248,22 +248,22 @@ class VariationalFit:
         return self.corrected
 
     def _title(self) -> str:
-        return f"Latent-variable model of {self.n_units:,} units"
+        return f"Latent-variable model of {self.n_units:,} groups"
 
     def _findings(self, level: float) -> list[str]:
         return []
 
     def _legend(self) -> str:
         return (
-            "std err: sandwich. adj err: with Kauermann and Carroll's correction for few units. "
+            "std err: sandwich. adj err: with Kauermann and Carroll's correction for few groups. "
             "Intervals and p-values use adj err and Student's t on Bell and McCaffrey's df."
         )
 
-    def _notes_on_few_units(self) -> list[str]:
-        if self.n_units >= _FEW_UNITS:
+    def _notes_on_few_groups(self) -> list[str]:
+        if self.n_units >= _FEW_GROUPS:
             return []
         return [
-            f"With only {self.n_units} units the sandwich errors are unreliable; use the "
+            f"With only {self.n_units} groups the sandwich errors are unreliable; use the "
             "intervals, which allow for that."
         ]
 

@@ -1,6 +1,6 @@
-"""The true log likelihood's derivatives, with each unit's latent variable integrated out.
+"""The true log likelihood's derivatives, with each group's latent variable integrated out.
 
-The quadrature nodes follow the unit's best Gaussian q. With posterior weights on the nodes and
+The quadrature nodes follow the group's best Gaussian q. With posterior weights on the nodes and
 l = log p(x, z), the score is E[dl] and the Hessian is E[d2l] + Cov[dl].
 """
 
@@ -39,7 +39,7 @@ class Marginal:
         factor = dataclasses.replace(model.factor, mean_field=False, per_axis=per_axis)
         if model.elbo is not None or factor != model.factor:
             criterion = Criterion(
-                dataclasses.replace(model, elbo=None, factor=factor), criterion.units
+                dataclasses.replace(model, elbo=None, factor=factor), criterion.data
             )
             psi = best_psi(criterion, at.theta)
         nodes, node_weights = factor.quadrature()
@@ -53,7 +53,7 @@ class Marginal:
         self._weights, self._slopes = weights, slopes
 
     def hessians(self) -> Array:
-        """Each unit's Hessian, `(n, p, p)`."""
+        """Each group's Hessian, `(n, p, p)`."""
         (mean,) = self._criterion.totals(_mean_hessian, self._theta, (self._psi, self._weights))
         centred = self._slopes - self.scores[:, None, :]
         return mean + (centred * self._weights[:, :, None]).mT @ centred

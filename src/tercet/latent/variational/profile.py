@@ -1,4 +1,4 @@
-"""The profiled criterion m(theta) = max over psi of the ELBO, and its derivatives per unit.
+"""The profiled criterion m(theta) = max over psi of the ELBO, and its derivatives per group.
 
 At the best psi its gradient is the ELBO's own, but its Hessian is the Schur complement
 
@@ -28,14 +28,14 @@ SAFE_DECREMENT = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The criterion at one `theta`, for n units, p shared and q variational parameters."""
+    """The criterion at one `theta`, for n groups, p shared and q variational parameters."""
 
     theta: Array  # (p,)
     psi: Array  # (n, q)
     value: float
     scores: Array  # (n, p)
     hessians: Array  # (n, p, p)
-    frozen_hessian: Array  # (p, p), summed over units with psi held still
+    frozen_hessian: Array  # (p, p), summed over groups with psi held still
     sensitivity: Array  # (n, q, p): d psi / d theta
 
 
@@ -91,13 +91,13 @@ def _finite(value: Array, gradient: Array, hessian: Array) -> Array:
 def _refuse(failed: Array, what: str) -> None:
     if failed.any():
         raise TrainingError(
-            f"{what} for {failed.sum()} of {len(failed)} units (the first has index "
+            f"{what} for {failed.sum()} of {len(failed)} groups (the first has index "
             f"{failed.argmax()}); check the model and its starting values"
         )
 
 
 def best_psi(criterion: Criterion, theta: Array, psi: Array | None = None) -> Array:
-    """Maximise every unit's ELBO at once, each with its own step length."""
+    """Maximise every group's ELBO at once, each with its own step length."""
     psi = np.tile(criterion.psi_start, (criterion.count, 1)) if psi is None else psi.copy()
     value, gradient, hessian = criterion.totals(_in_psi, theta, psi)
     _refuse(~_finite(value, gradient, hessian), "the ELBO or its derivatives are not finite")

@@ -1,14 +1,14 @@
-"""The sandwich covariance of an M-estimate, and its correction for few units.
+"""The sandwich covariance of an M-estimate, and its correction for few groups.
 
 With scores g_i, Hessians H_i and A = -sum H_i, the sandwich is inv(A) (sum g_i g_i') inv(A).
-It is too small with few units, because the estimate has moved towards each of them. In
-coordinates where A = I, unit i has the leverage matrix L_i = -H_i, and its score has shrunk by
+It is too small with few groups, because the estimate has moved towards each of them. In
+coordinates where A = I, group i has the leverage matrix L_i = -H_i, and its score has shrunk by
 (I - L_i)^(1/2). Kauermann and Carroll's correction undoes that. Bell and McCaffrey's degrees of
 freedom then allow for the noise in the sandwich itself.
 
 Both were derived for regression coefficients, whose H_i hold no residuals. The terms of H_i that
 link a coefficient to a variance are residuals and little else. Left in, they give one outlying
-unit a leverage near 1 and widen every interval, so the leverages come from `working` Hessians
+group a leverage near 1 and widen every interval, so the leverages come from `working` Hessians
 without them.
 """
 
@@ -20,7 +20,7 @@ import scipy.stats
 from tercet.latent.variational.profile import curvatures
 from tercet.predictive.numerics import Array
 
-# Past this leverage a unit's score says little, and the model's own curvature stands in for it.
+# Past this leverage a group's score says little, and the model's own curvature stands in for it.
 _MAX_LEVERAGE = 0.9
 
 
@@ -51,8 +51,8 @@ class Errors(Protocol):
     Attributes:
         profiled: inv(A), which trusts the model.
         plain: the one that standard errors come from.
-        corrected: the one that intervals come from, which allows for few units.
-        unreplicated: the part of `plain` taken from `profiled`, along directions that one unit
+        corrected: the one that intervals come from, which allows for few groups.
+        unreplicated: the part of `plain` taken from `profiled`, along directions that one group
             decides alone. Its score is zero there, whatever the error.
     """
 
@@ -66,7 +66,7 @@ class Errors(Protocol):
 
 
 class Sandwich:
-    """`Errors` from each unit's score `(n, p)`, Hessian and working Hessian `(n, p, p)`."""
+    """`Errors` from each group's score `(n, p)`, Hessian and working Hessian `(n, p, p)`."""
 
     def __init__(self, scores: Array, hessians: Array, working: Array) -> None:
         root = inverse_root(working.sum(axis=0))
@@ -103,18 +103,18 @@ def critical_value(level: float, degrees_of_freedom: Array) -> Array:
 
 
 def positive_interval(
-    estimate: float, error: float, critical: float, units: int
+    estimate: float, error: float, critical: float, groups: int
 ) -> tuple[float, float]:
     """An interval for a positive parameter, symmetric in log(parameter + shift).
 
-    A variance between units is measured through noise: what follows a scaled chi-square is the
+    A variance between groups is measured through noise: what follows a scaled chi-square is the
     variance plus the noise's share, and the standard error tells how large that sum is. Without
     the shift, an estimate near zero would get an absurd upper end and could never reach zero.
 
-    >>> [round(end, 2) for end in positive_interval(0.01, 0.1, 2.0, units=51)]
+    >>> [round(end, 2) for end in positive_interval(0.01, 0.1, 2.0, groups=51)]
     [0.0, 0.26]
     """
-    total = max(estimate, error * np.sqrt((units - 1) / 2))
+    total = max(estimate, error * np.sqrt((groups - 1) / 2))
     if total <= 0:
         return 0.0, 0.0
     lower, upper = estimate + total * np.expm1(np.array([-1, 1]) * critical * error / total)

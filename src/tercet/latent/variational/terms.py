@@ -1,6 +1,6 @@
-"""The additive terms of a unit's evidence lower bound (ELBO), as functions of flat vectors.
+"""The additive terms of a group's evidence lower bound (ELBO), as functions of flat vectors.
 
-`theta` holds the shared parameters, positive ones as logs; `psi` is one unit's variational
+`theta` holds the shared parameters, positive ones as logs; `psi` is one group's variational
 parameter. Every class here is hashable, so equal models share their compiled code.
 """
 
@@ -24,7 +24,7 @@ _SOBOL_NODES = 1024
 
 
 @dataclass(frozen=True)
-class Layout:
+class ParameterLayout:
     """Where each named parameter lies in `theta`."""
 
     shapes: tuple[tuple[str, tuple[int, ...]], ...]
@@ -111,7 +111,7 @@ class GaussianFactor:
         return psi[:d], root
 
     def moments(self, psi: Array) -> tuple[Array, Array]:
-        """The mean `(n, d)` and covariance `(n, d, d)` of many units' q, in NumPy."""
+        """The mean `(n, d)` and covariance `(n, d, d)` of many groups' q, in NumPy."""
         d = self.dimension
         root = np.exp(psi[:, d : 2 * d, None]) * np.eye(d)
         if not self.mean_field:
@@ -128,7 +128,7 @@ def _one_number(function: Callable[..., Array], *arguments: Any) -> Array:
     if jnp.shape(value) != ():
         raise TercetError(
             f"{getattr(function, '__name__', 'the model')} must return one number; got shape "
-            f"{jnp.shape(value)}. Sum over the unit's observations"
+            f"{jnp.shape(value)}. Sum over the group's observations"
         )
     return value
 
@@ -143,10 +143,10 @@ class KnowsExpectation(Protocol):
 
 @dataclass(frozen=True)
 class ExpectedTerm:
-    """E_q[log_density(params, z, data)], plus q's entropy in one term of each unit."""
+    """E_q[log_density(params, z, data)], plus q's entropy in one term of each group."""
 
     log_density: Callable[..., Array]
-    layout: Layout
+    layout: ParameterLayout
     factor: GaussianFactor
     with_entropy: bool
 
@@ -166,10 +166,10 @@ class ExpectedTerm:
 
 @dataclass(frozen=True)
 class WrittenTerm:
-    """A unit's whole ELBO, as its author wrote it."""
+    """A group's whole ELBO, as its author wrote it."""
 
     elbo: Callable[..., Array]
-    layout: Layout
+    layout: ParameterLayout
 
     def __call__(self, theta: Array, psi: Array, data: Any) -> Array:
         return _one_number(self.elbo, self.layout.unpack(theta), psi, data)

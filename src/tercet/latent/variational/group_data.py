@@ -1,4 +1,4 @@
-"""The forms in which units arrive, and their conversion to stacks of one shape."""
+"""The forms in which the groups' data arrive, and their conversion to stacks of one shape."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from tercet.predictive.numerics import Array
 
 @dataclass(frozen=True, eq=False)
 class Grouped:
-    """Units made of any number of rows, for a model with a `log_row`.
+    """Groups made of any number of rows, for a model with a `log_row`.
 
     Args:
         rows: an array, a DataFrame or a dict of arrays, with one entry per row.
-        groups: each row's unit. Any labels will do; `simulate` receives them as 0, 1, 2, ...
-        units: optional data with one entry per unit, in the sorted order of the labels.
+        groups: each row's group. Any labels will do; `simulate` receives them as 0, 1, 2, ...
+        units: optional data with one entry per group, in the sorted order of the labels.
     """
 
     rows: Any
@@ -48,8 +48,8 @@ def _length(stack: Any) -> int:
     if len(lengths) != 1 or () in lengths:
         shapes = [leaf.shape for leaf in jax.tree.leaves(stack)]
         raise TercetError(
-            f"the arrays of units must share their first axis; got shapes {shapes}. "
-            "Pass a list if the units differ in size"
+            f"the arrays of groups must share their first axis; got shapes {shapes}. "
+            "Pass a list if the groups differ in size"
         )
     return lengths.pop()[0]
 
@@ -58,7 +58,7 @@ def take(stack: Any, index: Array) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], stack)
 
 
-def number_groups(groups: Any, rows: int) -> tuple[Array, pd.Index]:
+def label_codes(groups: Any, rows: int) -> tuple[Array, pd.Index]:
     """Each row's group as a number, and the sorted labels that the numbers stand for."""
     labels = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
     if labels.shape != (rows,):
@@ -69,51 +69,51 @@ def number_groups(groups: Any, rows: int) -> tuple[Array, pd.Index]:
     return codes, pd.Index(unique)
 
 
-def checked(units: Any) -> Any:
-    """Units in the form they came in, as NumPy arrays; grouped rows are sorted by unit."""
-    if isinstance(units, list):
-        return [_numbers(unit) for unit in units]
-    if not isinstance(units, Grouped):
-        return _numbers(units)
-    rows, per_unit = _numbers(units.rows), _numbers(units.units)
-    codes, labels = number_groups(units.groups, _length(rows))
-    if per_unit is not None and _length(per_unit) != len(labels):
+def checked(data: Any) -> Any:
+    """Groups in the form they came in, as NumPy arrays; grouped rows are sorted by group."""
+    if isinstance(data, list):
+        return [_numbers(group) for group in data]
+    if not isinstance(data, Grouped):
+        return _numbers(data)
+    rows, per_group = _numbers(data.rows), _numbers(data.units)
+    codes, labels = label_codes(data.groups, _length(rows))
+    if per_group is not None and _length(per_group) != len(labels):
         raise TercetError(
             f"Grouped.units needs one entry for each of the {len(labels)} groups; "
-            f"got {_length(per_unit)}"
+            f"got {_length(per_group)}"
         )
     order = np.argsort(codes, kind="stable")
-    return Grouped(take(rows, order), codes[order], per_unit)
+    return Grouped(take(rows, order), codes[order], per_group)
 
 
-def count(units: Any) -> int:
-    if isinstance(units, Grouped):
-        return int(units.groups.max(initial=-1)) + 1
-    return len(units) if isinstance(units, list) else _length(units)
+def count(data: Any) -> int:
+    if isinstance(data, Grouped):
+        return int(data.groups.max(initial=-1)) + 1
+    return len(data) if isinstance(data, list) else _length(data)
 
 
-def stacks(units: Any) -> list[tuple[Any, Array]]:
-    """What `log_joint` sees, as stacks of equal shape, each with the numbers of its units."""
-    if not isinstance(units, list):
-        return [(units.units if isinstance(units, Grouped) else units, np.arange(count(units)))]
+def stacks(data: Any) -> list[tuple[Any, Array]]:
+    """What `log_joint` sees, as stacks of equal shape, each with the numbers of its groups."""
+    if not isinstance(data, list):
+        return [(data.units if isinstance(data, Grouped) else data, np.arange(count(data)))]
     alike = defaultdict(list)
-    for number, unit in enumerate(units):
-        leaves, structure = jax.tree.flatten(unit)
+    for number, group in enumerate(data):
+        leaves, structure = jax.tree.flatten(group)
         alike[structure, tuple(leaf.shape for leaf in leaves)].append(number)
     return [
-        (jax.tree.map(lambda *parts: np.stack(parts), *(units[i] for i in found)), np.array(found))
+        (jax.tree.map(lambda *parts: np.stack(parts), *(data[i] for i in found)), np.array(found))
         for found in alike.values()
     ]
 
 
-def resample(units: Any, chosen: Array) -> Any:
-    """Copies of the `chosen` units, which may repeat, in the form they came in."""
-    if isinstance(units, list):
-        return [jax.tree.map(np.copy, units[i]) for i in chosen]
-    if not isinstance(units, Grouped):
-        return take(units, chosen)
-    sizes = np.bincount(units.groups)
+def resample(data: Any, chosen: Array) -> Any:
+    """Copies of the `chosen` groups, which may repeat, in the form they came in."""
+    if isinstance(data, list):
+        return [jax.tree.map(np.copy, data[i]) for i in chosen]
+    if not isinstance(data, Grouped):
+        return take(data, chosen)
+    sizes = np.bincount(data.groups)
     groups = np.repeat(np.arange(len(chosen)), sizes[chosen])
     moved_by = np.cumsum(sizes)[chosen] - np.cumsum(sizes[chosen])
-    rows = take(units.rows, np.arange(len(groups)) + moved_by[groups])
-    return Grouped(rows, groups, take(units.units, chosen))
+    rows = take(data.rows, np.arange(len(groups)) + moved_by[groups])
+    return Grouped(rows, groups, take(data.units, chosen))
