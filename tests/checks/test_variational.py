@@ -1,7 +1,9 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
+from blackjax.diagnostics import psis_weights
 from matplotlib.figure import Figure
 
 from tercet.checks import psis, vsbc
@@ -29,6 +31,14 @@ def test_vsbc_names_the_direction():
     assert len(result.plot(Figure().subplots()).patches) == 2
     with pytest.raises(TercetError, match="between 0 and 1"):
         vsbc([0.2, 7])
+
+
+def test_smoothed_weights_match_blackjax():
+    ratios = np.random.default_rng(0).gamma(2, 0.6, 400)  # 3 sqrt(400) needs no rounding
+    with jax.enable_x64(True):
+        weights, k_hat = jax.device_get(jax.jit(psis_weights)(ratios))
+    assert psis(ratios).k_hat == pytest.approx(k_hat)
+    assert psis(ratios).log_weights == pytest.approx(weights)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy import special, stats
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FEWEST_RATIOS = 25
+_PRIOR_K, _PRIOR_DRAWS = 0.5, 10  # PSIS steadies k-hat as if so many more draws had shown this
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +46,7 @@ class VSBC:
 
 
 def vsbc(probabilities: Any, *, alpha: float = 0.05) -> VSBC:
-    """Test whether a fit's centre is biased on average. It is blind to a wrong width.
+    """Test whether a fit's centre is biased on average. It cannot see a wrong width.
 
     p = q(T < true T) must be distributed like 1 - p. Yao et al. compare the two by a
     Kolmogorov-Smirnov test, but they are not independent samples. Instead, the signs of p - 1/2,
@@ -137,15 +137,17 @@ class PSIS:
 
 
 def psis(log_ratios: Any) -> PSIS:
-    """Judge an approximation q by the tail of its importance ratios, with BlackJAX's PSIS.
+    """Judge an approximation q by the tail of its importance ratios.
+
+    This is Pareto smoothed importance sampling (Vehtari et al., 2024). A generalised Pareto
+    distribution is fitted to the min(S / 5, 3 sqrt(S)) largest ratios, and its quantiles replace
+    them. Its shape k-hat says how many of the ratios' moments are finite: those below 1 / k.
 
     Args:
         log_ratios: log prior + temperature * log likelihood - log q, `(S,)`, at independent
             draws from q and on all the data. A constant offset does not matter.
             `log_importance_ratios` gives them for a posterior stage.
     """
-    from blackjax.diagnostics import psis_weights
-
     ratios = np.asarray(log_ratios, dtype=np.float64)
     if ratios.ndim != 1 or len(ratios) < _FEWEST_RATIOS:
         raise TercetError(
@@ -156,9 +158,29 @@ def psis(log_ratios: Any) -> PSIS:
     raw = special.log_softmax(ratios)
     if np.ptp(ratios) < 1e-3:  # q is exact, and the "tail" is rounding error
         return PSIS(0.0, raw)
-    # BlackJAX rounds the tail's length, 3 sqrt(S / r_eff), down. The published rule rounds it up.
-    r_eff = 9 * len(ratios) / (math.ceil(3 * math.sqrt(len(ratios))) + 0.5) ** 2
-    with jax.enable_x64(True):
-        smoothed, k_hat = jax.device_get(jax.jit(psis_weights, static_argnums=1)(ratios, r_eff))
-    # No fit exists when a few draws carry so much that the rest of the tail underflows.
-    return PSIS(float(k_hat), smoothed) if np.isfinite(k_hat) else PSIS(math.inf, raw)
+    size = math.ceil(min(len(ratios) / 5, 3 * math.sqrt(len(ratios))))
+    cut, *tail = np.argsort(ratios, kind="stable")[-size - 1 :]
+    smoothed = ratios - ratios.max()
+    threshold = np.exp(smoothed[cut])
+    with np.errstate(all="ignore"):
+        k_hat, scale = _generalised_pareto(np.exp(smoothed[tail]) - threshold)
+    if not np.isfinite(k_hat):  # a few draws carry so much that the rest of the tail underflows
+        return PSIS(math.inf, raw)
+    quantiles = stats.genpareto.ppf((np.arange(size) + 0.5) / size, k_hat, threshold, scale)
+    smoothed[tail] = np.log(np.minimum(quantiles, 1))  # none above the largest raw ratio
+    return PSIS(k_hat, special.log_softmax(smoothed))
+
+
+def _generalised_pareto(excess: np.ndarray) -> tuple[float, float]:
+    """The shape k and the scale, from a sorted sample, by the rule of Zhang and Stephens (2009).
+
+    Given b = -k / scale, the best k is mean(log(1 - b x)), and the log likelihood is then
+    n (log(-b / k) - k - 1). Their grid of b is averaged with the likelihoods as weights.
+    """
+    count, points = len(excess), 30 + math.isqrt(len(excess))
+    spread = 1 - np.sqrt(points / (np.arange(points) + 0.5))
+    grid = 1 / excess[-1] + spread / (3 * excess[int(count / 4 + 0.5) - 1])
+    shapes = np.log1p(-np.outer(grid, excess)).mean(axis=1)
+    b = grid @ special.softmax(count * (np.log(-grid / shapes) - shapes - 1))
+    k = np.log1p(-b * excess).mean()
+    return float((count * k + _PRIOR_DRAWS * _PRIOR_K) / (count + _PRIOR_DRAWS)), float(-k / b)
