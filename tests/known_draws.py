@@ -7,6 +7,7 @@ from scipy import special
 
 from tercet import StagedRegressor
 from tercet.likelihoods import Normal, Outputs
+from tercet.predictive.shared_effects import SharedEffects
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.model.ensemble import Prediction
 from tercet.tabular.model.fitted import Fitted
@@ -27,17 +28,18 @@ class KnownDraws:
         self.mean, self.doubts, self.noise, self.shape = mean, doubts, noise, shape
         self.likelihood = likelihood or Normal()
         self.members = [SimpleNamespace(num_draws=DRAWS)]
-        self.assumption = SimpleNamespace(step=self.likelihood.recording.step)
+        self.assumption = SimpleNamespace(step=self.likelihood.recording.step, sentence="")
 
-    def predict(self, rows):
-        columns, ones = rows.values.T, np.ones((DRAWS, len(rows.values)))
+    def predict(self, rows, joint=False):
+        columns, ones = rows.inputs.T, np.ones((DRAWS, len(rows)))
         parts = (NORMALS[:, [at]] * doubt(*columns) for at, doubt in enumerate(self.doubts))
         noise = self.noise(*columns) if callable(self.noise) else self.noise
         shape = np.multiply.outer(self.shape, ones) if len(self.shape) else None
         outputs = Outputs(ones * self.mean(*columns) + sum(parts), ones * noise**2, shape)
-        return Prediction(outputs, None, rows.unknown.any(axis=1))
+        none = np.zeros((0, *ones.shape))
+        return Prediction(outputs, SharedEffects(0 * ones, none, none), rows.unknown.any(axis=1))
 
-    def distribution(self, outputs):
+    def distribution(self, outputs, effects=None):
         return self.likelihood.distribution(*outputs).pooled()
 
 
@@ -47,8 +49,11 @@ def known_model(training, past, **targets):
     model.fitted_ = Fitted(
         encoder=TableEncoder.fit(training),
         ensembles=list(targets.values()),
-        diagnostics=SimpleNamespace(targets=[SimpleNamespace(target=name) for name in targets]),
+        diagnostics=SimpleNamespace(
+            targets=[SimpleNamespace(target=name) for name in targets], without_rows=lambda: None
+        ),
         flat=len(targets) == 1,
         past_results=None if past is None else np.array(past, float),
     )
+    model.importances_ = None
     return model

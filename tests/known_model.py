@@ -1,11 +1,10 @@
 """A stand-in for a fitted estimator whose predictive is known, so verdicts have a right answer."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from tercet.ensemble.protocol import Outline
 from tercet.likelihoods import (
     Asinh,
     Bounded,
@@ -19,6 +18,7 @@ from tercet.likelihoods import (
 )
 from tercet.predictive import Gaussian, Recorded, Recording
 from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.model.diagnostics import Assessment, Basis, Diagnostics, Finding, MemberRecord
 
 MIXED = NormalMixture()
 # A likelihood of each kind, and a shape for it.
@@ -54,6 +54,8 @@ def log_normal(log_target):
 class KnownModel(BaseEstimator):
     """Predicts the first encoded column, with sd `noise`, and draws `doubt` to either side."""
 
+    temperature = 1.0
+
     def __init__(self, noise=1.0, doubt=0.1, likelihood=None, shape=(), problems=()):
         self.noise, self.doubt, self.problems = noise, doubt, problems
         self.likelihood, self.shape = likelihood, shape
@@ -63,21 +65,29 @@ class KnownModel(BaseEstimator):
         self.target_names_ = [str(name) for name in pd.DataFrame(y).columns]
         names = [column.name for column in self.encoder_.columns]
         self.importances_ = pd.Series(-np.arange(len(names)), names)
-        member = {"target": self.target_names_[0], "member": 0, "kind": "known", "weight": 1.0}
-        self.diagnostics_ = SimpleNamespace(
-            sentences=["The truth is known.", *self.problems],
-            problems=list(self.problems),
-            members=pd.DataFrame([{**member, "nll": 1.4, "status": "kept"}]),
-        )
-        ensemble = SimpleNamespace(assumption=SimpleNamespace(sentence="It assumes the truth."))
-        self.fitted_ = SimpleNamespace(
-            flat=len(self.target_names_) == 1,
-            ensembles=[ensemble] * len(self.target_names_),
-            groups=None,
-            conformal=None,
-        )
+        own = {"basis": Basis.HELD_OUT, "rows": 500, "nll": 1.4, "rhat": None, "ess": None}
+        own["members"] = [MemberRecord(kind="known", weight=1.0, nll=1.4)]
+        own["remarks"] = [Finding(problem, True) for problem in self.problems]
+        targets = [Assessment(target=name, coverage=0.9, **own) for name in self.target_names_]
+        self.diagnostics_ = Diagnostics(targets, ["The truth is known."])
         self.metadata_ = {}
         return self
+
+    def outline(self):
+        return Outline(
+            targets=self.target_names_,
+            inputs=list(self.encoder_.input_names),
+            encoder=self.encoder_,
+            importances=self.importances_,
+            baseline=self.baseline_distribution,
+            assumptions=["It assumes the truth."] * len(self.target_names_),
+            diagnostics=self.diagnostics_,
+        )
+
+    def find_dependence(self, rows, groups=None):
+        raise NotImplementedError("it learns nothing from rows")
+
+    fit_temperatures = find_dependence
 
     def training_share(self, X, y):
         return 0.0

@@ -19,15 +19,17 @@ def test_each_row_is_predicted_by_the_fit_that_left_its_fold_out():
     sides = np.where(np.arange(200) % 7, "", "above")
     result = cross_validate(MODEL, X, y, folds=3, sample_weight=weights, censored=sides)
     assert_array_equal(result.rows, np.flatnonzero(weights))
-    assert result.table[["training_rows", "rows"]].to_numpy().tolist() == [[100, 50]] * 3
+    assert result.table[["training_rows", "rows"]].to_numpy().tolist() == [[100, 50]] * 6
     assert not hasattr(MODEL, "fitted_")
 
     kept, own = result.rows[result.fold != 2], result.rows[result.fold == 2]
     fit = StagedRegressor().fit(X.iloc[kept], y.iloc[kept], weights[kept], sides[kept])
     expected = fit.predict_distribution(X.iloc[own])
     assert_allclose(result.distribution.interval()[result.fold == 2], expected.interval())
-    scores = summarise(expected, y.iloc[own], 0.9, weights[own], sides[own])
-    assert result.table.iloc[1][list(scores)].to_dict() == pytest.approx(scores)
+    for at, name in enumerate(y):
+        scores = summarise(expected[:, at], y[name].iloc[own], 0.9, weights[own], sides[own])
+        found = result.table.set_index(["target", "fold"]).loc[name, 2]
+        assert found[list(scores)].to_dict() == pytest.approx(scores)
     assert result.distribution[:, 1].step == 1
 
 
@@ -58,20 +60,29 @@ def test_copies_stay_in_one_fold_and_natural_repeats_do_not():
 
 
 @pytest.mark.parametrize("given", ["name", "position", "found"])
-def test_whole_units_are_held_out(given, fits, no_pictures):
+def test_whole_groups_are_held_out(given, fits, no_pictures):
     X, y = batches()
-    unit = pd.factorize(X["batch"])[0]
+    group = pd.factorize(X["batch"])[0]
     table, groups = {
         "name": (X, "Batch"),
-        "position": (np.column_stack([unit, X[["a", "b"]]]), 0),
-        "found": (X.assign(b=X["b"].to_numpy()[unit]), None),
+        "position": (np.column_stack([group, X[["a", "b"]]]), 0),
+        "found": (X.assign(b=X["b"].to_numpy()[group]), None),
     }[given]
     result = cross_validate(MODEL, table, y, groups=groups)
-    assert (pd.Series(result.fold).groupby(unit).nunique() == 1).all()
+    assert (pd.Series(result.fold).groupby(group).nunique() == 1).all()
     assert [len(plan.layout.groups.labels) for plan in fits] == [32] * 5
     assert result.scores["rmse"] > 2.5 and 0.8 < result.scores["coverage"] < 0.97
     if given != "found":
         assert "200 rows that err together" in str(result.report().trust["y"])
+
+
+def test_four_groups_are_enough_and_found_groups_stay_groups_in_every_fold(fits):
+    assert len(cross_validate(MODEL, *batches(4, 20), groups="batch").table) == 4
+    with pytest.raises(TercetError, match=r"leaves it 2, and it needs 3\. Ask for more folds"):
+        cross_validate(MODEL, *batches(4, 20), groups="batch", folds=2)
+    X, y = batches(10, 10)
+    cross_validate(MODEL, X.assign(b=np.tile(X["b"][:10], 10)), y)
+    assert len(fits[-1].layout.groups.labels) == 8  # too few to be found in that fold alone
 
 
 @pytest.mark.parametrize("folds", [2, 3, 5, 7])
@@ -84,10 +95,11 @@ def test_by_time_each_stretch_is_predicted_from_all_before_it(folds):
     assert len(starts) == folds and not result.caveats
 
 
-def test_a_running_number_can_be_the_time_and_is_never_an_input(fits):
-    table = X.assign(number=np.arange(200) + 1)
-    assert cross_validate(MODEL, table, Y, time="number", folds=2).rows[0] == 100
-    cross_validate(MODEL, table, Y, folds=2)
+def test_a_number_of_sorted_rows_can_be_the_time_and_is_never_an_input(fits):
+    y = Y.sort_values()
+    table = X.loc[y.index].assign(number=np.arange(200) + 1)
+    assert cross_validate(MODEL, table, y, time="number", folds=2).rows[0] == 100
+    cross_validate(MODEL, table, y, folds=2)
     assert {tuple(plan.layout.encoder.input_names) for plan in fits} == {("a", "b")}
 
 
@@ -120,11 +132,14 @@ def test_a_long_table_is_scored_on_some_rows(fits):
     [
         ({"folds": 1}, "folds must be"),
         ({"model": "model.tercet"}, "must be a StagedRegressor"),
-        ({"groups": np.arange(200)}, "groups must be the name of a column"),
+        ({"groups": np.arange(20)}, "groups must have one label per row"),
         ({"time": "days"}, "no column 'days'"),
         ({"time": "b", "X": X.assign(b=["p", "q"] * 100)}, "needs dates or numbers"),
         ({"time": "b", "X": X.assign(b=X["b"].mask(X.index == 5))}, "has a gap in row 5"),
-        ({"groups": "b", "X": X.assign(b=np.arange(200) % 3)}, "in fold 1, .*groups needs 3"),
+        (
+            {"groups": "b", "X": X.assign(b=np.arange(200) % 3)},
+            "has 3 groups.*leaves it 2.*4",
+        ),
     ],
 )
 def test_bad_input_is_named_before_any_fit(changes, message, fits):

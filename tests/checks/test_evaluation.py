@@ -18,7 +18,7 @@ def model(fits):
 
 
 def test_blocks_change_no_score_and_a_limit_is_censoring(model, monkeypatch):
-    monkeypatch.setattr("tercet.checks.evaluation._BLOCK_ROWS", 64)
+    monkeypatch.setattr("tercet.checks.evaluation._BLOCK_OUTCOMES", 64)
     (X, y), weights = TEST, np.arange(300) % 3 + 1
     found = evaluate(model, X, y.astype(object).mask(y < 25, "<25"), weights, level=0.8)
     sides = np.where(y < 25, "below", "")
@@ -46,21 +46,23 @@ def test_a_censored_row_counts_by_its_chance_of_lying_in_a_given_interval():
     assert found == pytest.approx([2 * stats.norm.cdf(2) - 1, 2 * stats.norm.cdf(1) - 1, 0])
 
 
-def test_a_true_predictive_of_new_units_passes_once_the_units_are_given():
-    rng, unit = np.random.default_rng(0), np.arange(400) % 20
+def test_a_true_predictive_of_new_groups_passes_once_the_groups_are_given():
+    rng, group = np.random.default_rng(0), np.arange(400) % 20
     dist = Gaussian(np.zeros(400), 1.0)
-    tables = [0.9 * rng.normal(size=20)[unit] + 0.19**0.5 * rng.normal(size=400) for _ in range(20)]
+    tables = [
+        0.9 * rng.normal(size=20)[group] + 0.19**0.5 * rng.normal(size=400) for _ in range(20)
+    ]
     alone = [calibration(dist, y).passed for y in tables]
-    together = [calibration(dist, y, groups=unit) for y in tables]
+    together = [calibration(dist, y, groups=group) for y in tables]
     assert sum(alone) < 8 and sum(each.passed for each in together) >= 18
     assert np.median([each.rows for each in together]) == pytest.approx(400 / 16, abs=4)
-    assert calibration(dist, rng.normal(size=400), groups=unit).rows > 200
+    assert calibration(dist, rng.normal(size=400), groups=group).rows > 200
 
 
-def test_temperatures_are_compared_by_a_t_test_of_the_units_means():
-    rng, unit = np.random.default_rng(0), np.arange(200) % 10
-    y = rng.normal(size=10)[unit] + 0.1 * rng.normal(size=200)
+def test_temperatures_are_compared_by_a_t_test_of_the_groups_means():
+    rng, group = np.random.default_rng(0), np.arange(200) % 10
+    y = rng.normal(size=10)[group] + 0.1 * rng.normal(size=200)
     fits = {1: Gaussian(np.zeros(200), 1.0), 2: Gaussian(np.zeros(200), 3.0)}
-    gains = pd.Series(fits[1].log_prob(y) - fits[2].log_prob(y)).groupby(unit).mean()
-    table = compare_temperatures(fits, y, fits[1], groups=unit).table
+    gains = pd.Series(fits[1].log_prob(y) - fits[2].log_prob(y)).groupby(group).mean()
+    table = compare_temperatures(fits, y, fits[1], groups=group).table
     assert table["nll_se"].max() == pytest.approx(stats.sem(gains))

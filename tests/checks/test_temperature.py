@@ -158,7 +158,7 @@ def test_a_row_outside_the_bounds_is_named_and_not_scored(fits):
     ],
 )
 def test_bad_input_is_named_before_any_fit(changes, message, monkeypatch):
-    monkeypatch.delattr(StagedRegressor, "fit_temperatures")
+    monkeypatch.setattr(StagedRegressor, "fit_temperatures", pytest.fail)
     given = dict(zip(["model", "X", "y", "X_test", "y_test"], [QUICK, *TRAIN, *TEST], strict=True))
     with pytest.raises(TercetError, match=message):
         temperature_sweep(**given | changes)

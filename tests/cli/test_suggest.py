@@ -1,6 +1,5 @@
 import io
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,7 @@ def suggest(monkeypatch):
     strength = KnownDraws(lambda heat, salt: heat + salt)
     flaws = KnownDraws(lambda heat, _: heat / 20, likelihood=Rounded(Bounded(Normal(), low=0)))
     model = known_model(training, [[25, 1]], strength=strength, flaws=flaws)
-    monkeypatch.setattr(model_file, "read_model", lambda _: SimpleNamespace(fitted=model.fitted_))
+    monkeypatch.setattr("tercet.tabular.regressor.load", lambda _: model)
     return lambda options: run("suggest", "model.tercet", *options.split())
 
 
@@ -89,7 +88,7 @@ def test_a_saved_fit_of_a_few_smooth_runs_finds_their_peak():
     fit = ["fit", "runs.csv", "-t", "y", "--effort", "quick", "-o", "model.tercet"]
     assert "Gaussian process" in CliRunner().invoke(app, fit).stderr
     past = model_file.read_model(Path("model.tercet")).fitted.past_results
-    assert past[:, 0] == pytest.approx(np.sort(runs["y"]), abs=0.01)
+    assert [past.min(), past.max()] == pytest.approx([runs["y"].min(), runs["y"].max()], abs=0.01)
     ranges = [f"--range={name}=0:1" for name in "abc"]
     found = run("suggest", "model.tercet", "--maximise", "y", *ranges).iloc[0]
     assert found[list("abc")].astype(float).tolist() == pytest.approx([0.6] * 3, abs=0.05)

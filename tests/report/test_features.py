@@ -15,7 +15,7 @@ TABLE = pd.DataFrame(
         "sold": ["yes", "no", "no", "yes", "no", ""],
     }
 )
-MODEL = KnownModel().fit(TABLE, np.zeros(6))
+OUTLINE = KnownModel().fit(TABLE, np.zeros(6)).outline()
 
 
 def groups(values, hits=None, weights=None):
@@ -31,26 +31,26 @@ def test_columns_are_found_as_the_model_finds_them():
     )
     shuffled = TABLE.iloc[:, ::-1].rename(columns=str.upper).assign(extra=1)
     for X in (shuffled, pl.from_pandas(shuffled), TABLE.to_numpy()):
-        pd.testing.assert_frame_equal(inputs_of(MODEL, X), read, check_dtype=False)
+        pd.testing.assert_frame_equal(inputs_of(OUTLINE, X), read, check_dtype=False)
     with pytest.raises(TercetError, match="no column 'town'"):
-        inputs_of(MODEL, TABLE.drop(columns="town"))
+        inputs_of(OUTLINE, TABLE.drop(columns="town"))
 
 
 def test_cells_are_read_as_the_model_reads_them():
     typed = TABLE[1:].assign(town=["bath", "YORK", "York", "Leeds", "NA"])
-    assert values_of(MODEL, typed, "town").fillna("-").tolist() == [
+    assert values_of(OUTLINE, typed, "town").fillna("-").tolist() == [
         *("Bath", "York", "York", "Leeds", "-")
     ]
-    assert values_of(MODEL, typed, "day")[0] == pd.Timestamp("2024-02-01")
-    assert values_of(MODEL, typed, "size").sum() == 18
+    assert values_of(OUTLINE, typed, "day")[0] == pd.Timestamp("2024-02-01")
+    assert values_of(OUTLINE, typed, "size").sum() == 18
 
 
 @pytest.mark.parametrize("name", TABLE.columns)
 def test_a_sweep_changes_one_column_to_values_that_the_model_knows(name):
-    x, rows = sweep(MODEL, TABLE, name)
+    x, rows = sweep(OUTLINE, TABLE, name)
     assert (rows.drop(columns=name).nunique() == 1).all()
-    assert values_of(MODEL, rows, name).nunique() == len(x) > 1
-    assert not MODEL.encoder_.transform(rows).unknown.any()
+    assert values_of(OUTLINE, rows, name).nunique() == len(x) > 1
+    assert not OUTLINE.encoder.transform(rows).unknown.any()
 
 
 def test_numbers_are_cut_into_equal_groups_with_gaps_apart():
@@ -78,13 +78,13 @@ def test_rare_categories_are_pooled_and_weights_count():
 def test_a_row_keeps_the_spelling_that_only_its_whole_column_settles():
     model = KnownModel().fit(TABLE.assign(day=pd.date_range("2024-01-01", periods=6)), np.zeros(6))
     new = TABLE[:2].assign(day=["01/02/2024", "31/01/2024"], size=["1,250", "2,000.5"])
-    first = inputs_of(model, new)[:1]
-    assert values_of(model, first, "day").item() == pd.Timestamp("2024-02-01")
-    assert values_of(model, first, "size").item() == 1250
+    first = inputs_of(model.outline(), new)[:1]
+    assert values_of(model.outline(), first, "day").item() == pd.Timestamp("2024-02-01")
+    assert values_of(model.outline(), first, "size").item() == 1250
 
 
 @pytest.mark.parametrize(("step", "unit"), [("D", "day_of_week"), ("h", "hour")])
 def test_a_long_sweep_of_dates_shows_no_cycle_as_a_trend(step, unit):
     table = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=562, freq=step)})
-    x, _ = sweep(KnownModel().fit(table, np.zeros(562)), table, "when")
+    x, _ = sweep(KnownModel().fit(table, np.zeros(562)).outline(), table, "when")
     assert len(x) > 20 and getattr(pd.DatetimeIndex(x), unit).nunique() == 1

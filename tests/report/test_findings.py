@@ -9,7 +9,7 @@ from scipy import stats
 from tercet.likelihoods import Bounded, Log, Normal, Rounded, Warped
 from tercet.predictive import Gaussian, Mixture
 from tercet.report.findings import judge
-from tercet.report.held_out import HeldOut
+from tercet.report.held_out import TargetRows
 from tercet.report.spread import widths
 from tercet.report.verdict import more_data
 
@@ -27,8 +27,10 @@ def outcomes(dist, seed=0):
 
 def findings(dist, y, weights=1.0):
     none = np.zeros(ROWS, np.int8)
-    rows = HeldOut("y", X, y, dist, dist, none + weights, none, none > 0, none > 0, np.arange(ROWS))
-    return judge(MODEL, rows, [], 0.9)
+    rows = TargetRows(
+        "y", X, y, dist, dist, none + weights, none, none > 0, none > 0, np.arange(ROWS)
+    )
+    return judge(MODEL.outline(), rows, [], 0.9)
 
 
 def spending(shift=0.0, noise=0.5, zeros=0.9):

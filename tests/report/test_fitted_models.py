@@ -1,4 +1,4 @@
-"""The report on what only a fitted estimator has: training rows, units and conformal scores."""
+"""The report on what only a fitted estimator has: training rows, groups and conformal scores."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from known_tables import batches, independent
 from tercet import StagedRegressor
 from tercet.report import make_report
 from tercet.report.features import sweep
+from tercet.tabular.model.diagnostics import Finding
 
 pytestmark = pytest.mark.usefixtures("fits", "no_pictures")
 
@@ -26,7 +27,7 @@ def test_training_rows_get_no_yes():
     assert make_report(model, X, y + 9 * (np.arange(400) >= 200)).trust["y"].short == "No"
 
 
-def test_known_units_are_used_and_new_ones_count_for_fewer_rows():
+def test_known_groups_are_used_and_new_ones_count_for_fewer_rows():
     X, y = batches(each=10)
     model = StagedRegressor().fit(X[:200], y[:200], groups="batch")
     known, new = make_report(model, X[200:], y[200:]), make_report(model, *batches(12, 20, 1, 99))
@@ -34,27 +35,36 @@ def test_known_units_are_used_and_new_ones_count_for_fewer_rows():
     assert rmse < 1.3 and f"<td>{rmse:.3f}</td>" in known.html
     assert "on 200 rows, " in str(known.trust["y"])
     assert new.trust["y"].short == "Too few rows to tell"
-    assert new.more_data["y"].short == "Yes, from the same units"
+    assert new.more_data["y"].short == "Yes, from the same groups"
 
 
-def test_new_units_do_not_hide_among_known_ones():
+def test_new_groups_do_not_hide_among_known_ones():
     X, y = batches(each=15)
     model = StagedRegressor().fit(X[:200], y[:200], groups="batch")
     others, wild = batches(30, 1, seed=1, first=99)
     table, y = pd.concat([X[200:], others]), pd.concat([y[200:], wild + 6])
-    assert "Where 'unit' is new, they hold only" in str(make_report(model, table, y).trust["y"])
+    assert "Where 'group' is new, they hold only" in str(make_report(model, table, y).trust["y"])
 
 
 @pytest.mark.parametrize("as_array", [False, True])
-def test_a_sweep_stays_in_its_typical_rows_unit(as_array):
+def test_a_sweep_stays_in_its_typical_rows_group(as_array):
     X, y = batches()
     X = X.assign(batch=pd.factorize(X["batch"])[0])[["batch", "a", "b"]]
     table, groups, column = (X.to_numpy(), 0, "x0") if as_array else (X, "batch", "a")
     model = StagedRegressor().fit(table, y, groups=groups)
-    x, rows = sweep(model, table, column)
+    x, rows = sweep(model.outline(), table, column)
     found = model.predict_table(rows)
     assert found["sd"].max() < 1.3
     assert np.polyfit(x, found["mean"], 1)[0] == pytest.approx(2, abs=0.3)
+
+
+def test_a_page_shows_no_training_rows_label_or_value():
+    model = StagedRegressor().fit(*independent())
+    remark = Finding("One row is far from the others.", True, rows="It is Ada, at 123456.")
+    model.diagnostics_.targets[0].remarks.append(remark)
+    report = make_report(model, *independent(seed=1))
+    assert "Ada" in repr(model.diagnostics_) and remark.sentence in report.html
+    assert "Ada" not in report.html + repr(report)
 
 
 def test_conformal_intervals_are_scored_beside_the_distribution():

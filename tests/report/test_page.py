@@ -1,5 +1,6 @@
 import base64
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from tercet.errors import TercetError
 from tercet.likelihoods import Log, Normal, Warped
 from tercet.predictive.joined import Joined
 from tercet.report import make_report
+from tercet.tabular.model.diagnostics import Finding
 
 NOISE = np.random.default_rng(3).normal(size=400)
 X = pd.DataFrame({"x": np.linspace(0, 3, 400)})
@@ -72,7 +74,7 @@ def test_censored_and_weighted_rows_on_the_log_scale():
     model = KnownModel(likelihood=Warped(Normal(), Log())).fit(X, Y)
     report = make_report(model, X, sales, sample_weight=~spoilt, censored=Y > 2)
     assert report.trust["y"].short == "Yes"
-    assert "360 rows of nonzero weight" in Page(report).text
+    assert "360 rows that have a weight and an outcome" in Page(report).text
 
 
 def test_rounding_is_not_mistaken_for_a_fault(no_pictures):
@@ -114,6 +116,28 @@ def test_a_page_on_counts_and_zeros_names_what_the_model_rules_out():
     assert "at most this" in page.picture_texts()
 
 
+def test_the_fits_own_remarks_stand_apart_from_the_one_answer(no_pictures):
+    y = pd.DataFrame({"first": Y, "second": Y})
+    model = KnownModel(noise=1.6).fit(X, y)
+    first, second = model.diagnostics_.targets
+    leak = Finding("'x' all but equals the target.", True)
+    model.diagnostics_.targets[:] = replace(first, coverage=0.7), replace(second, remarks=[leak])
+    assert "too narrow" in model.diagnostics_.problems[0]
+    report = make_report(model, X, y)
+    assert report.trust["first"].short == "Yes, but they are wider than needed"
+    assert "too narrow" not in repr(report) and not report.trust["first"].remarks
+    assert report.trust["second"].short == "With care"
+    for text in (repr(report), Page(report).text):
+        assert text.count(f"The fit's own remark: {leak.sentence}") == 1
+
+
+def test_rows_that_are_mostly_early_limits_do_not_vouch_for_the_far_end(no_pictures):
+    limit = X["x"] - 1.5
+    too_long = X["x"] + np.where(NOISE > 0, 5, 1) * NOISE
+    report = make_report(MODEL, X, np.minimum(too_long, limit), censored=too_long > limit)
+    assert report.trust["y"].short == "With care" and "only limits" in str(report.trust["y"])
+
+
 def test_one_row_cannot_tell():
     assert make_report(MODEL, X[:1], [0.2]).trust["y"].short == "Too few rows to tell"
 
@@ -128,8 +152,8 @@ def test_a_long_table_is_sampled():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"y": Y[:5]}, "each of X's 400 rows"),
-        ({"y": Y.mask(Y.index == 7)}, "row 7"),
+        ({"y": Y[:5]}, "X has 400 rows but y has 5"),
+        ({"y": Y * np.nan}, "every row is censored or blank"),
         ({"X": X[:0], "y": Y[:0]}, "the table has no rows"),
         ({"censored": np.ones(400)}, "every row is censored"),
         ({"level": 90}, "between 0 and 1"),

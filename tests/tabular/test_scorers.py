@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from tercet import coverage_scorer, crps_scorer, nll_scorer
 from tercet.predictive import Gaussian
+from tercet.predictive.scores import summarise
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,8 +35,8 @@ class FirstColumn(RegressorMixin, BaseEstimator):
     def __init__(self, sd=1.0):
         self.sd = sd
 
-    def fit(self, X, y, sample_weight=None):
-        self.fitted_ = True
+    def fit(self, X, y, sample_weight=None, censored=None):
+        self.censored_apart_ = censored is not None
         return self
 
     def predict(self, X):
@@ -73,6 +74,29 @@ def test_cross_validation_without_weights(model):
     scores = cross_validate(model, X, Y, scoring=SCORING, cv=2)
     for name, values in EACH_ROW.items():
         assert scores[f"test_{name}"].mean() == pytest.approx(values.mean())
+
+
+LIMITS, LIMITED = np.minimum(Y, 1.0), Y > 1
+WITH_LIMITS = {
+    "nll": np.where(LIMITED, stats.norm.logsf(1, X[:, 0]), EACH_ROW["nll"]).mean(),
+    "crps": EACH_ROW["crps"][~LIMITED].mean(),
+    "in": summarise(Gaussian(X[:, 0], 1.0), LIMITS, censored=LIMITED)["coverage"],
+}
+
+
+@pytest.mark.parametrize("given", ["texts", "routed flags"])
+def test_censored_rows_are_scored_as_limits(given):
+    with sklearn.config_context(enable_metadata_routing=given != "texts"):
+        model, y, params = FirstColumn(), np.where(LIMITED, ">1", Y.astype(object)), {}
+        if given != "texts":
+            model, y, params = model.set_fit_request(censored=True), LIMITS, {"censored": LIMITED}
+        scores = cross_validate(model, X, y, scoring=SCORING, cv=ALL_ROWS, params=params)
+    assert {name: scores[f"test_{name}"].item() for name in SCORING} == pytest.approx(WITH_LIMITS)
+
+
+def test_flags_that_never_reach_the_scorer_are_missed_aloud():
+    with pytest.warns(UserWarning, match="the scorer got none"):
+        cross_validate(FirstColumn(), X, LIMITS, scoring=nll_scorer, params={"censored": LIMITED})
 
 
 def test_direct_calls_take_a_pipeline_a_column_and_a_level():

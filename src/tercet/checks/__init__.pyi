@@ -3,11 +3,11 @@ from .distance import total_variation
 from .estimator_sbc import sbc_regressor
 from .evaluation import evaluate
 from .importance import log_importance_ratios
+from .network_sbc import sbc_network
 from .parameter_intervals import CoverageMatch, coarsened_temperature, match_coverage
 from .pit import Calibration, calibration
 from .replication import PredictiveCheck, predictive_check
 from .simulation import SBC, sbc
-from .staged_networks import sbc_network
 from .sweeping import temperature_sweep
 from .temperature import TemperatureSweep, compare_temperatures
 from .variational import PSIS, VSBC, psis, vsbc

@@ -1,21 +1,6 @@
-"""Rows that err together, such as those of one unit, are worth fewer independent ones."""
-
-from typing import Any
+"""Rows that err together, such as those of one group, are worth fewer independent ones."""
 
 import numpy as np
-import pandas as pd
-
-from tercet.errors import TercetError
-
-
-def read_clusters(groups: Any, rows: int) -> np.ndarray:
-    """A number from 0 for each row's label. A row with no label is a cluster of its own."""
-    if groups is None:
-        return np.arange(rows)
-    if np.shape(groups) != (rows,):
-        raise TercetError(f"groups must have one label per row, ({rows},); got {np.shape(groups)}")
-    codes, _ = pd.factorize(np.asarray(groups, object))
-    return pd.factorize(np.where(codes < 0, -1 - np.arange(rows), codes))[0]
 
 
 def design_effect(values: np.ndarray, shares: np.ndarray, clusters: np.ndarray) -> float:

@@ -1,58 +1,90 @@
 """A fitted model's scores on rows with known targets."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tercet.checks import impossible
-from tercet.checks.labelled import LabelledRows
-from tercet.ensemble.conformal import interval_of
+from tercet.checks.reading import by_output, by_target, read_known
+from tercet.ensemble.protocol import Model, Outline, require_model
 from tercet.errors import require_level
 from tercet.predictive import Predictive
 from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import average_scores, pit_range, row_scores
+from tercet.rows import Rows
 
-if TYPE_CHECKING:
-    from tercet.tabular.regressor import StagedRegressor
-
-_BLOCK_ROWS = 8192  # whose draws exist at once
-INFINITE_NLL = "So the NLL is infinite."
+_BLOCK_OUTCOMES = 8192  # whose draws exist at once
 
 
 def evaluate(
-    model: "StagedRegressor",
+    model: Model,
     X: Any,
     y: Any,
     sample_weight: Any = None,
     censored: Any = None,
     *,
     level: float = 0.9,
-) -> dict[str, float]:
-    """Return `rows`, `nll`, `crps`, `rmse`, `coverage` and `mean_width`, averaged over targets.
+) -> dict[str, Any]:
+    """Return `rows`, `nll`, `crps`, `rmse`, `coverage` and `mean_width`.
+
+    With several targets, `targets` has these for each by name, on the rows where it has a value.
+    Read those: the others then average over all targets, whatever they are measured in.
 
     The intervals are those of `predict_interval`, so a conformalized model's are its own. If the
     model was trained on some of these rows, `training_share` is added: the scores then flatter it.
 
     Args:
-        X, y, sample_weight, censored: as for `fit`.
+        model: a fitted `StagedRegressor` or `StagedNetwork`.
+        X, y, sample_weight, censored: as for its `fit`.
     """
+    require_model(model)
     require_level("level", level)
-    rows = LabelledRows.to_score(model, X, y, sample_weight, censored)
-    blocks = []
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block = rows.take(np.arange(start, min(start + _BLOCK_ROWS, len(rows))))
-        dist = model.predict_distribution(block.X)
-        seen, sides = block.shaped(block.y), block.shaped(block.sides)
-        with impossible.unwarned():
-            scores = row_scores(dist, seen, sides, level)
-        if (conformal := model.fitted_.conformal) is not None:
-            scores |= interval_scores(interval_of(dist, level, conformal), dist, seen, sides)
-        blocks.append(scores | {"ruled_out": impossible.ruled_out(dist, seen, sides)})
+    outline = model.outline()
+    rows = read_known(X, y, sample_weight, censored, outline)
+    size, blocks = max(1, _BLOCK_OUTCOMES // rows.y.shape[1]), []
+    for start in range(0, len(rows), size):
+        block = rows.take(slice(start, start + size))
+        blocks.append(score_rows(model.predict_distribution(block.inputs), block, outline, level))
     scores = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    impossible.warn(scores["ruled_out"], rows.shaped(rows.y), rows.labels, INFINITE_NLL)
-    found = average_scores(scores, rows.weights, rows.shaped(rows.sides))
-    share = training_share(model, rows)
+    warn_of_infinite_nll(scores, rows)
+    found, share = (
+        summarise_scores(scores, rows, outline),
+        model.training_share(rows.inputs, rows.y),
+    )
     return found | {"training_share": share} if share else found
+
+
+def score_rows(
+    dist: Predictive, rows: Rows, outline: Outline, level: float
+) -> dict[str, np.ndarray]:
+    """`row_scores` and `ruled_out`, shaped like `rows.y`. At a gap they mean nothing."""
+    dist = by_output(dist, rows)
+    y = impossible.with_gaps_filled(dist, rows.y)
+    with impossible.unwarned():
+        scores = row_scores(dist, y, rows.side, level)
+    if outline.conformal is not None:
+        scores |= interval_scores(outline.conformal.interval(dist, level), dist, y, rows.side)
+    return scores | {"ruled_out": impossible.ruled_out(dist, y, rows.side)}
+
+
+def warn_of_infinite_nll(scores: dict[str, np.ndarray], rows: Rows) -> None:
+    impossible.warn(scores["ruled_out"], rows.y, rows.label, "So the NLL is infinite.")
+
+
+def summarise_scores(scores: dict[str, np.ndarray], rows: Rows, outline: Outline) -> dict[str, Any]:
+    """The result of `evaluate`, from that of `score_rows`."""
+
+    def average(row: np.ndarray, output: np.ndarray) -> dict[str, Any]:
+        count, side = {"rows": len(np.unique(row))}, rows.side[row, output]
+        if side.all():  # such as a last stretch in which nothing has failed yet
+            return count
+        own = {name: values[row, output] for name, values in scores.items()}
+        return average_scores(own, rows.weight[row], side) | count
+
+    targets = {name: average(*own) for name, own in by_target(rows, outline)}
+    if len(targets) == 1:
+        return targets.popitem()[1]
+    return average(*np.nonzero(~np.isnan(rows.y))) | {"targets": targets}
 
 
 def interval_scores(
@@ -67,22 +99,9 @@ def interval_scores(
     return {"coverage": coverage, "width": upper - lower}
 
 
-def training_share(model: "StagedRegressor", rows: LabelledRows) -> float:
-    """One row alone can never be told to be from training."""
-    return model.training_share(rows.X, rows.y) if len(rows) > 1 else 0.0
-
-
-def describe_training_share(share: float) -> str:
-    """
-    >>> describe_training_share(0.31)
-    'The model was trained on about 31% of these rows'
-    """
-    part = "" if share > 0.9 else f"about {max(share, 0.01):.0%} of "
-    return f"The model was trained on {part}these rows"
-
-
 def advise_on_training_rows(share: float) -> str:
+    part = "" if share > 0.9 else f"about {max(share, 0.01):.0%} of "
     return (
-        f"{describe_training_share(share)}, so they flatter it. Give it other rows, or run "
-        "tercet validate on the training table (in Python, tercet.checks.cross_validate)."
+        f"The model was trained on {part}these rows, so they flatter it. Give it other rows, or "
+        "run tercet validate on the training table (in Python, tercet.checks.cross_validate)."
     )

@@ -1,24 +1,20 @@
-"""Which rows are held out together: a row and its copies, a group, or a stretch of time."""
+"""Fit a model again on a part of the rows: without some rows, groups or stretch of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from tercet.checks.labelled import LabelledRows
-from tercet.ensemble.fingerprints import row_hashes
+from tercet.checks.reading import as_inputs, indexable, read_known
 from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit
+from tercet.ensemble.protocol import Dependence, Model, require_model
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
-from tercet.rows import NEW_GROUP, Rows
-from tercet.tabular.detecting.copies import merge_copies
-from tercet.tabular.detecting.layout import Layout, encode
-from tercet.tabular.encoding import TableEncoder
+from tercet.rows import Rows, number_groups, rows_at
 from tercet.tabular.encoding.columns import Date, Number
 from tercet.tabular.encoding.kinds import fit_column
-from tercet.tabular.model.reading import Groups, read_rows
 
 _FORECAST_SHARE = 0.5  # of the dates; the earlier ones are only learnt from
 # Neighbouring dates err together. Each of so many stretches is long, and yet they are enough to
@@ -27,110 +23,120 @@ _STRETCHES = 40
 
 
 @dataclass(frozen=True, kw_only=True)
-class Splitter:
+class Refitter:
     """
     Attributes:
-        rows: Without the columns that a fit of them all would leave out. In a part of the table,
-            a running number has holes, and could pass for a measurement.
-        column: The one that names the groups or holds the time.
+        X, given: The inputs and the other arguments of `fit`, for all the rows as they came.
+        column: What a message calls the groups or the time.
         key: Each row's time, or the number of its group or of its set of copies.
-        date_column: The one by which a fit would take the rows to follow each other, if any.
-        encoder, groups: How a fit of them all would read the rows.
     """
 
-    rows: LabelledRows
+    model: Model
+    X: Any
+    given: dict[str, Any]
+    found: Dependence
     by: Literal["row", "group", "time"]
-    column: str | None
+    column: str
     key: np.ndarray
-    date_column: str | None
-    encoder: TableEncoder
-    groups: Groups | None
 
     @classmethod
-    def of(cls, rows: LabelledRows, groups: Any = None, time: Any = None) -> Self:
-        """By `time` if it is given; else by group, if a fit would have any; else by row."""
-        given = Rows(inputs=rows.X, y=rows.y, side=rows.sides, weight=rows.weights)
-        table, _ = encode(given, groups)
-        encoder, groups = table.encoder, table.groups
-        dates = None if table.time is None else encoder.columns[encoder.source[table.time]].name
-        used = replace(rows, X=_columns_in_use(rows.X, table))
-        make = partial(cls, rows=used, date_column=dates, encoder=encoder, groups=groups)
-        if time is not None:
-            name, times = _read_times(rows.X, time)
-            return make(by="time", column=name, key=times)
-        encoded = read_rows(rows.X, encoder, groups)
-        copies = _copies(row_hashes(encoded.inputs, encoded.group, np.float64), rows)
-        if groups is None:
-            return make(by="row", column=None, key=copies)
-        key = np.where(encoded.group == NEW_GROUP, len(groups.labels) + copies, encoded.group)
-        return make(by="group", column=groups.column, key=key)
+    def of(
+        cls, model: Model, X: Any, y: Any, sample_weight: Any, censored: Any, groups: Any
+    ) -> Self:
+        """By group, if a fit would have any, and else by row."""
+        require_model(model)
+        rows, X = read_known(X, y, sample_weight, censored), as_inputs(X)
+        labelled = number_groups(groups, len(indexable(y))) if np.ndim(groups) else None
+        found = model.find_dependence(rows, groups)
+        key, column = found.rows.group_key, found.group_column
+        if labelled is not None:
+            key, column = labelled[rows.position], str(getattr(groups, "name", None) or "group")
+        elif groups is not None and column is None:
+            raise TercetError(f"this model takes groups as a label for each row; got {groups!r}")
+        else:
+            groups = column  # a part of the table may be too small to show the groups by itself
+        return cls(
+            model=model,
+            X=X,
+            given={"y": y, "sample_weight": sample_weight, "censored": censored, "groups": groups},
+            found=found,
+            by="row" if column is None else "group",
+            column=column or "",
+            key=np.arange(len(rows)) if key is None else key,
+        )
 
-    @classmethod
-    def like_the_fit(cls, rows: LabelledRows, groups: Any = None) -> Self:
-        """As a fit judges itself: by group, or else by the table's dates, or else by row."""
-        found = cls.of(rows, groups)
-        if found.by == "group" or found.date_column is None:
-            return found
-        name, times = _read_times(rows.X, found.date_column, gaps_first=True)
-        return replace(found, by="time", column=name, key=times)
+    def by_time(self, time: Any, gaps_first: bool = False) -> Self:
+        """`time` names a column, or has a value for each row. A gap is refused, or put first."""
+        cells = _time_cells(self.X, time, len(indexable(self.given["y"]))).iloc[self.rows.position]
+        column, quoted = fit_column(cells, []), quote(cells.name)
+        if not isinstance(column, Date | Number):
+            raise TercetError(f"{quoted} cannot be the time: it needs dates or numbers that vary")
+        times = column.read(cells)
+        if (gaps := np.isnan(times)).any() and not gaps_first:
+            raise TercetError(
+                f"{quoted} is the time, but has a gap in row {cells.index[gaps.argmax()]}; fill "
+                "it in, or drop the row"
+            )
+        key = np.where(gaps, np.nanmin(times), times)
+        return replace(self, by="time", column=str(cells.name), key=key)
 
     @property
-    def clusters(self) -> np.ndarray:
-        """A number for each row, shared by those that err together."""
+    def rows(self) -> Rows:
+        """Those that err together share a `group_key`."""
         distinct, rank = np.unique(self.key, return_inverse=True)
-        if self.by != "time":
-            return rank
-        return (rank / len(distinct) * _STRETCHES / _FORECAST_SHARE).astype(int)
+        if self.by == "time":
+            rank = (rank / len(distinct) * _STRETCHES / _FORECAST_SHARE).astype(int)
+        return replace(self.found.rows, group_key=rank)
 
-    def folds(self, count: int, generator: np.random.Generator) -> list[Fold]:
+    def folds(self, count: int) -> list[Fold]:
         """Up to `count`. Each row is held out once; by time, each of the later half of dates."""
         if self.by != "time":
-            return GroupSplit(self.key).folds(count, 1 / count, generator)
-        folds = LatestSplit(self.key).folds(count, _FORECAST_SHARE / count, generator)
+            return self._split(count, 1 / count)
         # Each fold scores up to where the next one starts, so that they tile whatever the rounding.
-        pasts = [*(fold.training for fold in folds), np.arange(len(self.key))]
+        pasts = [fold.training for fold in self._split(count, _FORECAST_SHARE / count)]
+        pasts.append(np.arange(len(self.key)))
         tiled = map(Fold, pasts, map(np.setdiff1d, pasts[1:], pasts))
         return [fold for fold in tiled if len(fold.held_out)]
 
-    def set_aside(self, share: float, generator: np.random.Generator) -> Fold:
+    def set_aside(self, share: float) -> Fold:
         """One fold, which holds out about `share` of the rows, groups or dates."""
+        return self._split(1, share)[0]
+
+    def refit(self, index: np.ndarray, temperatures: Sequence[float]) -> Sequence[Model]:
+        """Copies of the model, fitted on the rows at `index`."""
+        rows = self.found.rows.take(index)
+        own = {
+            name: rows_at(indexable(values), rows.position) if np.ndim(values) else values
+            for name, values in self.given.items()
+        }
+        return self.model.fit_temperatures(rows.inputs, own.pop("y"), temperatures, **own)
+
+    def _split(self, count: int, share: float) -> list[Fold]:
         split = LatestSplit(self.key) if self.by == "time" else GroupSplit(self.key)
-        return split.folds(1, share, generator)[0]
+        folds = split.folds(count, share, np.random.default_rng(self.found.seed))
+        if self.by == "group":
+            self._require_groups(min(len(np.unique(self.key[fold.training])) for fold in folds))
+        return folds
+
+    def _require_groups(self, left: int) -> None:
+        count, fewest = len(np.unique(self.key)), self.found.fewest_groups
+        if left >= fewest:
+            return
+        advice = "Ask for more folds" if count > fewest else f"That takes {fewest + 1} groups"
+        raise TercetError(
+            f"{quote(self.column)} has {count} group{'s' * (count != 1)}. To test on a new group, "
+            f"each fit does without some, which leaves it {left}, and it needs {fewest}. {advice}; "
+            "to test on more rows of these same groups, leave the groups unnamed"
+        )
 
 
-def _columns_in_use(X: Any, table: Layout) -> Any:
-    if not isinstance(X, pd.DataFrame) or not table.encoder.columns:
-        return X
-    names = {column.name for column in table.encoder.columns}
-    names |= {table.groups.column} if table.groups else set()
-    return X.loc[:, [str(name) in names for name in X.columns]]
-
-
-def _copies(inputs: np.ndarray, rows: LabelledRows) -> np.ndarray:
-    """A number for each row, shared by those that a fit would merge as copies."""
-    targets = np.column_stack([rows.y, rows.sides])
-    kept, _ = merge_copies(inputs, targets, rows.weights)
-    equal, _ = pd.factorize(inputs ^ row_hashes(targets[:, :0], targets, np.float64))
-    is_merged = np.bincount(equal[kept])[equal] == 1
-    return np.where(is_merged, equal, len(equal) + np.arange(len(equal)))
-
-
-def _read_times(X: Any, name: Any, gaps_first: bool = False) -> tuple[str, np.ndarray]:
-    """The column's own name, and its dates or numbers. A gap is refused, or else put first."""
-    if np.ndim(name):
-        raise TercetError(f"time must be the name of a column of X; got a {type(name).__name__}")
+def _time_cells(X: Any, time: Any, count: int) -> pd.Series:
+    if np.ndim(time):
+        if np.shape(time) != (count,):
+            raise TercetError(f"time must have one value per row, ({count},); got {np.shape(time)}")
+        return pd.Series(indexable(time), name=getattr(time, "name", None) or "time")
     if not isinstance(X, pd.DataFrame):
-        X, name = pd.DataFrame(X).add_prefix("x"), name if isinstance(name, str) else f"x{name}"
-    cells = X.iloc[:, find_columns([str(name)], list(map(str, X.columns)))[0]]
-    column, quoted = fit_column(cells, []), quote(cells.name)
-    if not isinstance(column, Date | Number):
-        raise TercetError(
-            f"column {quoted} cannot be the time: it needs dates or numbers that vary"
-        )
-    times = column.read(cells)
-    if (gaps := np.isnan(times)).any() and not gaps_first:
-        raise TercetError(
-            f"column {quoted} is the time, but has a gap in row {cells.index[gaps.argmax()]}; "
-            "fill it in, or drop the row"
-        )
-    return str(cells.name), np.where(gaps, np.nanmin(times), times)
+        if not isinstance(X, np.ndarray) or X.ndim != 2:
+            raise TercetError("these inputs have no columns, so give the time of each row")
+        X, time = pd.DataFrame(X).add_prefix("x"), time if isinstance(time, str) else f"x{time}"
+    return X.iloc[:, find_columns([str(time)], list(map(str, X.columns)))[0]]

@@ -14,6 +14,12 @@ from tercet.predictive.observation import EXACT
 _OFF_GRID = 0.01  # in steps; float32 and a file's last digit stay within it
 
 
+def with_gaps_filled(dist: Predictive, y: np.ndarray) -> np.ndarray:
+    """A value that can occur in place of each NaN, so that whole arrays can be scored."""
+    gaps = np.isnan(y)
+    return np.where(gaps, dist.quantile(0.5), y) if gaps.any() else y
+
+
 def ruled_out(dist: Predictive, y: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """For each outcome outside the bounds, those bounds in words; for the others, ""."""
     assumed = np.full(y.shape, "", object)

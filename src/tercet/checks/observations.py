@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.ensemble.protocol import require_model
 from tercet.errors import TercetError
 from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.joined import Joined
@@ -42,20 +43,9 @@ def _usable(dist: Predictive) -> np.ndarray:
     return each.all(axis=tuple(range(each.ndim - len(dist.shape)))) & has_weights
 
 
-def require_estimator(model: Any) -> None:
-    """Refuse anything but an estimator with valid settings."""
-    from tercet.tabular.regressor import StagedRegressor
-    from tercet.tabular.settings import check_parameters
-
-    if not isinstance(model, StagedRegressor):
-        raise TercetError(f"model must be a StagedRegressor; got {type(model).__name__}")
-    check_parameters(model)
-
-
 def require_posterior(model: Any) -> None:
-    """The same, and it must run the posterior stage."""
-    require_estimator(model)
-    if model.method == "none":
+    require_model(model)
+    if getattr(model, "method", None) == "none":
         raise TercetError("method='none' stops before the posterior stage, which this check tests")
 
 
@@ -94,12 +84,6 @@ def censoring(censored: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     """Weights that sum to one."""
-    weights = checked_weights(sample_weight, rows)
-    return weights / weights.sum()
-
-
-def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
-    """One finite weight for each row, none negative and not all zero."""
     weights = np.ones(rows) if sample_weight is None else numbers("sample_weight", sample_weight)
     if weights.shape != (rows,):
         raise TercetError(f"sample_weight must have shape ({rows},); got {weights.shape}")
@@ -108,7 +92,7 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
         raise TercetError(f"sample_weight must be finite and >= 0; row {row} is {weights[row]}")
     if not weights.any():
         raise TercetError("sample_weight is zero in every row; some rows must count")
-    return weights
+    return weights / weights.sum()
 
 
 def numbers(name: str, values: Any) -> np.ndarray:

@@ -9,13 +9,14 @@ import pandas as pd
 from scipy import stats
 
 from tercet.checks import observations
-from tercet.checks.clusters import design_effect, read_clusters
+from tercet.checks.clusters import design_effect
 from tercet.checks.display import BAND, axis, plain_legend
 from tercet.checks.uniformity import Uniformity, plot_uniformity
 from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
 from tercet.predictive.numerics import Key, numpy_generator
 from tercet.predictive.scores import covered, pit_range
+from tercet.rows import number_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,7 +102,7 @@ def calibration(
         resolution: a step to which `y` was rounded, and of which `dist` does not know.
         sample_weight: each row's share. Uneven weights widen the band, approximately, to that of
             (sum w)^2 / sum w^2 rows: one heavy row is still one observation.
-        groups: a label for each row. Rows of one label, such as a new unit's, may err together,
+        groups: a label for each row. Rows of one label, such as a new group's, may err together,
             and the band widens as far as they do.
         levels: the central intervals whose coverage is tabulated.
         alpha: how often a calibrated model may fail.
@@ -116,7 +117,7 @@ def calibration(
     dist = observations.proper("dist", dist)
     values = observations.targets(dist, y)
     weights = observations.row_weights(sample_weight, len(values))
-    clusters = read_clusters(groups, len(values))
+    clusters = number_groups(groups, len(values))
     sides = observations.censoring(censored, values.shape)
     if resolution is None:
         low, high = pit_range(dist, values, sides)

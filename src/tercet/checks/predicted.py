@@ -1,99 +1,97 @@
 """Rows with known targets beside their predictions: all that a report is made from."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from tercet.checks.clusters import read_clusters
-from tercet.checks.labelled import LabelledRows
+from tercet.ensemble.protocol import Model, Outline
 from tercet.predictive import Predictive
 from tercet.predictive.joined import Joined
-from tercet.predictive.layers import one_target
-from tercet.rows import NEW_GROUP
-
-if TYPE_CHECKING:
-    from tercet.tabular.regressor import StagedRegressor
+from tercet.rows import NEW_GROUP, Rows, number_groups
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predicted:
     """
     Attributes:
-        baseline: The linear model's predictive.
+        rows: Those that err together share a `group_key`.
+        baseline: A linear model's predictive, if the model has one.
         known_group: Whether the model had learnt from other rows of each row's group.
-        clusters: A number for each row, shared by those that err together.
     """
 
-    rows: LabelledRows
+    rows: Rows
     dist: Predictive
-    baseline: Predictive
+    baseline: Predictive | None
     extrapolating: np.ndarray
     known_group: np.ndarray
-    clusters: np.ndarray
 
     @classmethod
-    def of(cls, model: "StagedRegressor", rows: LabelledRows, clusters: np.ndarray) -> Self:
+    def of(cls, model: Model, rows: Rows) -> Self:
+        outline, X = model.outline(), rows.inputs
         return cls(
             rows=rows,
-            dist=model.predict_distribution(rows.X),
-            baseline=model.baseline_distribution(rows.X),
-            extrapolating=np.asarray(model.extrapolating(rows.X), bool),
-            known_group=_is_known_group(model, rows.X),
-            clusters=clusters,
+            dist=model.predict_distribution(X),
+            baseline=None if outline.baseline is None else outline.baseline(X),
+            extrapolating=np.asarray(model.extrapolating(X), bool),
+            known_group=_is_known_group(outline, rows),
         )
 
     @classmethod
-    def gather(cls, parts: list[Self], rows: LabelledRows) -> Self:
+    def gather(cls, parts: list[Self], rows: Rows) -> Self:
         """Parts that share out `rows` between them, back in the order of the table."""
-        order = np.argsort(np.concatenate([part.rows.positions for part in parts]))
-        which = np.concatenate([np.full(len(part.rows), at) for at, part in enumerate(parts)])
-        position = np.concatenate([np.arange(len(part.rows)) for part in parts])
-        count = len(rows.names)
-        kinds, places = np.broadcast_arrays(
-            count * which[order, None] + np.arange(count), position[order, None]
-        )
-
-        def joined(dists: list[Predictive]) -> Predictive:
-            each = tuple(one_target(dist, target) for dist in dists for target in range(count))
-            return Joined(rows.shaped(kinds), rows.shaped(places), each)
-
+        order = np.argsort(np.concatenate([part.rows.position for part in parts]))
+        baselines = [part.baseline for part in parts if part.baseline is not None]
         return cls(
             rows=rows,
-            dist=joined([part.dist for part in parts]),
-            baseline=joined([part.baseline for part in parts]),
+            dist=_end_to_end([part.dist for part in parts], order),
+            baseline=_end_to_end(baselines, order) if baselines else None,
             extrapolating=np.concatenate([part.extrapolating for part in parts])[order],
             known_group=np.concatenate([part.known_group for part in parts])[order],
-            clusters=np.concatenate([part.clusters for part in parts])[order],
         )
 
     def take(self, index: np.ndarray) -> Self:
-        return replace(
-            self,
+        return type(self)(
             rows=self.rows.take(index),
             dist=self.dist[index],
-            baseline=self.baseline[index],
+            baseline=None if self.baseline is None else self.baseline[index],
             extrapolating=self.extrapolating[index],
             known_group=self.known_group[index],
-            clusters=self.clusters[index],
         )
 
 
-def group_labels_of(model: "StagedRegressor", X: Any) -> pd.Series | None:
+def group_labels_of(outline: Outline, X: Any) -> pd.Series | None:
     """Each row's group, with "" for none; None if the model has no groups."""
-    groups = model.fitted_.groups
-    return None if groups is None else groups.split(X, len(model.encoder_.input_names))[1]
+    if outline.groups is None or outline.encoder is None:
+        return None
+    return outline.groups.split(X, len(outline.encoder.input_names))[1]
 
 
-def new_group_clusters(model: "StagedRegressor", X: Any) -> np.ndarray:
+def with_new_groups(outline: Outline, rows: Rows) -> Rows:
     """The rows of one new group share all of its unknown effect. Each other row stands alone."""
-    labels = group_labels_of(model, X)
+    labels = group_labels_of(outline, rows.inputs)
     if labels is not None:
-        labels = labels.mask(_is_known_group(model, X) | (labels == ""))
-    return read_clusters(labels, len(X))
+        labels = labels.mask(_is_known_group(outline, rows) | (labels == ""))
+    return replace(rows, group_key=number_groups(labels, len(rows)))
 
 
-def _is_known_group(model: "StagedRegressor", X: Any) -> np.ndarray:
-    groups, labels = model.fitted_.groups, group_labels_of(model, X)
-    return np.zeros(len(X), bool) if groups is None else groups.numbers(labels) != NEW_GROUP
+def _is_known_group(outline: Outline, rows: Rows) -> np.ndarray:
+    if outline.groups is None:
+        return np.zeros(len(rows), bool)
+    return outline.groups.numbers(group_labels_of(outline, rows.inputs)) != NEW_GROUP
+
+
+def _end_to_end(dists: list[Predictive], order: np.ndarray) -> Joined:
+    """The rows of all of `dists`, in this `order`."""
+    which, position = [], []
+    kinds: tuple[Predictive, ...] = ()
+    for dist in dists:
+        if not isinstance(dist, Joined):
+            places = np.arange(math.prod(dist.shape)).reshape(dist.shape)
+            dist = Joined(np.zeros_like(places), places, (dist,))
+        which.append(dist.which + len(kinds))
+        position.append(dist.position)
+        kinds += dist.targets
+    return Joined(np.concatenate(which)[order], np.concatenate(position)[order], kinds)

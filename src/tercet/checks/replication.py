@@ -125,7 +125,7 @@ def replicates(
     """`y` with its censored rows filled in, a simulated table, and the draw if one is needed."""
     generator, hidden = numpy_generator(key), sides != 0
     if not (with_draw or hidden.any()):
-        # Only `sample` knows which rows share their doubt, such as those of one new unit.
+        # Only `sample` knows which rows share their doubt, such as those of one new group.
         block = max(1, _BLOCK // y.size)
         for start in range(0, count, block):
             for table in dist.sample(generator, (min(block, count - start),)):

@@ -1,27 +1,21 @@
-"""Fit the estimator at several temperatures, and compare them on held-out rows."""
+"""Fit a model at several temperatures, and compare them on held-out rows."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tercet.checks import impossible, observations
-from tercet.checks.folds import Splitter
-from tercet.checks.labelled import LabelledRows, some_of
+from tercet.checks.folds import Refitter
 from tercet.checks.plug_in import plug_in_predictive
-from tercet.checks.predicted import new_group_clusters
-from tercet.checks.staged_networks import sweep_network
+from tercet.checks.predicted import with_new_groups
+from tercet.checks.reading import by_output, read_known, some_of
 from tercet.checks.temperature import TemperatureSweep, compare_temperatures, read_grid
+from tercet.ensemble.protocol import Model, Outline
 from tercet.errors import TercetError, require_level
 from tercet.files.names import quote
-from tercet.stages.network import StagedNetwork
-from tercet.tabular.model.reading import read_rows
-from tercet.tabular.settings import Settings
-from tercet.training.batch import Batch
-
-if TYPE_CHECKING:
-    from tercet.tabular.regressor import StagedRegressor
+from tercet.rows import Rows
 
 TEMPERATURES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _FEWEST_ROWS = 10
@@ -30,7 +24,7 @@ _MOST_SCORED = 2000  # enough to compare temperatures; each row is scored agains
 
 
 def temperature_sweep(
-    model: "StagedRegressor | StagedNetwork",
+    model: Model,
     X: Any,
     y: Any,
     X_test: Any = None,
@@ -54,9 +48,9 @@ def temperature_sweep(
     used for that, since it is only briefly trained.
 
     Args:
-        model: for a `StagedNetwork`, `X` and `y` are as in its `fit`, and no row is flagged.
+        model: a `StagedRegressor` or a `StagedNetwork`. `X` and `y` are as in its `fit`.
         X_test, y_test: by default a fifth of `X` is set aside, as a fit would to judge itself:
-            whole units, or else the latest dates, or else rows at random.
+            whole groups, or else the latest dates, or else rows at random.
         temperatures: by default 1/8, 1/4, 1/2, 1, 2 and 4.
         sample_weight, censored, groups: of the training rows, as in `fit`.
         test_weight, test_censored: the same, of the test rows.
@@ -64,74 +58,59 @@ def temperature_sweep(
     """
     require_level("level", level)
     grid = read_grid(TEMPERATURES if temperatures is None else temperatures)
-    if isinstance(model, StagedNetwork):
-        if groups is not None:
-            raise TercetError("a StagedNetwork takes no groups; give other units as X_test")
-        given = Batch(X_test, y_test, test_weight, test_censored)
-        return sweep_network(model, Batch(X, y, sample_weight, censored), given, grid, level)
     observations.require_posterior(model)
-    positive = model.target_scale == "log"
-    rows = LabelledRows.to_fit(X, y, sample_weight, censored, positive)
-    splitter, clusters, description = Splitter.like_the_fit(rows, groups), None, ""
-    if X_test is None and y_test is None:
-        training, held_out = _set_aside(splitter, Settings.of(model).seed)
-        rows, test = splitter.rows.take(training), splitter.rows.take(held_out)
-        clusters, description = splitter.clusters[held_out], _describe(splitter, rows, test)
+    refitter = Refitter.of(model, X, y, sample_weight, censored, groups)
+    if is_set_aside := X_test is None and y_test is None:
+        training, test, description = _set_aside(refitter)
+    elif X_test is None or y_test is None:
+        raise TercetError("give both X_test and y_test, or neither")
     else:
+        training, description = np.arange(len(refitter.key)), ""
         try:  # before the fits, which take long
-            test = LabelledRows.to_fit(X_test, y_test, test_weight, test_censored, positive)
-            test = _like(test, rows)
-            read_rows(test.X, splitter.encoder, splitter.groups)
+            like = Outline(targets=list(refitter.rows.names))
+            test = read_known(X_test, y_test, test_weight, test_censored, like)
+            refitter.found.check_inputs(test.inputs)
         except TercetError as error:
             raise TercetError(f"in the test rows: {error}") from error
 
-    fits = model.fit_temperatures(**rows.fit_arguments(), temperatures=grid, groups=groups)
-    predictives = [fit.predict_distribution(test.X) for fit in fits]
-    reference = np.argmin(abs(np.log(grid) - np.log(model.temperature)))
-    seen, sides = test.shaped(test.y), test.shaped(test.sides)
-    # The temperatures share their bounds, so a row outside them cannot tell them apart.
-    outside = impossible.ruled_out(predictives[reference], seen, sides)
-    impossible.warn(outside, seen, test.labels, "Such rows are not scored.")
+    fits = refitter.refit(training, grid)
+    predictives = [by_output(fit.predict_distribution(test.inputs), test) for fit in fits]
+    reference = int(np.argmin(abs(np.log(grid) - np.log(model.temperature))))
+    test = test if is_set_aside else with_new_groups(fits[reference].outline(), test)
+    # The temperatures share their bounds, so an outcome outside them cannot tell them apart.
+    dist = predictives[reference]
+    outside = impossible.ruled_out(dist, impossible.with_gaps_filled(dist, test.y), test.side)
+    impossible.warn(outside, test.y, test.label, "Such rows are not scored.")
     sweep = compare_temperatures(
         dict(zip(grid, predictives, strict=True)),
-        seen,
-        plug_in_predictive(predictives[reference]),
-        extrapolating=fits[reference].extrapolating(test.X),
-        sample_weight=test.weights * (outside == "").reshape(len(test), -1).all(axis=1),
-        censored=sides,
-        groups=new_group_clusters(fits[reference], test.X) if clusters is None else clusters,
+        np.where(outside == "", test.y, np.nan),
+        plug_in_predictive(dist),
+        extrapolating=fits[reference].extrapolating(test.inputs),
+        sample_weight=test.weight,
+        censored=test.side,
+        groups=test.group_key,
         level=level,
     )
     return replace(sweep, description=description)
 
 
-def _set_aside(splitter: Splitter, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to fit on, and those to score."""
-    if (count := len(splitter.rows)) < _FEWEST_ROWS:
+def _set_aside(refitter: Refitter) -> tuple[np.ndarray, Rows, str]:
+    """As a fit judges itself: the places of the rows to fit on, those to score, and a sentence."""
+    if (count := len(refitter.key)) < _FEWEST_ROWS:
         raise TercetError(
             f"setting rows aside needs at least {_FEWEST_ROWS}; got {count}. "
             "Give the rows to score on as well"
         )
-    # A long table can spare more single rows than are needed, but never more units or dates.
-    share = min(_SHARE_SET_ASIDE, _MOST_SCORED / count if splitter.by == "row" else 1)
-    training, held_out = splitter.set_aside(share, np.random.default_rng(seed))
-    return training, held_out[some_of(len(held_out), _MOST_SCORED)]
-
-
-def _describe(splitter: Splitter, training: LabelledRows, test: LabelledRows) -> str:
+    if refitter.by == "row" and refitter.found.date_column is not None:
+        refitter = refitter.by_time(refitter.found.date_column, gaps_first=True)
+    # A long table can spare more single rows than are needed, but never more groups or dates.
+    share = min(_SHARE_SET_ASIDE, _MOST_SCORED / count if refitter.by == "row" else 1)
+    training, held_out = refitter.set_aside(share)
+    test = refitter.rows.take(held_out[some_of(len(held_out), _MOST_SCORED)])
     which = {
         "row": "chosen at random",
-        "group": f"of other groups in {quote(splitter.column)}",
-        "time": f"that come later in {quote(splitter.column)}",
+        "group": f"of other groups in {quote(refitter.column)}",
+        "time": f"that come later in {quote(refitter.column)}",
     }
-    return f"Fitted on {len(training):,} rows, and scored on {len(test):,} {which[splitter.by]}."
-
-
-def _like(test: LabelledRows, training: LabelledRows) -> LabelledRows:
-    """With the targets in training's order and shape."""
-    names = training.names
-    if len(test.names) != len(names):
-        raise TercetError(f"y has {len(test.names)} targets, not {len(names)} as in training")
-    order = [test.names.index(name) for name in names] if {*names} == {*test.names} else slice(None)
-    y, sides = test.y[:, order], test.sides[:, order]
-    return replace(test, y=y, sides=sides, names=names, flat=training.flat)
+    sizes = f"Fitted on {len(training):,} rows, and scored on {len(test):,}"
+    return training, test, f"{sizes} {which[refitter.by]}."

@@ -9,17 +9,18 @@ import pandas as pd
 from scipy import special, stats
 
 from tercet.checks import impossible, observations
-from tercet.checks.clusters import read_clusters
 from tercet.checks.display import BAND, axis, plain_legend
 from tercet.checks.distance import total_variation
 from tercet.errors import TercetError, require_level, require_positive
-from tercet.predictive import Predictive
+from tercet.predictive import Predictive, require_same_shape
 from tercet.predictive.scores import row_scores
+from tercet.rows import number_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _STANDARD_ERRORS = 2
+_OF_OUTCOMES = "nll", "crps", "coverage"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +146,7 @@ class TemperatureSweep:
 
     def _against_best(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each NLL less the best, its paired standard error, and the excess that chance allows."""
-        nll, shares = self.scores["nll"].mean(axis=2), self.weights / self.weights.sum()
+        nll, shares = np.nanmean(self.scores["nll"], axis=2), self.weights / self.weights.sum()
         differences = nll - nll[np.argmin(nll @ shares)]
         excess, totals = differences @ shares, np.bincount(self.clusters, shares)
         count = 1 / (totals @ totals)  # of equally weighted clusters
@@ -172,6 +173,7 @@ def compare_temperatures(
     """Score predictives that you fitted yourself, one for each temperature, on held-out `y`.
 
     Args:
+        y: in which NaN is a gap.
         plug_in: the predictive of a point fit, such as the variance stage's.
         extrapolating: a flag for each row that lies outside the training data.
         sample_weight, censored, groups: as in `calibration`. Censored rows have no CRPS.
@@ -186,16 +188,19 @@ def compare_temperatures(
     if not isinstance(predictives, Mapping):
         raise TercetError(f"predictives must map temperatures to predictives; got {predictives!r}")
     grid, plug_in = read_grid(predictives), observations.proper("plug_in", plug_in)
-    y = observations.targets(plug_in, y)
+    gaps = np.isnan(y := observations.numbers("y", y))
+    require_same_shape(y.shape, plug_in.shape, "the distribution")
+    y = observations.targets(plug_in, impossible.with_gaps_filled(plug_in, y))
     sides = observations.censoring(censored, y.shape)
     weights = observations.row_weights(sample_weight, len(y))
+    weights = weights * ~gaps.reshape(len(y), -1).all(axis=1)
     outside = observations.flags("extrapolating", extrapolating, y.shape[:1])
-    clusters = read_clusters(groups, len(y))
+    clusters = number_groups(groups, len(y))
 
     def score(temperature: float) -> dict[str, np.ndarray]:
         dist = observations.proper(f"temperature {temperature:g}", predictives[temperature])
         scores = _possible_scores(dist, y, sides, level, weights > 0)
-        return {name: scores[name] for name in ("nll", "crps", "coverage")} | {
+        return {name: np.where(gaps, np.nan, scores[name]) for name in _OF_OUTCOMES} | {
             "epistemic_sd": dist.moment_matched().epistemic_variance ** 0.5,
             "tv_to_plug_in": total_variation(dist, plug_in),
         }

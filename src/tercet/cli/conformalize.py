@@ -19,8 +19,7 @@ def conformalize(
     For a new row that is exchangeable with these held-out ones, the interval of predict then holds
     the outcome with at least the stated probability, even if the model is wrong.
     """
-    from tercet.checks.evaluation import describe_training_share, training_share
-    from tercet.checks.labelled import LabelledRows
+    from tercet.checks.reading import read_known
     from tercet.cli.inputs import read_test_rows
     from tercet.cli.outputs import check_model_output
     from tercet.tabular.regressor import load
@@ -30,12 +29,9 @@ def conformalize(
     read = read_test_rows(
         test, model, options.Reading(sheet, encoding, category, header_row=header_row)
     )
-    rows = LabelledRows.to_score(model, read.X, read.y, read.weight, read.censored)
-    if rows.sides.any():
-        row = rows.labels[rows.sides.any(axis=1).argmax()]
+    rows = read_known(read.X, read.y, read.weight, read.censored, model.outline())
+    if rows.side.any():
+        row = rows.label[rows.side.any(axis=1).argmax()]
         raise TercetError(f"the guarantee needs the targets themselves, but row {row} is censored")
-    if share := training_share(model, rows):
-        seen = describe_training_share(share)
-        raise TercetError(f"the guarantee needs rows that the model has not seen. {seen}")
-    model.conformalize(rows.X, rows.y).save(output)
+    model.conformalize(rows.inputs, rows.y).save(output)
     say(f"Saved {output}, conformalized on {count(len(rows), 'row')}.")

@@ -1,6 +1,7 @@
 """`tercet evaluate`: score a model on rows whose targets are known."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from tercet.checks.display import figure
 from tercet.cli import options
@@ -38,8 +39,8 @@ def evaluate(
         print(describe_scores(scores, level))
 
 
-def describe_scores(scores: Mapping[str, float], level: float) -> str:
-    """One line for each score: its name, its value and how to read it."""
+def describe_scores(scores: Mapping[str, Any], level: float) -> str:
+    """Each score's name, its value and how to read it. Several targets get a row each."""
     interval = f"{100 * level:g}% interval"
     meanings = {
         "nll": "negative log-likelihood; lower is better",
@@ -48,6 +49,13 @@ def describe_scores(scores: Mapping[str, float], level: float) -> str:
         "coverage": f"share of outcomes inside their {interval}",
         "mean_width": f"average width of the {interval}s",
     }
-    lines = [f"{key:<10} {figure(scores[key]):>10}  {text}" for key, text in meanings.items()]
-    seen = "  with training rows, which flatter the model" if "training_share" in scores else ""
-    return "\n".join([f"{'rows':<10} {scores['rows']:>10,}{seen}", *lines])
+    seen = "with training rows, which flatter the model" if "training_share" in scores else ""
+    if "targets" not in scores:
+        lines = [f"{key:<10} {figure(scores[key]):>10}  {text}" for key, text in meanings.items()]
+        return "\n".join([f"{'rows':<10} {scores['rows']:>10,}  {seen}".rstrip(), *lines])
+    import pandas as pd
+
+    table = pd.DataFrame([{"target": name} | own for name, own in scores["targets"].items()])
+    lines = [f"{key:<10}  {text}" for key, text in meanings.items()]
+    shown = table.to_string(index=False, float_format=figure, na_rep="")
+    return "\n".join([shown, *([f"Scored {seen}."] if seen else []), "", *lines])

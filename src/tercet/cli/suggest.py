@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tercet.cli import options
-from tercet.cli.console import count, say
+from tercet.cli.console import count
 from tercet.errors import TercetError, require_level
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tercet.files import Table
     from tercet.tabular.model.fitted import Fitted
 
 _REQUIREMENT = re.compile(r"(?P<name>.+?)(?P<sign>[<>])(?P<inclusive>=?)(?P<limit>[^<>=]+)")
@@ -63,8 +62,10 @@ def suggest(
     Give one goal, and either CANDIDATES or a --range, --values or --fix for each column. Writes
     CSV: the experiments in order, their predictions, and the figures for which they were chosen.
     """
-    from tercet.cli.outputs import check_table_output, open_model
+    from tercet.cli.inputs import read_new_rows
+    from tercet.cli.outputs import check_table_output
     from tercet.decisions.experiments.suggestion import plan_batch
+    from tercet.tabular.regressor import load
 
     require_level("--level", level)
     goal, target = _read_goal(maximise, minimise, hit, learn, target)
@@ -73,14 +74,15 @@ def suggest(
         raise TercetError(
             "give either a table of candidates, or a --range, --values or --fix for each column"
         )
-    check_table_output(output, *filter(None, [pending]))
-    fitted = open_model(model_file, candidates or model_file, output)
+    check_table_output(output, model_file, *filter(None, [candidates, pending]))
+    model = load(model_file)
+    fitted = model.fitted_
     limits = _read_requirements(require or [], fitted)
     reading = options.Reading(sheet, encoding, category, header_row=header_row)
-    table = candidates and _read(candidates, fitted, reading)
-    under_way = pending and _read(pending, fitted, options.Reading(None, encoding, category)).values
+    table = candidates and read_new_rows(candidates, fitted, reading)
+    under_way = pending and read_new_rows(pending, fitted, reading).values
     given = table.values if table else by_column
-    rows, places, figures = plan_batch(fitted, given, n, goal, target, limits, under_way, level)
+    rows, places, figures = plan_batch(model, given, n, goal, target, limits, under_way, level)
     _write(table.cells.iloc[places] if table else rows, figures, output)
 
 
@@ -94,16 +96,6 @@ def _write(rows: "pd.DataFrame", figures: "pd.DataFrame", output: Path | None) -
         stream.write(to_csv(both, separator=outputs.separator_of(output)))
     outputs.note_extrapolation(int(figures["extrapolating"].sum()), len(both))
     outputs.note_output(output, count(len(both), "suggestion"))
-
-
-def _read(source: Path, fitted: "Fitted", reading: options.Reading) -> "Table":
-    from tercet.cli.inputs import note_missing_groups, read_for_model
-    from tercet.files import read_table
-
-    table = read_table(source, **read_for_model(reading, fitted))
-    say(*table.notes)
-    note_missing_groups(fitted, table.values)
-    return table
 
 
 def _read_goal(
@@ -141,13 +133,14 @@ def _read_columns(ranges: list[str], values: list[str], fix: list[str]) -> dict[
 
 
 def _read_requirements(texts: list[str], fitted: "Fitted") -> dict[str, tuple[float, float]]:
-    from tercet.decisions.experiments.forecast import find_target
+    from tercet.files.names import find_columns
 
     limits: dict[str, tuple[float, float]] = {}
     for text in texts:
         if not (found := _REQUIREMENT.fullmatch(text.replace("≤", "<=").replace("≥", ">="))):
             raise TercetError(f'--require must be like "cost<=40", in quotes; got {text!r}')
-        index, limit = find_target(fitted, found["name"]), _number("--require", found["limit"])
+        [index] = find_columns([found["name"]], fitted.targets, "the model's list of targets")
+        limit = _number("--require", found["limit"])
         name, inward = fitted.targets[index], 1 if found["sign"] == ">" else -1
         if not found["inclusive"]:  # a count, or a bound, may have mass on the limit itself
             limit += inward * max(fitted.ensembles[index].assumption.step / 1000, math.ulp(limit))

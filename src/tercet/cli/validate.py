@@ -30,8 +30,8 @@ def validate(
 ) -> None:
     """Score a model on its own table, by cross-validation.
 
-    Each row is predicted by a fit that did not see it, or with --group its unit, or with --time its
-    date. Prints each fold's scores, and whether the intervals can be trusted.
+    Each row is predicted by a fit that did not see it, or with --group its group, or with --time
+    its date. Prints each fold's scores, and whether the intervals can be trusted.
     """
     from tercet.cli.outputs import check_page_output, print_json
 

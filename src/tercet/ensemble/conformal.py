@@ -49,6 +49,8 @@ class Conformal:
         """
         y = np.asarray(y, float)
         require_same_shape(y.shape, dist.shape, "the model")
+        if np.isnan(y).all(axis=0).any():
+            raise TercetError("a guarantee needs held-out values of every target, and one has none")
         median, below, above = _centre_and_spreads(dist)
         scores = np.maximum((median - y) / below, (y - median) / above).reshape(len(y), -1)
         broken = np.zeros((len(CLAIMS), *y.shape), bool)

@@ -56,6 +56,8 @@ class Dependence:
             a row, have one `group_key`; it is None if every row stands alone.
         seed: The model's own, by which rows are dealt into folds.
         group_column, date_column: Those that name the groups, and that put the rows in order.
+        fewest_groups: Those that a fit needs, to treat them as this one would.
+        check_inputs: Refuses new inputs that such a fit could not read.
         caveats: What a refit on some of the rows cannot show.
     """
 
@@ -63,6 +65,8 @@ class Dependence:
     seed: int
     group_column: str | None = None
     date_column: str | None = None
+    fewest_groups: int = 1
+    check_inputs: Callable[[Any], Any] = lambda X: None
     caveats: list[str] = field(default_factory=list)
 
 

@@ -1,33 +1,39 @@
 """The input columns as the model reads them: their values, groups and sweeps."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from tercet.checks.predicted import group_labels_of
+from tercet.ensemble.protocol import Outline
+from tercet.errors import TercetError
 from tercet.files.cells import as_text
+from tercet.files.frames import to_pandas
 from tercet.files.names import find_columns
 from tercet.report.wording import number
 from tercet.tabular.encoding.columns import Boolean, Category, Date, Measured, Number, loosen_level
-
-if TYPE_CHECKING:
-    from tercet.tabular.regressor import StagedRegressor
 
 MISSING = "(missing)"
 _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
 _CYCLES, _FEWEST_CYCLES = [pd.Timedelta(weeks=1), pd.Timedelta(days=1)], 20
 
 
-def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
+def inputs_of(outline: Outline, X: Any, rows: int = 0) -> pd.DataFrame:
     """The columns of `X` that the model uses, under the model's names for them.
 
     Numbers and dates are read here, since a few rows alone may not settle 1,234 or 01/02/2024.
+    Inputs such as images give so many `rows` with no column.
     """
-    encoder, units = model.encoder_, model.fitted_.groups
-    table = encoder.locate(X if units is None else units.split(X, len(encoder.input_names))[0])
+    encoder, groups, names = outline.encoder, outline.groups, outline.inputs
+    if names is None:
+        return pd.DataFrame(index=range(rows))
+    if encoder is None:
+        table = pd.DataFrame(to_pandas(X)).rename(columns=str)
+        return table[names] if set(names) <= set(table.columns) else table.set_axis(names, axis=1)
+    table = encoder.locate(X if groups is None else groups.split(X, len(encoder.input_names))[0])
     for position, column in enumerate(encoder.columns):
         cells = table.iloc[:, position]
         if isinstance(column, Date | Number) and cells.dtype.kind == "O":
@@ -35,16 +41,21 @@ def inputs_of(model: "StagedRegressor", X: Any) -> pd.DataFrame:
     return table
 
 
-def main_columns(model: "StagedRegressor") -> list[str]:
-    """The columns that varied in training, the most important first."""
-    names = [column.name for column in model.encoder_.columns if column.kind != "constant"]
-    return list(model.importances_.reindex(names).sort_values(ascending=False, kind="stable").index)
+def main_columns(outline: Outline, table: pd.DataFrame) -> list[str]:
+    """The columns that vary, the most important first if the model knows which those are."""
+    if outline.encoder is None or outline.importances is None:
+        return list(table.columns[table.nunique() > 1])
+    names = [column.name for column in outline.encoder.columns if column.kind != "constant"]
+    return list(outline.importances[names].sort_values(ascending=False, kind="stable").index)
 
 
-def values_of(model: "StagedRegressor", table: pd.DataFrame, name: str) -> pd.Series:
+def values_of(outline: Outline, table: pd.DataFrame, name: str) -> pd.Series:
     """One column as floats, dates or texts, whatever its cells were typed as."""
     [position] = find_columns([name], list(table.columns), "the model")
-    column, cells = model.encoder_.columns[position], table.iloc[:, position]
+    cells = table.iloc[:, position]
+    if outline.encoder is None:
+        return cells.astype(float).reset_index(drop=True)
+    column = outline.encoder.columns[position]
     if isinstance(column, Category):
         text, spelling = as_text(cells), {loosen_level(v): v for v in reversed(column.levels)}
         others = text[~text.isin(column.levels)].unique()
@@ -60,10 +71,12 @@ def _read(column: Measured, cells: pd.Series) -> pd.Series:
     return values.map({0.0: "no", 1.0: "yes"}) if isinstance(column, Boolean) else values
 
 
-def sweep(model: "StagedRegressor", X: Any, name: str) -> tuple[Any, pd.DataFrame]:
+def sweep(outline: Outline, X: Any, name: str) -> tuple[Any, pd.DataFrame]:
     """Values across one column's range, and copies of the most typical row that take them."""
-    table = inputs_of(model, X)
-    values, typical = values_of(model, table, name), _typical_row(model, table)
+    if outline.inputs is None:
+        raise TercetError("this model's inputs are not one table, so it has no column to vary")
+    table = inputs_of(outline, X)
+    values, typical = values_of(outline, table, name), _typical_row(outline, table)
     seen = values.dropna()
     if seen.empty:
         x = np.array([MISSING])
@@ -79,10 +92,10 @@ def sweep(model: "StagedRegressor", X: Any, name: str) -> tuple[Any, pd.DataFram
     rows = table.iloc[np.full(len(x), typical)].reset_index(drop=True)
     if not seen.empty:
         rows[values.name] = x
-    units, labels = model.fitted_.groups, group_labels_of(model, X)
-    if units is not None and labels is not None:
+    groups, labels = outline.groups, group_labels_of(outline, X)
+    if groups is not None and labels is not None:
         # It goes first, since an array's other columns are renumbered and one may have its name.
-        rows.insert(0, units.column, labels.iloc[typical], allow_duplicates=True)
+        rows.insert(0, groups.column, labels.iloc[typical], allow_duplicates=True)
     return x, rows
 
 
@@ -95,8 +108,11 @@ def _grid(low: Any, high: Any, typical: Any) -> np.ndarray:
     return pd.Series([low + (high - low) * share for share in np.linspace(0, 1, _SWEEP)]).to_numpy()
 
 
-def _typical_row(model: "StagedRegressor", table: pd.DataFrame) -> int:
-    values, unknown = model.encoder_.transform(table)
+def _typical_row(outline: Outline, table: pd.DataFrame) -> int:
+    if outline.encoder is None:
+        values, unknown = table.to_numpy(float), np.zeros(table.shape)
+    else:
+        values, unknown = outline.encoder.transform(table)
     spread = values.std(axis=0)
     distance = (abs(values - np.median(values, axis=0)) / np.where(spread, spread, 1)).sum(axis=1)
     return int(np.lexsort([distance, unknown.sum(axis=1)])[0])

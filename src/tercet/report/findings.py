@@ -1,21 +1,22 @@
 """Every check that goes into the answer on trust, for one target."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tercet.checks.pit import Calibration, calibration
 from tercet.checks.replication import PredictiveCheck
+from tercet.ensemble.protocol import Outline
 from tercet.predictive import Predictive
 from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import covered, pit_range
 from tercet.report import features, simulated, support, verdict
-from tercet.report.held_out import HeldOut
+from tercet.report.held_out import TargetRows
+from tercet.report.wording import percent
 
-if TYPE_CHECKING:
-    from tercet.tabular.regressor import StagedRegressor
+_MOSTLY_LIMITS = 0.5  # of the outcomes
 
 
 class Findings(NamedTuple):
@@ -35,8 +36,8 @@ class Findings(NamedTuple):
 
 
 def judge(
-    model: "StagedRegressor",
-    rows: HeldOut,
+    outline: Outline,
+    rows: TargetRows,
     columns: list[str],
     level: float,
     caveats: Sequence[str] = (),
@@ -54,10 +55,11 @@ def judge(
 
     hits = covered(*pit_range(dist, y, sides), level)
     counted_whole = float(shares @ np.where(sides == EXACT, hits > 0, hits))
-    values = [features.values_of(model, rows.table, name) for name in columns]
+    columns = ["output", *columns] if outline.pooled else columns
+    values = [features.values_of(outline, rows.table, name) for name in columns]
     flags = [
         pd.Series(np.where(rows.extrapolating, "yes", "no"), name="extrapolating"),
-        pd.Series(np.where(rows.known_group, "known", "new"), name="unit"),
+        pd.Series(np.where(rows.known_group, "known", "new"), name="group"),
     ]
     groups = [
         features.coverage_by_group(each, hits, shares, level, check.design_effect)
@@ -70,11 +72,23 @@ def judge(
         *support.impossible_outcomes(rows),
         *support.faults_off_the_bounds(rows, check),
         *([total.sentence] if total.is_wrong else []),
-        *model.diagnostics_.problems,
+        *_on_limits(rows, hits),
         *caveats,
     ]
-    trust = verdict.trust(float(shares @ hits), level, check, groups, problems, counted_whole)
+    coverage = float(shares @ hits)
+    trust = verdict.trust(coverage, level, check, groups, problems, counted_whole, rows.noun)
     return Findings(trust, check, step, groups[: len(values)], total, list(simulations.values()))
+
+
+def _on_limits(rows: TargetRows, hits: np.ndarray) -> list[str]:
+    """A censored outcome counts by the model's own chance, so the model would vouch for itself."""
+    undecided = float(rows.shares @ ((rows.sides != EXACT) & (hits > 0)))
+    if undecided <= _MOSTLY_LIMITS:
+        return []
+    return [
+        f"Of the outcomes, {percent(undecided)} are only limits, beyond which the truth may be "
+        "inside its interval or not. So these rows hardly test the intervals' far end."
+    ]
 
 
 def _rounding_step(y: np.ndarray, dist: Predictive) -> float | None:

@@ -9,25 +9,29 @@ from tercet.predictive import Predictive
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The test rows, and what the model and its linear baseline predict for one target.
+class TargetRows:
+    """One target's outcomes, and what the model and any linear baseline predict for them.
 
     Attributes:
+        table: the inputs of each outcome, under its row's label.
         weights: as the user gave them.
         sides: where each truth lies beside `y`, as in `predictive.observation`.
-        known_group, clusters: as in `Predicted`.
+        known_group: as in `Predicted`.
+        clusters: a number for each outcome, shared by those that err together.
+        noun: what to call an outcome: a row, unless a row has several.
     """
 
     name: str
     table: pd.DataFrame
     y: np.ndarray
     dist: Predictive
-    baseline: Predictive
+    baseline: Predictive | None
     weights: np.ndarray
     sides: np.ndarray
     extrapolating: np.ndarray
     known_group: np.ndarray
     clusters: np.ndarray
+    noun: str = "row"
 
     @property
     def shares(self) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from tercet.checks.display import BAND, axis
 from tercet.errors import TercetError, require_level
 from tercet.predictive import Predictive, Recording
-from tercet.predictive.layers import unrecorded
+from tercet.predictive.layers import one_target, unrecorded
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, sides_of
 from tercet.predictive.scores import covered, pit_range
 from tercet.predictive.warps import Log
@@ -20,7 +20,7 @@ from tercet.report import spread
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tercet.tabular.regressor import StagedRegressor
+    from tercet.ensemble.protocol import Model
 
 INK, NOISE, EPISTEMIC, MISS = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b"
 _MOST_VECTOR_POINTS = 300
@@ -91,7 +91,7 @@ def _draw_bars(
 
 
 def plot_effect(
-    model: "StagedRegressor",
+    model: "Model",
     X: Any,
     column: str,
     level: float = 0.9,
@@ -107,11 +107,12 @@ def plot_effect(
     from tercet.files.names import find_columns
     from tercet.report.features import sweep
 
-    names = model.target_names_
+    outline = model.outline()
+    names = outline.targets
     [index] = [0] if target is None else find_columns([target], names, "the model's target")
-    x, rows = sweep(model, X, column)
+    x, rows = sweep(outline, X, column)
     dist = model.predict_distribution(rows)
-    ax = plot_band(x, dist if len(dist.shape) == 1 else dist[:, index], level, ax)
+    ax = plot_band(x, one_target(dist, index), level, ax)
     ax.set_xlabel(shorten(column), parse_math=False)
     ax.set_ylabel(shorten(names[index]), parse_math=False)
     return ax

@@ -1,7 +1,7 @@
 """What the page says about one target."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,25 +9,23 @@ import pandas as pd
 from tercet.checks import impossible
 from tercet.checks.clusters import design_effect
 from tercet.checks.replication import PredictiveCheck
+from tercet.ensemble.protocol import Model
 from tercet.predictive.observation import ABOVE, BELOW, EXACT
 from tercet.predictive.scores import log_scores, summarise
 from tercet.report import plots, spread, verdict
 from tercet.report.findings import Findings
-from tercet.report.held_out import HeldOut
+from tercet.report.held_out import TargetRows
 from tercet.report.layout import picture
 from tercet.report.wording import number, percent
-
-if TYPE_CHECKING:
-    from tercet.tabular.regressor import StagedRegressor
 
 _MAIN_FEATURES, _LEAST_CERTAIN = 6, 10
 _SIGNS = {ABOVE: "≥ ", EXACT: "", BELOW: "≤ "}
 
 
 def describe(
-    model: "StagedRegressor",
+    model: Model,
     X: Any,
-    rows: HeldOut,
+    rows: TargetRows,
     found: Findings,
     columns: list[str],
     level: float,
@@ -35,16 +33,17 @@ def describe(
     """The template's values for one target. `columns` are the features to show, main ones first."""
     dist, y, sides = rows.dist, rows.y, rows.sides
     check, step, widths = found.check, found.step or dist.step, spread.widths(dist, level)
-    new_units = 0.0 if model.fitted_.groups is None else float(rows.shares @ ~rows.known_group)
+    outline = model.outline()
+    new_groups = 0.0 if outline.groups is None else float(rows.shares @ ~rows.known_group)
+    swept = [] if outline.pooled else columns[:_MAIN_FEATURES]
+    columns = ["output", *columns] if outline.pooled else columns
 
     def effect(name: str, ax: Any) -> None:
         plots.plot_effect(model, X, name, level, ax, target=rows.name)
         ax.get_legend().remove()  # it would hide a small plot, and the page names the colours
 
     return {
-        "name": rows.name,
-        "trust": found.trust,
-        "more_data": verdict.more_data(widths, rows.shares, rows.extrapolating, new_units),
+        "more_data": verdict.more_data(widths, rows.shares, rows.extrapolating, new_groups),
         "scores": _scores(rows, level),
         "comparison": _comparison(rows),
         "total": found.total,
@@ -57,19 +56,20 @@ def describe(
             table.index.name: picture(partial(plots.plot_groups, table, level), height=2.7)
             for table in found.groups
         },
-        "effects": {name: picture(partial(effect, name)) for name in columns[:_MAIN_FEATURES]},
+        "effects": {name: picture(partial(effect, name)) for name in swept},
         "replications": [_replication(each) for each in found.simulations],
         "shown_columns": columns[:3],
         "least_certain": _least_certain(rows, widths, columns[:3], level),
     }
 
 
-def _scores(rows: HeldOut, level: float) -> dict[str, list[str]]:
+def _scores(rows: TargetRows, level: float) -> dict[str, list[str]]:
     # The verdict names an outcome that is ruled out, under the table's own label for its row.
     with impossible.unwarned():
         both = [
             summarise(dist, rows.y, level, rows.weights, rows.sides)
             for dist in (rows.dist, rows.baseline)
+            if dist is not None
         ]
 
     def show(name: str, value: float) -> str:
@@ -80,8 +80,10 @@ def _scores(rows: HeldOut, level: float) -> dict[str, list[str]]:
     return {name: [show(name, scores[name]) for scores in both] for name in both[0]}
 
 
-def _comparison(rows: HeldOut) -> str:
+def _comparison(rows: TargetRows) -> str:
     """Compare the log scores row by row, which cancels what makes a row hard for both."""
+    if rows.baseline is None:
+        return ""
     with impossible.unwarned():
         both = np.array([log_scores(d, rows.y, rows.sides) for d in (rows.dist, rows.baseline)])
     used = ~np.isneginf(both).all(axis=0)
@@ -107,7 +109,7 @@ def _replication(check: PredictiveCheck) -> dict[str, Any]:
 
 
 def _least_certain(
-    rows: HeldOut, widths: spread.Widths, columns: list[str], level: float
+    rows: TargetRows, widths: spread.Widths, columns: list[str], level: float
 ) -> list[dict[str, Any]]:
     worst = np.argsort(-widths.total, kind="stable")[:_LEAST_CERTAIN]
     lines = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.checks.replication import PredictiveCheck, replicates
-from tercet.report.held_out import HeldOut
+from tercet.report.held_out import TargetRows
 from tercet.report.wording import number, percent
 
 _REPLICATES = 400
@@ -14,7 +14,7 @@ _RARE = 0.005  # in each tail of the simulated totals
 _TOLERATED_ERROR = 0.1  # of a total, as a share of the sum of the outcomes' sizes
 
 
-def simulate(rows: HeldOut) -> dict[str, PredictiveCheck]:
+def simulate(rows: TargetRows) -> dict[str, PredictiveCheck]:
     """A predictive check of each statistic, by name, all on the same simulated tables."""
     statistics: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "total": lambda y: (y * rows.weights).sum(axis=-1),
@@ -38,7 +38,7 @@ class Total:
     is_wrong: bool
 
 
-def compare_totals(rows: HeldOut, check: PredictiveCheck) -> Total:
+def compare_totals(rows: TargetRows, check: PredictiveCheck) -> Total:
     """They disagree if the gap is both beyond chance and large enough to matter."""
     predicted, observed = float(rows.weights @ rows.dist.mean()), float(check.observed.mean())
     rare_low, low, high, rare_high = np.quantile(check.replicated, [_RARE, 0.025, 0.975, 1 - _RARE])

@@ -5,14 +5,14 @@ import numpy as np
 from tercet.checks import impossible
 from tercet.checks.pit import Calibration, pit_uniformity
 from tercet.report import verdict
-from tercet.report.held_out import HeldOut
+from tercet.report.held_out import TargetRows
 from tercet.report.spread import mass_on_bounds
 
 _MANY_ON_BOUNDS = 0.25  # a share of the mass from which the rest gets a test of its own
 _ALPHA = 0.01  # of that test, which is one more chance to doubt a right model
 
 
-def impossible_outcomes(rows: HeldOut) -> list[str]:
+def impossible_outcomes(rows: TargetRows) -> list[str]:
     """A sentence on the outcomes outside the model's bounds, and one on those between its steps."""
     return [
         sentence
@@ -23,7 +23,7 @@ def impossible_outcomes(rows: HeldOut) -> list[str]:
     ]
 
 
-def faults_off_the_bounds(rows: HeldOut, check: Calibration) -> list[str]:
+def faults_off_the_bounds(rows: TargetRows, check: Calibration) -> list[str]:
     """Test the other outcomes by themselves, since many zeros would hide any fault in them."""
     (on_floor, on_ceiling), pit = mass_on_bounds(rows.dist), check.pit
     off = (on_floor < pit) & (pit <= 1 - on_ceiling)

@@ -1,7 +1,7 @@
 """The report's two answers: can the intervals be trusted, and would more data help?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -31,11 +31,15 @@ _SHAPES = {
 
 @dataclass(frozen=True)
 class Answer:
-    """A few words, the sentences behind them, and a `tone` for the page's colour."""
+    """A few words, the sentences behind them, and a `tone` for the page's colour.
+
+    `remarks` are not from the rows that were checked: the fit made them on its training rows.
+    """
 
     short: str
     reasons: list[str]
     tone: Literal["good", "care", "bad", "neutral"]
+    remarks: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return " ".join([f"{self.short}.", *self.reasons])
@@ -48,19 +52,21 @@ def trust(
     groups: Sequence[pd.DataFrame],
     problems: Sequence[str],
     counted_whole: float = 0.0,
+    noun: str = "row",
 ) -> Answer:
     """Judge the intervals. A fault counts when it is both beyond chance and large enough to matter.
 
     Args:
         groups: tables from `features.coverage_by_group`.
-        problems: what the fit's own diagnostics, or the page's other checks, found wrong.
+        problems: what the page's other checks found wrong.
         counted_whole: the coverage if an atom on an interval's end counts in full.
+        noun: what to call an outcome.
     """
     count, limit = check.rows, 1 - _TOLERATED * (1 - level)
     exact = stats.binomtest(round(coverage * count), count).proportion_ci()
-    evidence = rows(count)
+    evidence = rows(count, noun)
     if check.design_effect > _NOTABLE_DESIGN_EFFECT:
-        evidence = f"{rows(len(check.pit))} that err together, and so are worth {count:,}"
+        evidence = f"{rows(len(check.pit), noun)} that err together, and so are worth {count:,}"
     seen = (
         f"The {100 * level:g}% intervals hold {percent(coverage)} of the outcomes; on "
         f"{evidence}, the true share could be {percent(exact.low)} to {percent(exact.high)}."
@@ -71,14 +77,16 @@ def trust(
             f"{percent(counted_whole)}."
         )
     [test] = check.tests.values()
-    shape, weak = shape_faults(test, "Over all levels"), _weak_spots(groups, level, limit)
+    wide = exact.low > level and 1 - coverage < (1 - level) / _TOLERATED
+    # Intervals can be too narrow at one level and too wide at others: a fault of shape.
+    contrary = "too narrow" if wide else "too wide" if exact.high < level else ""
+    shape, weak = shape_faults(test, "Over all levels", contrary), _weak_spots(groups, level, limit)
     if exact.high < level and coverage < limit:
         return Answer("No", [seen, *shape, *weak, *problems], "bad")
     if count < _FEWEST_ROWS or coverage < limit:
         advice = f"About {round(10 / (1 - level)):,} independent rows give a useful check."
         advice = advice if count < 10 / (1 - level) - 0.5 else "More held-out rows would settle it."
         return Answer("Too few rows to tell", [seen, advice, *shape, *problems], "neutral")
-    wide = exact.low > level and 1 - coverage < (1 - level) / _TOLERATED
     shape = [] if wide and check.verdict == "too wide" else shape
     if faults := [*shape, *weak, *problems]:
         return Answer("With care", [seen, *faults], "care")
@@ -91,23 +99,38 @@ def trust(
     return Answer("Yes", [seen], "good")
 
 
+def with_remarks(answer: Answer, remarks: list[str]) -> Answer:
+    """What the fit found wrong, such as a leaked target, may not show in any held-out row."""
+    if remarks and answer.tone == "good":
+        reasons = [
+            *answer.reasons,
+            "These rows show no fault, but the fit had a remark of its own.",
+        ]
+        answer = Answer("With care", reasons, "care")
+    return replace(answer, remarks=remarks)
+
+
 def on_training_rows(answer: Answer, share: float) -> Answer:
     """Rows that the model learnt from can show a fault, and never that there is none."""
     reason = advise_on_training_rows(share)
     if answer.tone == "bad":
-        return Answer(answer.short, [*answer.reasons, reason], "bad")
+        return replace(answer, reasons=[*answer.reasons, reason])
     if share >= _MANY_TRAINING_ROWS:
-        return Answer("Training rows cannot tell", [reason], "care")
+        return Answer("Training rows cannot tell", [reason], "care", answer.remarks)
     short = answer.short if answer.tone == "neutral" else "With care"
-    return Answer(short, [*answer.reasons, reason], "care")
+    return Answer(short, [*answer.reasons, reason], "care", answer.remarks)
 
 
-def shape_faults(test: Uniformity, where: str) -> list[str]:
-    """A sentence that starts with `where`, if the PIT is off by enough to matter."""
+def shape_faults(test: Uniformity, where: str, contrary: str = "") -> list[str]:
+    """A sentence that starts with `where`, if the PIT is off by enough to matter.
+
+    `contrary` is a verdict that would contradict what the coverage has shown.
+    """
     gap = abs(np.cumsum(test.shares - 1 / len(test.shares))).max()
     if test.passed or gap < _TOLERATED_GAP:
         return []
-    fault = " and ".join(_SHAPES[part] for part in test.verdict.split(" and "))
+    parts = ["the wrong shape" if p == contrary else p for p in test.verdict.split(" and ")]
+    fault = " and ".join(_SHAPES[part] for part in parts)
     return [
         f"{where} the predictions are {fault}: a stated probability can be off by "
         f"{100 * gap:.0f} percentage points."
@@ -132,11 +155,11 @@ def _weak_spots(groups: Sequence[pd.DataFrame], level: float, limit: float) -> l
 
 
 def more_data(
-    widths: Widths, weights: np.ndarray, extrapolating: np.ndarray, new_units: float = 0.0
+    widths: Widths, weights: np.ndarray, extrapolating: np.ndarray, new_groups: float = 0.0
 ) -> Answer:
     """Judge by how far the intervals would narrow if the model's doubt were gone.
 
-    `new_units` is the share of the rows that are from units which the model has not met.
+    `new_groups` is the share of the rows that are from groups which the model has not met.
     """
     outside = float(weights @ extrapolating)
     reasons = [f"Unlike any in training: {percent(outside)} of these rows."] if outside else []
@@ -148,13 +171,13 @@ def more_data(
         "By the model's own estimate, more rows could narrow a typical interval by about "
         f"{percent(gain)}. The rest it takes for noise, which calls for better features."
     )
-    if new_units:
+    if new_groups:
         reasons.append(
-            f"From new units: {percent(new_units)} of these rows. Part of their doubt is about the "
-            "unit itself, and only its own rows can remove that."
+            f"From new groups: {percent(new_groups)} of these rows. Part of their doubt is about "
+            "the group itself, and only its own rows can remove that."
         )
     if gain >= 0.15:
-        short = "Yes, from the same units" if new_units > 0.5 else "Yes"
+        short = "Yes, from the same groups" if new_groups > 0.5 else "Yes"
     elif outside >= 0.1:
         short = "Yes, where it is extrapolating"
     else:

@@ -31,5 +31,5 @@ def percent(share: float) -> str:
     return f"{min(max(share, 0.001), 0.999):.1%}" if near_an_end else f"{share:z.0%}"
 
 
-def rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
+def rows(count: int, noun: str = "row") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -44,9 +44,18 @@ def read_labelled(
     return rows
 
 
-def read_outcomes(y: Any, sample_weight: Any, censored: Any, label: pd.Index) -> Rows:
-    """All but the inputs, for as many rows as there are labels. A gap in a target is NaN."""
-    targets, limits, names, flat = _read_targets(y)
+def read_outcomes(
+    y: Any, sample_weight: Any, censored: Any, label: pd.Index, names: list[str] | None = None
+) -> Rows:
+    """All but the inputs, for as many rows as there are labels. A gap in a target is NaN.
+
+    Given a fitted model's `names` for the targets, they come in that order.
+    """
+    if names and isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):
+        y = y.rename(columns=str)[names]
+    targets, limits, given, flat = _read_targets(y)
+    if len(given) != len(names := names or given):
+        raise TercetError(f"y has {len(given)} targets, not {len(names)} as in training")
     if len(targets) != len(label):
         raise TercetError(f"X has {len(label):,} rows but y has {len(targets):,}")
     side = np.where(limits != EXACT, limits, sides_of(censored, targets.shape))

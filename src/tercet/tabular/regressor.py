@@ -22,7 +22,13 @@ from tercet.errors import TercetError, require_count, require_level, require_pos
 from tercet.predictive import Predictive
 from tercet.predictive.observation import read_sides
 from tercet.rows import Rows
-from tercet.tabular.arguments import as_table, check_groups, read_labelled, require_learnable
+from tercet.tabular.arguments import (
+    as_table,
+    check_groups,
+    read_labelled,
+    read_outcomes,
+    require_learnable,
+)
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
 from tercet.tabular.model.fitted import Fitted, Results, summary_columns
@@ -328,13 +334,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _test_rows(self, X: Any, y: Any) -> Rows:
         """With the targets in the model's order."""
-        names = self._fitted.targets
-        if isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):
-            y = y.rename(columns=str)[names]
-        rows = read_labelled(X, y, None, None)
-        if len(rows.names) != len(names):
-            raise TercetError(f"y has {len(rows.names)} targets, not {len(names)} as in training")
-        return rows
+        X = as_table(X)
+        label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
+        return replace(read_outcomes(y, None, None, label, self._fitted.targets), inputs=X)
 
 
 def load(path: str | os.PathLike[str]) -> StagedRegressor:

@@ -1,86 +1,103 @@
 """Scorers for `cross_validate` and `GridSearchCV`. As there, greater is better.
 
-Each takes a fitted `StagedRegressor`, or a `Pipeline` or a search that ends in one.
+Each takes a fitted `StagedRegressor`, or a `Pipeline` or a search that ends in one. Censored
+rows and gaps are scored as `evaluate` scores them.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics._scorer import _BaseScorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from tercet.errors import require_level
 from tercet.predictive import Predictive
+from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import covered, log_scores, pit_range
+from tercet.tabular.arguments import read_outcomes
+
+_FLAGS_LOST = (
+    "the model was fitted with censored=, but the scorer got none, so it takes each y for a value. "
+    "In a search, write the limits into y, as '>23', or turn on scikit-learn's metadata routing"
+)
 
 
 class DistributionScorer(_BaseScorer):
     """A scikit-learn scorer of `predict_distribution`, a method that `make_scorer` cannot call.
 
-    It asks for `sample_weight`, so scores are weighted with or without metadata routing.
+    It asks for `sample_weight`, so scores are weighted with or without metadata routing. A search
+    passes `censored` on only with routing; a limit that is written in `y`, as `">23"`, needs none.
     """
 
-    def __init__(self, name: str, score: Callable[..., float], *, sign: int) -> None:
+    def __init__(self, name: str, score: Callable[..., np.ndarray], *, sign: int) -> None:
         super().__init__(score, sign, kwargs={})
         self.__name__ = name
         self._metadata_request = MetadataRequest(owner=name)
-        self._metadata_request.score.add_request(param="sample_weight", alias=True)
+        for argument in ("sample_weight", "censored"):
+            self._metadata_request.score.add_request(param=argument, alias=True)
 
     def __repr__(self) -> str:
         return self.__name__
 
     def __call__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, *args: Any, **kwargs: Any
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *args: Any,
+        censored: Any = None,
+        **kwargs: Any,
     ) -> float:
-        dist = _distribution(estimator, X)
-        return self._sign * self._score_func(dist, _like(dist, y), sample_weight, *args, **kwargs)
+        estimator, X = _last_step(estimator, X)
+        dist, names = estimator.predict_distribution(X), getattr(estimator, "target_names_", None)
+        rows = read_outcomes(y, sample_weight, censored, pd.RangeIndex(dist.shape[0]), names)
+        has_flags = censored is not None or rows.side.any()
+        if getattr(estimator, "censored_apart_", False) and not has_flags:
+            warnings.warn(_FLAGS_LOST, stacklevel=2)
+        # A row of no weight is left out, even if its score would be infinite.
+        places = np.nonzero(~np.isnan(rows.y) & (rows.weight > 0)[:, None])
+        own, weights = dist[places[: len(dist.shape)]], rows.weight[places[0]]
+        values = self._score_func(own, rows.y[places], rows.side[places], *args, **kwargs)
+        scored = ~np.ma.getmaskarray(values)
+        return self._sign * float(np.average(values[scored], weights=weights[scored]))
+
+    def _accept_sample_weight(self) -> bool:
+        return True
 
     def _score(self, method_caller: Any, estimator: Any, X: Any, y: Any, **kwargs: Any) -> float:
         """The way in for a dict of scorers."""
         return self(estimator, X, y, **kwargs)
 
 
-def _distribution(estimator: Any, X: Any) -> Predictive:
+def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """The model inside any searches and pipelines, and the inputs that reach it."""
     if isinstance(estimator, Pipeline):
-        return _distribution(estimator[-1], estimator[:-1].transform(X) if estimator[:-1] else X)
+        return _last_step(estimator[-1], estimator[:-1].transform(X) if estimator[:-1] else X)
     if hasattr(estimator, "best_estimator_"):
-        return _distribution(estimator.best_estimator_, X)
-    return estimator.predict_distribution(X)
+        return _last_step(estimator.best_estimator_, X)
+    return estimator, X
 
 
-def _like(dist: Predictive, y: Any) -> np.ndarray:
-    """One target may come as a column or as a vector, whichever the model was fitted to."""
-    y = np.asarray(y, float)
-    return y.reshape(dist.shape) if y.size == len(y) == np.prod(dist.shape) else y
+def _crps(dist: Predictive, y: np.ndarray, side: np.ndarray) -> np.ndarray:
+    return np.ma.masked_array(dist.crps(y), mask=side != EXACT)  # it needs the value itself
 
 
-def _average(values: np.ndarray, sample_weight: Any) -> float:
-    """Over rows, then targets. A row of no weight is left out, even if its score is infinite."""
-    weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, float)
-    return float(np.average(values[weights != 0], axis=0, weights=weights[weights != 0]).mean())
-
-
-def _log_score(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
-    return _average(log_scores(dist, y), sample_weight)
-
-
-def _crps(dist: Predictive, y: np.ndarray, sample_weight: Any) -> float:
-    return _average(dist.crps(y), sample_weight)
-
-
-def _coverage(dist: Predictive, y: np.ndarray, sample_weight: Any, level: float = 0.9) -> float:
+def _coverage(dist: Predictive, y: np.ndarray, side: np.ndarray, level: float = 0.9) -> np.ndarray:
     require_level("level", level)
-    return _average(covered(*pit_range(dist, y), level), sample_weight)
+    return covered(*pit_range(dist, y, side), level)
 
 
-nll_scorer = DistributionScorer("nll_scorer", _log_score, sign=1)
-"""`nll_scorer(estimator, X, y, sample_weight=None)`: the mean log density, or minus the NLL."""
+nll_scorer = DistributionScorer("nll_scorer", log_scores, sign=1)
+"""`nll_scorer(estimator, X, y, sample_weight=None, censored=None)`: minus the NLL."""
 
 crps_scorer = DistributionScorer("crps_scorer", _crps, sign=-1)
-"""`crps_scorer(estimator, X, y, sample_weight=None)`: the negative of the mean CRPS."""
+"""`crps_scorer(estimator, X, y, sample_weight=None, censored=None)`: minus the mean CRPS."""
 
 coverage_scorer = DistributionScorer("coverage_scorer", _coverage, sign=1)
-"""`coverage_scorer(estimator, X, y, sample_weight=None, level=0.9)`: the share of targets inside
-their interval. Report it, but do not maximise it."""
+"""`coverage_scorer(estimator, X, y, sample_weight=None, level=0.9, censored=None)`: the share of
+targets inside their interval. Report it, but do not maximise it."""

@@ -10,9 +10,10 @@ from tercet.decisions.experiments.forecast import Forecast, Forecaster
 from tercet.decisions.experiments.gains import Gain
 from tercet.decisions.experiments.ranges import Ranges
 from tercet.ensemble.fingerprints import row_hashes
+from tercet.ensemble.protocol import Outline
 from tercet.errors import TercetError
 from tercet.files.names import quote
-from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.reading import read_rows
 
 # The draws of so many candidates are held at once. Of more, the most promising are kept, and as
 # many that are evenly spread.
@@ -22,7 +23,7 @@ _LEAST_CHANCE = 1e-3  # of meeting the requirements; with less, a suggestion wou
 _REACHES, _CLIMBERS, _MOVES = (0.25, 0.1, 0.04, 0.015, 0.005, 0.002), 4, 96
 
 
-class Batch(NamedTuple):
+class Chosen(NamedTuple):
     """The chosen rows, their places in a table of candidates, and the figures that chose them."""
 
     rows: pd.DataFrame
@@ -36,11 +37,11 @@ def choose_batch(
     candidates: pd.DataFrame | Ranges,
     n: int,
     pending: pd.DataFrame | None,
-) -> Batch:
-    fitted = forecaster.fitted
+) -> Chosen:
+    outline = forecaster.model.outline()
     table = candidates.rows(candidates.points) if isinstance(candidates, Ranges) else candidates
-    taken = [] if pending is None else list(_keys(fitted, pending))
-    is_open = ~np.isin(_keys(fitted, table), taken) if taken else np.ones(len(table), bool)
+    taken = [] if pending is None else list(_keys(outline, pending))
+    is_open = ~np.isin(_keys(outline, table), taken) if taken else np.ones(len(table), bool)
     _require_enough(is_open, n)
     places = spread = np.arange(0, len(table), -(-len(table) // _MOST_HELD))
     gain = make_gain(pool := forecaster(table.iloc[spread]))
@@ -60,24 +61,22 @@ def choose_batch(
         row, forecast = table.iloc[[places[best]]], pool.take([best])
         if isinstance(candidates, Ranges) and not candidates.is_listed:
             row = _climb(forecaster, gain, candidates, candidates.points[places], gains, taken)
-            forecast, taken = forecaster(row), [*taken, *_keys(fitted, row)]
+            forecast, taken = forecaster(row), [*taken, *_keys(outline, row)]
         if not rows:
             _require_a_chance(forecaster, [pool, forecast], table.iloc[spread])
         is_open[places[best]] = False
         rows.append(row)
         chosen.append(int(places[best]))
         figures.append(gain.choose(forecast) | {"requirement_probability": forecast.chance.mean()})
-    return Batch(pd.concat(rows), chosen, pd.DataFrame(figures))
+    return Chosen(pd.concat(rows), chosen, pd.DataFrame(figures))
 
 
-def _keys(fitted: Fitted, table: pd.DataFrame) -> np.ndarray:
+def _keys(outline: Outline, table: pd.DataFrame) -> np.ndarray:
     """Equal for rows that the model cannot tell apart."""
-    return np.concatenate(
-        [
-            row_hashes(rows.inputs, np.c_[rows.group_key.clip(0), rows.unknown_key])
-            for rows in fitted.blocks(table)
-        ]
-    )
+    if outline.encoder is None:
+        return row_hashes(table[outline.inputs].to_numpy(float), np.empty((len(table), 0)))
+    rows = read_rows(table, outline.encoder, outline.groups)
+    return row_hashes(rows.inputs, np.c_[rows.group_key.clip(0), rows.unknown_key])
 
 
 def _require_enough(is_open: np.ndarray, n: int) -> None:
@@ -103,23 +102,24 @@ def _climb(
     taken: list[int],
 ) -> pd.DataFrame:
     """The best row near the best of `points` that is not `taken`."""
+    outline = forecaster.model.outline()
     for reach in _REACHES:
         best = np.argsort(-gains)[:_CLIMBERS]
         moved = ranges.near(points[best], reach, _MOVES)
         found = gain.gains(forecaster(ranges.rows(moved)))
         points, gains = np.r_[points[best], moved], np.r_[gains[best], found]
-        gains[np.isin(_keys(forecaster.fitted, ranges.rows(points)), taken)] = -np.inf
+        gains[np.isin(_keys(outline, ranges.rows(points)), taken)] = -np.inf
     return ranges.rows(points[[gains.argmax()]])
 
 
 def _require_a_chance(forecaster: Forecaster, seen: list[Forecast], table: pd.DataFrame) -> None:
     if max(each.chance.mean(axis=0).max() for each in seen) >= _LEAST_CHANCE:
         return
-    fitted, limits = forecaster.fitted, forecaster.limits
-    means = Forecaster(fitted, list(limits), {})(table).means.mean(axis=1)
+    model, limits = forecaster.model, forecaster.limits
+    means = Forecaster(model, list(limits), {})(table).means.mean(axis=1)
     expected = "; ".join(
-        f"{quote(fitted.targets[index])} must be {_in_words(low, high)}, and is predicted from "
-        f"{own.min():.4g} to {own.max():.4g}"
+        f"{quote(model.outline().targets[index])} must be {_in_words(low, high)}, and is "
+        f"predicted from {own.min():.4g} to {own.max():.4g}"
         for (index, (low, high)), own in zip(limits.items(), means, strict=True)
     )
     raise TercetError(

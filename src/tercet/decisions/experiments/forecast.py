@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.protocol import Model, Outline
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
-from tercet.rows import Rows
-from tercet.tabular.model.fitted import Fitted
+from tercet.predictive import Predictive
 
 Limits = dict[int, tuple[float, float]]
 """The least and the greatest acceptable value of some targets, by their place in the model."""
+_BLOCK_ROWS = 1024  # whose draws exist at once
 
 
 class Forecast(NamedTuple):
@@ -39,28 +40,31 @@ class Forecast(NamedTuple):
 class Forecaster:
     """Of the goal's `targets`, by their place in the model."""
 
-    fitted: Fitted
+    model: Model
     targets: list[int]
     limits: Limits
 
-    @property
-    def draws(self) -> int:
-        """As many as every target has."""
-        return min(
-            sum(member.num_draws for member in each.members) for each in self.fitted.ensembles
-        )
-
     def __call__(self, table: pd.DataFrame) -> Forecast:
-        blocks = self.fitted.by_block(table, self._of_block, n_jobs=-1)
+        starts = range(0, len(table), _BLOCK_ROWS)
+        blocks = [self._of_block(table.iloc[at : at + _BLOCK_ROWS]) for at in starts]
         return Forecast(*(np.concatenate(arrays, axis=-1) for arrays in zip(*blocks, strict=True)))
 
-    def _of_block(self, rows: Rows) -> Forecast:
-        draws = {}
-        for index in {*self.targets, *self.limits}:
-            ensemble = self.fitted.ensembles[index]
-            every = ensemble.distribution(ensemble.predict(rows).outputs).components()
-            draws[index] = every[np.linspace(0, every.shape[0] - 1, self.draws).astype(int)]
-        chance = np.ones((self.draws, len(rows)))
+    def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A model with no encoder takes its columns by their order, and no others."""
+        outline = self.model.outline()
+        return table[outline.inputs].astype(float) if outline.encoder is None else table
+
+    def _of_block(self, table: pd.DataFrame) -> Forecast:
+        dist = self.model.predict_distribution(self.inputs(table))
+        every = {at: of_output(dist, at).components() for at in {*self.targets, *self.limits}}
+        count = min(each.shape[0] for each in every.values())
+        if count < 2:
+            raise TercetError("a model fitted with method 'none' has no doubt to go by; use 'auto'")
+        draws = {
+            at: each[np.linspace(0, each.shape[0] - 1, count).astype(int)]
+            for at, each in every.items()
+        }
+        chance = np.ones((count, len(table)))
         for index, (low, high) in self.limits.items():  # each target has its own noise
             below = draws[index].cdf_below(low) if low > -math.inf else 0
             chance *= np.maximum((draws[index].cdf(high) if high < math.inf else 1) - below, 0)
@@ -68,20 +72,22 @@ class Forecaster:
         return Forecast(np.stack(means), np.mean(noises, axis=1), chance)
 
 
-def find_target(fitted: Fitted, name: Any) -> int:
-    return find_columns([str(name)], fitted.targets, "the model's list of targets")[0]
+def of_output(dist: Predictive, index: int) -> Predictive:
+    return dist if len(dist.shape) == 1 else dist[:, *np.unravel_index(index, dist.shape[1:])]
 
 
-def read_limits(fitted: Fitted, require: Any) -> Limits:
+def find_target(outline: Outline, name: Any) -> int:
+    return find_columns([str(name)], outline.targets, "the model's list of targets")[0]
+
+
+def read_limits(outline: Outline, require: Any) -> Limits:
     """From `{target: (low, high)}`, either of which may be None."""
     if not isinstance(require, Mapping | None):
         raise TercetError(f"require must be like {{'cost': (None, 40)}}; got {require!r}")
     limits: Limits = {}
     for name, ends in (require or {}).items():
-        index, is_pair = (
-            find_target(fitted, name),
-            isinstance(ends, tuple | list) and len(ends) == 2,
-        )
+        index = find_target(outline, name)
+        is_pair = isinstance(ends, tuple | list) and len(ends) == 2
         if not is_pair or not all(e is None or (isinstance(e, Real) and e == e) for e in ends):
             raise TercetError(
                 f"the requirement on {quote(name)} must be (low, high), either of which may be "

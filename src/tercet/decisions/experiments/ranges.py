@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.protocol import Outline
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.tabular.encoding.columns import Number
-from tercet.tabular.model.fitted import Fitted
 
 _SPREAD_ROWS = 2048
 _MOST_COMBINATIONS = 20_000  # up to here, every combination of the lists is tried
@@ -21,10 +21,12 @@ _FEWEST_STEPS = 2000  # in a range, once its values are rounded to some decimals
 class Ranges:
     """A point has one share for each column: how far through its range or its list it lies."""
 
-    def __init__(self, given: Mapping[Any, Any], fitted: Fitted) -> None:
-        names = fitted.input_names
+    def __init__(self, given: Mapping[Any, Any], outline: Outline) -> None:
+        names = outline.inputs or []
         places = find_columns(list(map(str, given)), names, "the model")
-        kinds = {column.name: column for column in fitted.encoder.columns}
+        kinds = dict.fromkeys(names, "number")
+        if outline.encoder is not None:
+            kinds = {column.name: _kind(column) for column in outline.encoder.columns}
         find_columns(list(kinds), [names[place] for place in places], "the set of candidates")
         self._columns = {
             names[place]: _read(names[place], choice, kinds.get(names[place]))
@@ -51,20 +53,24 @@ class Ranges:
         return np.clip(starts + moves * (self._generator.random(starts.shape) < 0.5), 0, 1)
 
 
-def _read(name: str, choice: Any, column: Any) -> tuple[float, float] | pd.Series:
+def _kind(column: Any) -> str:
+    return "number" if isinstance(column, Number) and column.kind != "constant" else column.kind
+
+
+def _read(name: str, choice: Any, kind: str | None) -> tuple[float, float] | pd.Series:
     """A range's ends, or the values to choose from."""
     if not isinstance(choice, tuple):
         values = pd.Series(list(choice) if pd.api.types.is_list_like(choice) else [choice])
         if values.empty:
             raise TercetError(f"the list of values for {quote(name)} is empty")
         return values.drop_duplicates()
-    if column is None or column.kind == "constant":
+    if kind in (None, "constant"):
         raise TercetError(
             f"the model has learnt nothing of {quote(name)}, so it cannot search a range of it; "
             "give it one value, or vary it in some experiments first"
         )
-    if not isinstance(column, Number):
-        raise TercetError(f"{quote(name)} is a {column.kind}, so it takes values and not a range")
+    if kind != "number":
+        raise TercetError(f"{quote(name)} is a {kind}, so it takes values and not a range")
     are_numbers = all(isinstance(end, Real) and math.isfinite(end) for end in choice)
     if len(choice) != 2 or not are_numbers or choice[0] > choice[1]:
         raise TercetError(

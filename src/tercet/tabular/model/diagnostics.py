@@ -108,7 +108,7 @@ class Assessment:
         basis = _BASES[self.basis].format(rows=f"{self.rows:,}")
         coverage = f"{self.coverage:.0%}, give or take {100 * self.margin:.0f}"
         yield Finding(f"{basis}: NLL {self.nll:.3f}, and the 90% intervals hold {coverage}.")
-        yield from self._on_coverage()
+        yield from self.on_coverage()
         yield from self._on_members()
         if self.rhat is not None and self.ess is not None:
             figures = f"R-hat {self.rhat:.2f}, effective sample size {self.ess:.0f}"
@@ -119,7 +119,7 @@ class Assessment:
                     f"The chains moved little, so the model's doubt is rough. {advice}", True
                 )
 
-    def _on_coverage(self) -> Iterator[Finding]:
+    def on_coverage(self) -> Iterator[Finding]:
         if self.rows < _FEW_ROWS:
             yield Finding(
                 "So few rows cannot show whether the intervals are right; gather more.", True

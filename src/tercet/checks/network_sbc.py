@@ -1,4 +1,4 @@
-"""The temperature sweep and simulation-based calibration, for a `StagedNetwork`."""
+"""Simulation-based calibration, for a `StagedNetwork`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,45 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from tercet.checks.plug_in import plug_in_predictive
 from tercet.checks.simulation import SBC, sbc
-from tercet.checks.temperature import TemperatureSweep, compare_temperatures
 from tercet.errors import TercetError
 from tercet.inference.posteriors import FinitePosterior
 from tercet.likelihoods import Outputs
-from tercet.networks.inputs import Inputs, as_arrays, row_count, take_rows
+from tercet.networks.inputs import Inputs, take_rows
 from tercet.predictive.numerics import Key, numpy_generator
 from tercet.stages.network import StagedNetwork
-from tercet.training.batch import Batch
-
-_SHARE_SET_ASIDE = 0.2
-
-
-def sweep_network(
-    model: StagedNetwork, rows: Batch, test: Batch, grid: list[float], level: float
-) -> TemperatureSweep:
-    """`temperature_sweep`. With no `test` rows, it sets some aside at random."""
-    if test.inputs is None and test.targets is None:
-        rows = as_arrays(rows)
-        order = np.random.default_rng(model.seed).permutation(row_count(rows))
-        chosen = order < _SHARE_SET_ASIDE * len(order)
-        rows, test = take_rows(rows, ~chosen), take_rows(rows, chosen)
-    elif test.inputs is None or test.targets is None:
-        raise TercetError("give both X_test and y_test, or neither")
-    variants = [{"temperature": temperature} for temperature in grid]
-    fits = model.fit_variants(
-        variants, rows.inputs, rows.targets, rows.sample_weight, rows.censored
-    )
-    predictives = [fit.predict(test.inputs) for fit in fits]
-    reference = np.argmin(abs(np.log(grid) - np.log(model.temperature)))
-    return compare_temperatures(
-        dict(zip(grid, predictives, strict=True)),
-        test.targets,
-        plug_in_predictive(predictives[reference]),
-        sample_weight=test.sample_weight,
-        censored=test.censored,
-        level=level,
-    )
 
 
 def sbc_network(
