@@ -75,7 +75,8 @@ class Race:
     def _trials(self, temperature: float) -> list[Entrant]:
         recipe, weight = self.plan.recipe, self.plan.held_out_weight
         before, exact = self.pilots[: len(recipe.networks)], self.pilots[len(recipe.networks) :]
-        places = in_turn(weigh(before, weight), recipe.runs_in_a_fold)
+        # By the roots of the shares, since kinds that disagree are the doubt away from the data.
+        places = in_turn(weigh(before, weight) ** 0.5, recipe.runs_in_a_fold)
         teams = [
             self._leg(before[place], temperature, goes_on=place not in places[:turn])
             for turn, place in enumerate(places)
