@@ -20,6 +20,8 @@ from tercet.terms.process.sampling import sample_chain
 _FEW_ROWS, _STEPS_WITH_FEW_ROWS, _STEPS = 128, 48, 16
 _KERNELS_WITH_FEW_ROWS, _KERNELS = 16, 4  # each is a pass over the centres in every prediction
 _SHARE_IN_A_FOLD = 1 / 4  # of those steps and kernels, for a process that is only to be judged
+_SPARE_ROWS = 10  # so many cannot lie on the others' line by chance
+_ROUNDING = 1e-5  # of the target's sd: what is left of values that went through float32
 _MOST_OPEN_SHARE = 0.5  # of rows that are censored or on a bound; with more, the chain mixes badly
 
 
@@ -39,6 +41,15 @@ def suits_process(assumption: Assumption, rows: Rows) -> bool:
 def suits_line(assumption: Assumption, rows: Rows) -> bool:
     """A line takes each target at its value, so none may be censored."""
     return suits_process(assumption, rows) and rows.censoring is None
+
+
+def is_a_line(run: Run) -> bool:
+    """Whether the inputs give every target exactly, as they give a sum or a change of units."""
+    z = run.assumption.likelihood.to_networks_scale(run.rows.y)
+    design = np.column_stack([np.ones(len(z)), run.rows.inputs])
+    slopes, _, rank, _ = np.linalg.lstsq(design, z)
+    has_spare_rows = len(np.unique(z)) >= rank + _SPARE_ROWS
+    return bool(has_spare_rows and abs(z - design @ slopes).max() < _ROUNDING)
 
 
 def fit_exact(run: Run) -> tuple[Member, KernelDraws | None]:

@@ -97,3 +97,7 @@ class Recipe:
     check_folds: int
     checks_in_a_fold: int
     draws: int
+
+    @property
+    def samples_noise(self) -> bool:
+        return any(each.samples_noise for each in self.networks)

@@ -9,6 +9,7 @@ So each chain is scored on rows that it has not seen, and yet no row is lost to 
 """
 
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,9 @@ from tercet.predictive import Predictive
 from tercet.predictive.scores import log_scores, pit_range
 from tercet.rows import Rows
 from tercet.tabular.detecting.support import as_trained, with_natural_limits
+from tercet.tabular.fitting.exact_members import is_a_line
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.plans import PROCESS, MemberPlan
+from tercet.tabular.fitting.plans import LINE, PROCESS, MemberPlan, Recipe
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.weighing import Entrant, mixture_loss, weigh
 from tercet.tabular.fitting.workers import Workers
@@ -50,9 +52,10 @@ class Race:
     """The pilots run once, and the later rounds at each temperature."""
 
     def __init__(self, plan: TargetPlan, workers: Workers) -> None:
-        self.plan, self.workers, recipe = plan, workers, plan.recipe
+        self.plan, self.workers = plan, workers
         self._kernels: dict[Warp | None, Any] = {}
-        scale, first = self._best_scale()
+        self.recipe, scales = _field(plan)
+        recipe, (scale, first) = self.recipe, self._best_scale(scales)
         others = self._entrants(self._pilots(recipe.networks[recipe.judges_of_a_scale :], scale))
         self.pilots = sorted(first + others, key=lambda each: not each.plan.is_network)
         self.assumption = self._assumption(scale)
@@ -73,10 +76,10 @@ class Race:
         return Standings(trials, shares, finals)
 
     def _trials(self, temperature: float) -> list[Entrant]:
-        recipe, weight = self.plan.recipe, self.plan.held_out_weight
+        recipe, weight = self.recipe, self.plan.held_out_weight
         before, exact = self.pilots[: len(recipe.networks)], self.pilots[len(recipe.networks) :]
         # By the roots of the shares, since kinds that disagree are the doubt away from the data.
-        places = in_turn(weigh(before, weight) ** 0.5, recipe.runs_in_a_fold)
+        places = in_turn(weigh(before, weight) ** 0.5, recipe.runs_in_a_fold) if before else []
         teams = [
             self._leg(before[place], temperature, goes_on=place not in places[:turn])
             for turn, place in enumerate(places)
@@ -114,7 +117,7 @@ class Race:
     def _sample_kernels(self, scales: list[Assumption]) -> None:
         """Search once, on all the rows, for the mode where each fold's process starts its chain."""
         plan = self.plan
-        for kind in (each for each in plan.recipe.exact if each.kind == PROCESS):
+        for kind in (each for each in self.recipe.exact if each.kind == PROCESS):
             runs = [plan.run(kind, scale, plan.all_rows, 0, 1.0) for scale in scales]
             [outcomes] = self.workers.outcomes([runs])
             pairs = zip(scales, outcomes, strict=True)
@@ -146,13 +149,9 @@ class Race:
         run = self.plan.run(kind, self.assumption, fold, epochs, temperature)
         return replace(run, start=start, ships=True)
 
-    def _best_scale(self) -> tuple[Assumption, list[Entrant]]:
+    def _best_scale(self, scales: list[Assumption]) -> tuple[Assumption, list[Entrant]]:
         """The scale on which the first pilots and the exact members do best; and those."""
-        plan, recipe = self.plan, self.plan.recipe
-        scales = list(map(plan.assumption, plan.warps()))
-        if plan.support.hurdle and recipe.networks[0].samples_noise and recipe.schedule.pilot:
-            # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
-            scales = [replace(scale, noise="mixture") for scale in scales]
+        plan, recipe = self.plan, self.recipe
         self._sample_kernels(scales)
         kinds = [*recipe.networks[: recipe.judges_of_a_scale], *recipe.exact]
         ran = self._entrants([team for scale in scales for team in self._pilots(kinds, scale)])
@@ -191,7 +190,7 @@ class Race:
         # Only a sampler can find a mixture's shape from a Gaussian start. And noise that is mere
         # rounding gets none, since its narrow parts would pile density on the recorded values.
         is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * plan.floor(scale)
-        if not plan.recipe.networks[0].samples_noise or is_rounding or scale.noise == "mixture":
+        if not self.recipe.samples_noise or is_rounding or scale.noise == "mixture":
             return assumption
         scores = []
         for places in plan.folds[0]:  # seen rows have smaller errors, so each set is scaled apart
@@ -200,6 +199,18 @@ class Race:
             dist = trained.likelihood.distribution(*outputs).pooled()
             scores.append(_normal_scores(dist, rows, plan.generator))
         return assumption if _look_gaussian(scores) else replace(assumption, noise="mixture")
+
+
+def _field(plan: TargetPlan) -> tuple[Recipe, list[Assumption]]:
+    """The kinds and the scales that enter the race. A line that is exact has no rival."""
+    recipe, scales = plan.recipe, list(map(plan.assumption, plan.warps()))
+    for line, scale in product((each for each in recipe.exact if each.kind == LINE), scales):
+        if is_a_line(plan.run(line, scale, plan.all_rows, 0, 1.0)):
+            return replace(recipe, networks=[], exact=[line]), [scale]
+    if plan.support.hurdle and recipe.samples_noise and recipe.schedule.pilot:
+        # What lies beside an atom is seldom Gaussian, and the atom's rows would hide that.
+        return recipe, [replace(scale, noise="mixture") for scale in scales]
+    return recipe, scales
 
 
 def fold_members(
