@@ -4,8 +4,8 @@ import pytest
 from known_tables import independent
 from scipy import stats
 
-from tercet import Gaussian, StagedRegressor
-from tercet.checks import calibration, compare_temperatures, evaluate
+from tercet import Gaussian, RuledOutWarning, StagedRegressor
+from tercet.checks import calibration, compare_temperatures, cross_validate, evaluate
 from tercet.checks.evaluation import interval_scores
 from tercet.predictive.scores import summarise
 
@@ -24,6 +24,22 @@ def test_blocks_change_no_score_and_a_limit_is_censoring(model, monkeypatch):
     sides = np.where(y < 25, "below", "")
     expected = summarise(model.predict_distribution(X), y.clip(25), 0.8, weights, sides)
     assert found == pytest.approx(expected)
+
+
+def test_a_marker_that_the_fit_takes_for_a_gap_is_not_scored(model):
+    X, y = TEST
+    marked = y.mask(X.index < 6, -99.99)
+    with pytest.warns(RuledOutWarning, match=r"-99.99 is taken to mark a gap.*6 of 300"):
+        assert evaluate(model, X, marked) == evaluate(model, X[6:], y[6:])
+        assert cross_validate(model, X, marked, folds=2).scores["rmse"] < 1.1
+    assert evaluate(model.set_params(outliers="keep"), X, marked)["rmse"] > 10
+
+
+def test_a_strict_limit_on_a_count_leaves_out_its_own_number(fits):
+    model = StagedRegressor().fit(TRAIN[0], (TRAIN[1] / 4).round())
+    X, y = TEST[0], (TEST[1] / 4).round().astype(int)
+    strict, inclusive = (y.astype(object).mask(y < 7, limit) for limit in ("<7", "<=6"))
+    assert evaluate(model, X, strict) == pytest.approx(evaluate(model, X, inclusive))
 
 
 def test_training_rows_are_recognised(model):

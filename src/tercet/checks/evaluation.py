@@ -40,7 +40,7 @@ def evaluate(
     require_model(model)
     require_level("level", level)
     outline = model.outline()
-    rows = read_known(X, y, sample_weight, censored, outline)
+    rows = read_known(model, X, y, sample_weight, censored, outline)
     size, blocks = max(1, _BLOCK_OUTCOMES // rows.y.shape[1]), []
     for start in range(0, len(rows), size):
         block = rows.take(slice(start, start + size))

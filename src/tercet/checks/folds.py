@@ -45,7 +45,7 @@ class Refitter:
     ) -> Self:
         """By group, if a fit would have any, and else by row."""
         require_model(model)
-        rows, X = read_known(X, y, sample_weight, censored), as_inputs(X)
+        rows, X = read_known(model, X, y, sample_weight, censored), as_inputs(X)
         labelled = number_groups(groups, len(indexable(y))) if np.ndim(groups) else None
         found = model.find_dependence(rows, groups)
         key, column = found.rows.group_key, found.group_column

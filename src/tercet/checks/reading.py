@@ -1,6 +1,7 @@
 """Rows with known targets, for a model of any kind, and the outcomes that each target has."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,16 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tercet.ensemble.protocol import Outline
-from tercet.errors import TercetError
+from tercet.ensemble.protocol import Model, Outline
+from tercet.errors import RuledOutWarning, TercetError
 from tercet.files.frames import to_pandas
+from tercet.files.names import quote
 from tercet.predictive import Predictive
+from tercet.predictive.observation import EXACT
 from tercet.rows import Rows
 from tercet.tabular.arguments import read_outcomes
+from tercet.tabular.encoding.markers import find_target_markers
 
 
 def read_known(
-    X: Any, y: Any, sample_weight: Any, censored: Any, outline: Outline | None = None
+    model: Model, X: Any, y: Any, sample_weight: Any, censored: Any, outline: Outline | None = None
 ) -> Rows:
     """The rows that count: those with some weight and some target. NaN is a gap in a target.
 
@@ -32,9 +36,11 @@ def read_known(
         y = y.reshape(len(y), -1)
     names = None if outline is None or outline.pooled else outline.targets
     rows = replace(read_outcomes(y, sample_weight, censored, _labels(X), names), inputs=X)
+    if getattr(model, "outliers", "keep") != "keep":
+        rows = _with_markers_as_gaps(rows)
     counts = (rows.weight > 0) & ~np.isnan(rows.y).all(axis=1)
     rows = rows if counts.all() else rows.take(counts)
-    if not (rows.side[~np.isnan(rows.y)] == 0).any():
+    if not (rows.side[~np.isnan(rows.y)] == EXACT).any():
         raise TercetError("every row is censored or blank; some must show the target itself")
     return rows
 
@@ -92,6 +98,22 @@ def by_target(rows: Rows, outline: Outline) -> Iterator[tuple[str, Outcomes]]:
     for column, name in enumerate(outline.targets):
         own = np.flatnonzero(known[:, column])
         yield name, Outcomes(own, np.full(len(own), column))
+
+
+def _with_markers_as_gaps(rows: Rows) -> Rows:
+    """The estimator does not learn a code such as -999, so it must not be judged on one."""
+    exact = np.where(rows.side == EXACT, rows.y, np.nan)
+    marked = np.apply_along_axis(find_target_markers, 0, exact)
+    for name, values, own in zip(rows.names, rows.y.T, marked.T, strict=True):
+        if own.any():
+            warnings.warn(
+                f"In the target {quote(name)}, {values[own][0]:g} is taken to mark a gap, and is "
+                f"not scored ({own.sum():,} of {len(own):,} rows). If it is a real value, fit with "
+                "outliers 'keep'.",
+                RuledOutWarning,
+                stacklevel=4,
+            )
+    return replace(rows, y=np.where(marked, np.nan, rows.y))
 
 
 def _has_text(values: list[Any]) -> bool:

@@ -68,7 +68,7 @@ def temperature_sweep(
         training, description = np.arange(len(refitter.key)), ""
         try:  # before the fits, which take long
             like = Outline(targets=list(refitter.rows.names))
-            test = read_known(X_test, y_test, test_weight, test_censored, like)
+            test = read_known(model, X_test, y_test, test_weight, test_censored, like)
             refitter.found.check_inputs(test.inputs)
         except TercetError as error:
             raise TercetError(f"in the test rows: {error}") from error

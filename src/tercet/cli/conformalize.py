@@ -29,7 +29,7 @@ def conformalize(
     read = read_test_rows(
         test, model, options.Reading(sheet, encoding, category, header_row=header_row)
     )
-    rows = read_known(read.X, read.y, read.weight, read.censored, model.outline())
+    rows = read_known(model, read.X, read.y, read.weight, read.censored, model.outline())
     if rows.side.any():
         row = rows.label[rows.side.any(axis=1).argmax()]
         raise TercetError(f"the guarantee needs the targets themselves, but row {row} is censored")

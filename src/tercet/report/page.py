@@ -70,7 +70,7 @@ def make_report(
     require_count("max_rows", max_rows)
     require_model(model)
     outline = model.outline()
-    given = read_known(X, y, sample_weight, censored, outline)
+    given = read_known(model, X, y, sample_weight, censored, outline)
     rows = given.take(_sample(given.y, outline, max_rows))
     if groups is None:
         rows = with_new_groups(outline, rows)

@@ -212,9 +212,6 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if (limits := rows.side.any(axis=1)).any():
             row = rows.label[limits.argmax()]
             raise TercetError(f"the guarantee needs the targets themselves; row {row} is censored")
-        if (gaps := np.isnan(rows.y).any(axis=1)).any():
-            row = rows.label[gaps.argmax()]
-            raise TercetError(f"the guarantee needs every target, but row {row} lacks one")
         require_unseen(self.training_share(X, y))
         dist = self.predict_distribution(rows.inputs)
         fitted = replace(self._fitted, conformal=Conformal.of(dist, rows.y.reshape(dist.shape)))

@@ -38,12 +38,6 @@ def find_copies(inputs: np.ndarray, y: np.ndarray, side: np.ndarray) -> np.ndarr
     return pd.factorize(equal * len(equal) + turn % np.where(is_copied, 1, counts)[equal])[0]
 
 
-def merge_copies(inputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The rows to keep, and their weights. `y` holds the targets and then their sides."""
-    copy_of = find_copies(inputs, *np.hsplit(y, 2))
-    return np.unique(copy_of, return_index=True)[1], np.bincount(copy_of, weight)
-
-
 def _alone_in_their_cells(
     cell: np.ndarray, value: np.ndarray, counts: np.ndarray, is_telling: np.ndarray
 ) -> np.ndarray:
