@@ -14,7 +14,6 @@ from .networks.heads import GammaHead, GaussianHead
 from .predictive import (
     Gamma,
     Gaussian,
-    LogPosteriorPredictive,
     MomentMatched,
     PosteriorPredictive,
     Predictive,
@@ -83,7 +82,6 @@ __all__ = [
     "IntervalCoverage",
     "IsotropicGaussianPrior",
     "Laplace",
-    "LogPosteriorPredictive",
     "MCDropout",
     "MeanStage",
     "Metric",

@@ -23,7 +23,7 @@ class KnownDemand:
     """Stands in for an ensemble. Demand is N(base, 20^2)."""
 
     def predict(self, rows):
-        outputs = Outputs(rows.values.T, np.full_like(rows.values.T, 400))
+        outputs = Outputs(rows.inputs.T, np.full_like(rows.inputs.T, 400))
         return Prediction(outputs, None, rows.unknown.any(axis=1))
 
     def distribution(self, outputs):

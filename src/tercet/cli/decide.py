@@ -45,10 +45,5 @@ def decide(
         return plan._asdict() | {"shortage_probability": plan.shortage_probability.round(9)}
 
     fitted = open_model(model_file, new, output)
-    write_results(
-        fitted,
-        new,
-        output,
-        decisions,
-        options.Reading(sheet, encoding, category, header_row=header_row),
-    )
+    reading = options.Reading(sheet, encoding, category, header_row=header_row)
+    write_results(fitted, new, output, decisions, reading)

@@ -93,7 +93,7 @@ def cell_edges(parts: Predictive) -> list[np.ndarray]:
     quantiles = quantiles.reshape(len(_PROBES), -1, parts.shape[-1])
     require_finite(np.where(quantiles[-1] > quantiles[0], quantiles, np.nan))
     # Rounding to a power of two makes like draws, and like rows, share their edges. The odd
-    # unit keeps nodes from falling in step with a utility that jumps at round numbers.
+    # factor keeps nodes from falling in step with a utility that jumps at round numbers.
     spacing = np.ldexp(np.pi / 4, np.frexp(np.diff(quantiles, axis=0))[1])
     edges = (np.rint(quantiles[1:] / spacing) * spacing).reshape(-1, parts.shape[-1])
     if isinstance(parts, Truncated):  # its density jumps at the age, so a cell must start there

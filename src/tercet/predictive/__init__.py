@@ -5,7 +5,7 @@ from tercet.predictive.draws import DrawMixture, PosteriorPredictive
 from tercet.predictive.gamma import Gamma
 from tercet.predictive.gaussian import Gaussian, MomentMatched
 from tercet.predictive.mixture import Mixture
-from tercet.predictive.recorded import LogNormal, LogPosteriorPredictive, Recorded
+from tercet.predictive.recorded import Recorded
 from tercet.predictive.recording import Recording
 from tercet.predictive.student import StudentT
 
@@ -13,8 +13,6 @@ __all__ = [
     "DrawMixture",
     "Gamma",
     "Gaussian",
-    "LogNormal",
-    "LogPosteriorPredictive",
     "Mixture",
     "MomentMatched",
     "PosteriorPredictive",

@@ -77,8 +77,8 @@ class Gamma(Predictive):
         if in_jax(self.rate) or is_traced(key):
             import jax
 
-            unit = jax.random.gamma(key, jax.numpy.broadcast_to(self.concentration, shape))
-            return unit / jax.numpy.broadcast_to(self.rate, shape)
+            standard = jax.random.gamma(key, jax.numpy.broadcast_to(self.concentration, shape))
+            return standard / jax.numpy.broadcast_to(self.rate, shape)
         return numpy_generator(key).gamma(self.concentration, 1 / self.rate, shape)
 
 

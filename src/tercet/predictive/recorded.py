@@ -9,14 +9,13 @@ import numpy as np
 from tercet.errors import RuledOutWarning
 from tercet.predictive.base import Predictive
 from tercet.predictive.crps import crps_by_quadrature, panel_edges
-from tercet.predictive.draws import PosteriorPredictive, WeightedDraws
+from tercet.predictive.draws import WeightedDraws
 from tercet.predictive.gaussian import MomentMatched
 from tercet.predictive.numerics import Array, Key, is_traced, namespaces
 from tercet.predictive.recorded_moments import recorded_moments
 from tercet.predictive.recording import Recording
 from tercet.predictive.shared_effects import SharedEffects
 from tercet.predictive.tree import STATIC
-from tercet.predictive.warps import Log
 
 # The CRPS is summed exactly over this many cells around the median. Farther out, the cdf's steps
 # are small enough to integrate as a curve.
@@ -51,10 +50,7 @@ class Recorded(Predictive):
         return Recorded(self.latent.components(), self.recording)
 
     def pooled(self, effects: SharedEffects | None = None) -> "Recorded":
-        latent = self.latent.pooled(effects)
-        if isinstance(latent, PosteriorPredictive) and self.recording == Recording(Log()):
-            return LogPosteriorPredictive(latent)
-        return Recorded(latent, self.recording)
+        return Recorded(self.latent.pooled(effects), self.recording)
 
     def moment_matched(self) -> MomentMatched:
         if isinstance(self.latent, WeightedDraws):
@@ -155,18 +151,3 @@ class Recorded(Predictive):
             before_y = xp.clip(y - start, 0, self.step)
             total = total + below**2 * before_y + (1 - below) ** 2 * (self.step - before_y)
         return total
-
-
-class LogNormal(Recorded):
-    """Targets whose logarithm follows the Gaussian `log_target`."""
-
-    def __init__(self, log_target: Predictive) -> None:
-        super().__init__(log_target, Recording(Log()))
-
-    @property
-    def log_target(self) -> Predictive:
-        return self.latent
-
-
-class LogPosteriorPredictive(LogNormal):
-    """Targets whose logarithm follows the mixture `log_target`."""

@@ -12,12 +12,13 @@ from tercet.predictive.mixture import Mixed
 from tercet.predictive.numerics import Array, namespaces
 from tercet.predictive.recording import Recording
 from tercet.predictive.truncated import Truncated
-from tercet.predictive.warps import Log, Sums
+from tercet.predictive.warps import Log, PartialMoments
 
 # This many cells around a part's median are summed exactly. A part that reaches farther is smooth
 # on the scale of a cell, and rounding moves its mean by a few thousandths of a step at most.
 _EXACT_CELLS = 12
 _FINE_CELL_MASS = 0.02  # with no more in the median's cell, Sheppard's correction alone will do
+_NO_MASS = 1e-14  # a tail with less is left out, which spares most of the work
 
 
 def recorded_moments(latent: Predictive, recording: Recording) -> tuple[Array, Array]:
@@ -31,7 +32,7 @@ def recorded_moments(latent: Predictive, recording: Recording) -> tuple[Array, A
         mean = xp.exp(latent.loc + latent.variance() / 2)
         return mean, xp.expm1(latent.variance()) * mean**2
     latent = latent.to_numpy()
-    # Sums are taken about the median, so that a large offset costs no digits.
+    # PartialMoments are taken about the median, so that a large offset costs no digits.
     centre = recording.record(latent.quantile(0.5))
     if recording.step:
         first, second = _rounded_sums(latent, recording, centre)
@@ -53,7 +54,7 @@ def _with_atoms(latent: Inflated, recording: Recording) -> tuple[Array, Array]:
 
 def _clipped_sums(
     latent: Predictive, recording: Recording, start: Array, stop: Array, centre: Array
-) -> Sums:
+) -> PartialMoments:
     """The sums for Z from `start` to `stop`, with the mass past each bound put on it."""
     low, high = recording.latent(np.array([recording.low, recording.high]))
     start, stop = np.broadcast_to(start, latent.shape), np.broadcast_to(stop, latent.shape)
@@ -73,30 +74,42 @@ def _clipped_sums(
     return first, second
 
 
-def _rounded_sums(latent: Predictive, recording: Recording, centre: Array) -> Sums:
+def _rounded_sums(latent: Predictive, recording: Recording, centre: Array) -> PartialMoments:
     central = latent.cdf(recording.threshold(centre)) - latent.cdf(
         recording.threshold(centre, False)
     )
-    first, second = _clipped_sums(latent, recording, -np.inf, np.inf, centre)
-    second, coarse = np.array(second + recording.step**2 / 12), central > _FINE_CELL_MASS
+    coarse = np.asarray(central > _FINE_CELL_MASS)
+    sums = _sums_where(~coarse, latent, recording, -np.inf, np.inf, centre)
+    sums[1] += recording.step**2 / 12
     if coarse.any():
-        first = np.array(first)
-        first[coarse], second[coarse] = _cell_sums(
-            latent[coarse], recording, np.array(centre)[coarse]
-        )
-    return first, second
+        sums[:, coarse] = _cell_sums(latent[coarse], recording, np.asarray(centre)[coarse])
+    return sums[0], sums[1]
 
 
-def _cell_sums(latent: Predictive, recording: Recording, centre: Array) -> Sums:
+def _cell_sums(latent: Predictive, recording: Recording, centre: Array) -> PartialMoments:
     offsets = (np.arange(_EXACT_CELLS + 1) - _EXACT_CELLS // 2) * recording.step
-    start = recording.threshold(centre + offsets[0], inclusive=False)
-    first, second = _clipped_sums(latent, recording, -np.inf, start, centre)
-    outside = below = latent.cdf(start)
+    centres, which = np.unique(centre, return_inverse=True)  # they are few, and edges are slow
+    start = recording.threshold(centres + offsets[0], inclusive=False)[which]
+    before = below = latent.cdf(start)
+    first, second = _sums_where(before > _NO_MASS, latent, recording, -np.inf, start, centre)
     for offset in offsets:
-        stop = recording.threshold(centre + offset)
-        before, below = below, latent.cdf(stop)
-        first, second = first + (below - before) * offset, second + (below - before) * offset**2
-    above = _clipped_sums(latent, recording, stop, np.inf, centre)
+        stop = recording.threshold(centres + offset)[which]
+        mass = (reached := latent.cdf(stop)) - below
+        first, second, below = first + mass * offset, second + mass * offset**2, reached
+    above = _sums_where(1 - below > _NO_MASS, latent, recording, stop, np.inf, centre)
     # Sheppard's correction, for the values that were not summed cell by cell.
-    rounding = (outside + 1 - below) * recording.step**2 / 12
+    rounding = (before + 1 - below) * recording.step**2 / 12
     return first + above[0], second + above[1] + rounding
+
+
+def _sums_where(
+    wanted: Array, latent: Predictive, recording: Recording, *ends_and_centre: Array
+) -> np.ndarray:
+    """`_clipped_sums` along a first axis, where they are `wanted`, and elsewhere 0."""
+    if wanted.all():
+        return np.array(_clipped_sums(latent, recording, *ends_and_centre))
+    sums = np.zeros((2, *latent.shape))
+    if wanted.any():
+        own = (np.broadcast_to(each, latent.shape)[wanted] for each in ends_and_centre)
+        sums[:, wanted] = np.broadcast_arrays(*_clipped_sums(latent[wanted], recording, *own))
+    return sums

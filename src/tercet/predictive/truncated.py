@@ -10,7 +10,7 @@ import numpy as np
 from tercet.predictive.base import Predictive
 from tercet.predictive.gaussian import Gaussian
 from tercet.predictive.numerics import Array
-from tercet.predictive.warps import Line, Sums, Warp
+from tercet.predictive.warps import Line, PartialMoments, Warp
 
 _LEAST_LOG_MASS = -200.0  # the closed forms divide by the mass, which must not underflow
 _COUNT_RUNS = 200  # of neighbouring counts, growing in length; the first thirty or so are single
@@ -90,7 +90,9 @@ class Truncated(Predictive):
     def _truncated(self, low: Array, high: Array) -> "Truncated":
         return Truncated(self.whole, np.maximum(low, self.low), np.minimum(high, self.high))
 
-    def partial_moments(self, warp: Warp, start: Array, stop: Array, centre: Array) -> Sums:
+    def partial_moments(
+        self, warp: Warp, start: Array, stop: Array, centre: Array
+    ) -> PartialMoments:
         """`warp.partial_moments` of this distribution, in closed form where `whole` has one."""
         if type(self.whole) is not Gaussian:
             return warp.partial_moments(self, start, stop, centre)

@@ -12,7 +12,7 @@ from tercet.predictive.base import Predictive
 from tercet.predictive.gaussian import Gaussian
 from tercet.predictive.numerics import HALF_LOG_TWO_PI, Array, gauss_legendre, namespaces
 
-Sums = tuple[Array, Array]
+PartialMoments = tuple[Array, Array]
 """E[(Y - centre) 1(start < Z < stop)], and the same with (Y - centre) squared."""
 
 _NODES, _WEIGHTS = gauss_legendre(32)
@@ -38,7 +38,9 @@ class Warp(ABC):
     def log_slope(self, y: Array) -> Array:
         """log dz/dy."""
 
-    def partial_moments(self, latent: Predictive, start: Array, stop: Array, centre: Array) -> Sums:
+    def partial_moments(
+        self, latent: Predictive, start: Array, stop: Array, centre: Array
+    ) -> PartialMoments:
         """The sums for Y = inverse(Z) and Z ~ `latent`, by quadrature over Z's normal score."""
         is_normal = type(latent) is Gaussian
         low, high = (
@@ -74,7 +76,9 @@ class Line(Warp):
     def log_slope(self, y: Array) -> Array:
         return namespaces(y)[0].full_like(y, -math.log(self.unit))
 
-    def partial_moments(self, latent: Predictive, start: Array, stop: Array, centre: Array) -> Sums:
+    def partial_moments(
+        self, latent: Predictive, start: Array, stop: Array, centre: Array
+    ) -> PartialMoments:
         """From the moments of a truncated standard normal U, as Y - centre = offset + scale U."""
         if type(latent) is not Gaussian:
             return super().partial_moments(latent, start, stop, centre)
@@ -108,7 +112,9 @@ class Log(Warp):
     def log_slope(self, y: Array) -> Array:
         return -self.forward(y)
 
-    def partial_moments(self, latent: Predictive, start: Array, stop: Array, centre: Array) -> Sums:
+    def partial_moments(
+        self, latent: Predictive, start: Array, stop: Array, centre: Array
+    ) -> PartialMoments:
         if type(latent) is not Gaussian:
             return super().partial_moments(latent, start, stop, centre)
         mass, once, twice = (_expected_exponential(latent, k, start, stop) for k in (0, 1, 2))
@@ -136,7 +142,9 @@ class Asinh(Warp):
         xp, _ = namespaces(y)
         return -xp.log(xp.hypot(y - self.origin, self.knee))
 
-    def partial_moments(self, latent: Predictive, start: Array, stop: Array, centre: Array) -> Sums:
+    def partial_moments(
+        self, latent: Predictive, start: Array, stop: Array, centre: Array
+    ) -> PartialMoments:
         if type(latent) is not Gaussian:
             return super().partial_moments(latent, start, stop, centre)
         e = {k: _expected_exponential(latent, k, start, stop) for k in range(-2, 3)}
@@ -218,7 +226,9 @@ class Straightened(Warp):
     def log_slope(self, y: Array) -> Array:
         return self.curve.log_slope(namespaces(y)[0].clip(y, self.low, self.high))
 
-    def partial_moments(self, latent: Predictive, start: Array, stop: Array, centre: Array) -> Sums:
+    def partial_moments(
+        self, latent: Predictive, start: Array, stop: Array, centre: Array
+    ) -> PartialMoments:
         low, high = self._knots()
         pieces: list[tuple[Warp, float, float]] = [(self.curve, low, high)]
         pieces += [] if self.low is None else [(self._tangent(self.low), -math.inf, low)]
