@@ -26,7 +26,10 @@ nav:
   - Groups and time:
       - groups-and-time.md
       - random-effects.md
-  - Decide: decisions.md
+  - Explain: explanations.md
+  - Decide:
+      - decisions.md
+      - reliability.md
   - Plan experiments: experiments.md
   - Bring a network:
       - stages.md
@@ -49,6 +52,7 @@ nav:
       - api/stages.md
       - api/inference.md
       - api/checks.md
+      - api/explain.md
       - api/decisions.md
       - api/latent.md
       - api/report.md

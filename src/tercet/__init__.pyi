@@ -1,4 +1,4 @@
-from . import checks, decisions, latent, likelihoods, problems, report
+from . import checks, decisions, explain, latent, likelihoods, problems, report
 from .errors import FileFormatError, RuledOutWarning, TercetError, TrainingError
 from .inference.bayes_by_backprop import BayesByBackprop
 from .inference.chain import Chain
@@ -117,6 +117,7 @@ __all__ = [
     "create_optimizer",
     "crps_scorer",
     "decisions",
+    "explain",
     "latent",
     "likelihoods",
     "load",

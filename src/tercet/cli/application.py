@@ -22,10 +22,12 @@ from tercet.cli.decide import decide
 from tercet.cli.demo import demo
 from tercet.cli.effects import effects
 from tercet.cli.evaluate import evaluate
+from tercet.cli.explain import explain
 from tercet.cli.fit import fit
 from tercet.cli.inspect import inspect
 from tercet.cli.predict import predict
 from tercet.cli.report import report
+from tercet.cli.risk import risk
 from tercet.cli.suggest import suggest
 from tercet.cli.temperature import temperature
 from tercet.cli.validate import validate
@@ -109,6 +111,8 @@ for command in (
     validate,
     conformalize,
     temperature,
+    explain,
+    risk,
     decide,
     suggest,
     effects,

@@ -1,0 +1,7 @@
+"""What a fitted model learnt: effects, contributions and Sobol indices, each with its band."""
+
+from tercet.explain.effects import effect
+from tercet.explain.shapley import contribution_bands, contributions
+from tercet.explain.sobol import sensitivity
+
+__all__ = ["contribution_bands", "contributions", "effect", "sensitivity"]
