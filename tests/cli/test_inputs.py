@@ -34,7 +34,7 @@ def test_several_targets_and_ignored_columns(table):
 def test_limits_and_words_censor_from_either_side(table):
     table.write_text("x,y,z,side\n1,<0.5,1,\n2,3,>9,Below\n3,4,2,yes\n4,5,3,no\n")
     rows = read_training_rows(table, ["y"])
-    assert (rows.y.tolist(), rows.censored.tolist()) == ([0.5, 3, 4, 5], [-1, 0, 0, 0])
+    assert (rows.y.tolist(), rows.censored.tolist()) == ([0.45, 3, 4, 5], [-1, 0, 0, 0])
     both = read_training_rows(table, ["y", "z"], censored="side")
     assert both.censored.tolist() == [[-1, 0], [-1, 1], [1, 1], [0, 0]]
     assert read_training_rows(table, ["x"]).censored is None
@@ -66,12 +66,20 @@ def test_a_workbooks_percent_target_is_scored_as_the_model_learnt_it(table, form
 def test_censoring_from_either_side(table, y, cut, role, sides):
     table.write_text("x,y,cut\n" + "".join(map("1,{},{}\n".format, y, cut.split(","))))
     rows = read_training_rows(table, ["y"], **{role: "cut"})
-    assert (rows.y.tolist(), rows.censored.tolist()) == ([0.5, 2, 100], sides)
+    # A strict limit moves inward by half of the last digit.
+    expected = [0.45 if y[0] == "<0.5" else 0.5, 2, 100.05 if y[2] == ">100" else 100]
+    assert (rows.y.tolist(), rows.censored.tolist()) == (expected, sides)
 
 
 def test_a_strict_limit_is_told_from_one_that_includes_its_number(table):
-    table.write_text("x,y\n1,<5\n2,<=5\n3,\n4,5\n5,> 9\n6,≥9\n", encoding="utf-8")
-    assert read_training_rows(table, ["y"]).strict.tolist() == [True, False, False, True, False]
+    table.write_text("x,y\n1,<5\n2,<=5\n3,failed\n4,5\n5,> 9\n6,≥9\n", encoding="utf-8")
+    assert read_training_rows(table, ["y"]).y.tolist() == [4.5, 5, 5, 9.5, 9]
+
+
+def test_a_gap_in_one_target_leaves_the_row_to_the_others(table):
+    table.write_text("x,a,b\n1,1,\n2,,\n3,Failed,3\n")
+    y = read_training_rows(table, ["a", "b"]).y
+    assert y.fillna(-1).to_dict("split")["data"] == [[1, -1], [-1, 3]]
 
 
 def test_a_yes_that_could_mean_either_side_is_refused(table):

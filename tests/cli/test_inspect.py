@@ -64,6 +64,12 @@ def test_row_labels_can_be_kept(name):
     assert columns("-t", "y", "--keep", name, table=table)[name]["max"] == 24
 
 
+def test_a_targets_markers_and_failures_show_as_gaps():
+    table = "x,y\n" + "".join(f"1,{y}\n" for y in [*range(360, 380), -99.99, "failed"])
+    y = columns("-t", "y", table=table)["y"]
+    assert (y["min"], y["gaps"], y["details"]) == (360, 2, ["-99.99 as a gap"])
+
+
 def test_codes_with_leading_zeros_can_be_kept_as_numbers():
     table = "bearing,y\n045,1\n270,2\nNA,3\n005,4\n"
     assert "leading zeros in column 'bearing'" in run(table=table).stdout

@@ -16,7 +16,7 @@ from tercet.files.cells import as_stored, as_text, describe_first, lacks_value, 
 from tercet.files.dates import looks_like_date
 from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
-from tercet.files.numbers import compact, find_strict_limits, read_limits, read_numbers
+from tercet.files.numbers import compact, read_numbers
 from tercet.files.patterns import contains, matches
 from tercet.tabular.encoding.columns import Category
 from tercet.tabular.encoding.encoder import KEEP
@@ -37,10 +37,9 @@ class FileRows(NamedTuple):
 
     Attributes:
         X: The other columns. Text has become floats where every cell is a plain decimal number.
-        y: A Series for one target, a DataFrame for several; float64, with no gaps.
+        y: A Series for one target, a DataFrame for several; float64. Each row has some target.
         weight: Shape (n,), or None.
         censored: Shaped like `y`, as in `predictive.observation`; None if no row is censored.
-        strict: Shaped like `y`: True for a limit such as `<5`, which rules out its own number.
         roles: The names of the columns that were given for `_ROLES`.
     """
 
@@ -48,7 +47,6 @@ class FileRows(NamedTuple):
     y: pd.Series | pd.DataFrame
     weight: np.ndarray | None
     censored: np.ndarray | None
-    strict: np.ndarray
     roles: dict[str, str]
 
 
@@ -63,7 +61,7 @@ def read_training_rows(
     censored_below: str | None = None,
     group: str | None = None,
 ) -> FileRows:
-    """Read rows to learn from. Rows without a target are skipped, with a note."""
+    """Read rows to learn from. Rows without any target are skipped, with a note."""
     table = read_table(source, **layout_of(reading), decimal_mark=decimal_mark)
     say(*table.notes)
     roles = {
@@ -201,7 +199,7 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
 
     values, limits = zip(*(_read_target(given.iloc[:, i]) for i in range(targets)), strict=True)
     y, sides = pd.concat(values, axis=1), np.column_stack(limits)
-    labelled = y.notna().all(axis=1).to_numpy()
+    labelled = y.notna().any(axis=1).to_numpy()
     if not labelled.any():
         raise TercetError(f"no row has a value for the target {list_names(list(y.columns))}")
     if not labelled.all():
@@ -210,7 +208,6 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
         say(f"Skipped {skipped} with a missing target (the first is row {first}).")
         X, given, y, sides = X[labelled], given[labelled], y[labelled], sides[labelled]
 
-    strict = np.column_stack([find_strict_limits(given.iloc[:, i]) for i in range(targets)])
     special = {role: given.iloc[:, i] for i, role in enumerate(roles, start=targets)}
     sides = read_censoring(sides, special)
     return FileRows(
@@ -218,15 +215,16 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
         y=y.iloc[:, 0] if targets == 1 else y,
         weight=_read_weights(special["weight"]) if "weight" in special else None,
         censored=(sides[:, 0] if targets == 1 else sides) if sides.any() else None,
-        strict=strict[:, 0] if targets == 1 else strict,
         roles={role: str(column.name) for role, column in special.items()},
     )
 
 
 def _read_target(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """The numbers, and the censoring that cells such as `<0.5` show."""
+    from tercet.tabular.detecting.target_cells import read_target  # it too needs SciPy
+
     try:
-        values, sides = read_limits(cells)
+        values, sides = read_target(cells)
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
     if limited := np.flatnonzero(sides).tolist():

@@ -99,9 +99,11 @@ def _fit_encoder(X: "pd.DataFrame", targets: "pd.DataFrame") -> "TableEncoder":
     from tercet.files.numbers import read_limits
     from tercet.tabular.encoding import TableEncoder
     from tercet.tabular.encoding.kinds import fit_column
+    from tercet.tabular.encoding.markers import find_target_markers
 
     try:
         y = [read_limits(cells)[0] for _, cells in targets.items()]
+        y = [np.where(find_target_markers(each), np.nan, each) for each in y]
         return TableEncoder.fit(X, np.column_stack(y) if y else None)
     except TercetError as error:
         refusals = [str(error)]

@@ -21,7 +21,7 @@ from tercet.files.numerals import (
     to_float,
     to_values,
 )
-from tercet.files.patterns import contains, starts_with, substitute
+from tercet.files.patterns import contains, matches, starts_with, substitute
 
 _LIMIT = r"^(?:[<>]=?|[≤≥])\s*([^\d<>=]*\d)"
 _UNIT_SHARE = 0.9  # a few cells may have been typed without the column's unit
@@ -119,12 +119,16 @@ def _without_unit(column: pd.Series, unit: str | None) -> pd.Series:
 def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """A target's numbers, and as int8 the side on which the truth lies: -1 below, 1 above, or 0.
 
+    A trial that `failed` is a gap.
+
     >>> read_limits(pd.Series(["<0,5", "7,25", ">= 100"]))
     (array([  0.5 ,   7.25, 100.  ]), array([-1,  0,  1], dtype=int8))
     """
     side = np.zeros(len(column), np.int8)
     if column.dtype.kind in "OU":
         text = as_text(column)
+        if (failed := find_failures(text)).any():
+            column = column.astype(object).mask(failed)
         limited, starred = starts_with(text, _LIMIT), contains(text, r"\d[*†]$")
         if _MOST_FOOTNOTED < starred.mean() < 1:
             advice = "write a limit as in >23, and any other number without its mark"
@@ -134,6 +138,13 @@ def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
             bare = substitute(text, _LIMIT, r"\1")
             column = column.astype(object).mask(limited, bare)
     return read_numbers(column), side
+
+
+def find_failures(column: pd.Series) -> np.ndarray:
+    """Which cells say `failed`: the trial was run, and gave no result."""
+    if column.dtype.kind not in "OU":
+        return np.zeros(len(column), bool)
+    return matches(as_text(column), "(?i)failed")
 
 
 def find_strict_limits(column: pd.Series) -> np.ndarray:

@@ -10,6 +10,7 @@ from tercet.files.names import find_columns, list_names
 from tercet.files.numbers import read_limits
 from tercet.tabular.encoding.columns import Category, Column, Date, Number, Time
 from tercet.tabular.encoding.encoder import TableEncoder
+from tercet.tabular.encoding.markers import find_target_markers
 from tercet.tabular.encoding.summary import describe
 
 LEFT_OUT = "left out"
@@ -58,9 +59,12 @@ def account_for(cells: pd.Series, column: Column | None) -> dict[str, Any]:
 def account_for_target(cells: pd.Series) -> dict[str, Any]:
     """The same for a column to predict, whose cells may be limits such as `<0.5`."""
     values, side = read_limits(cells)
-    entry = account_for(pd.Series(values, name=cells.name), Number("", (0.0,), 0.0, None))
-    limits = [f"{np.count_nonzero(side):,} only as limits"] if side.any() else []
-    return entry | {"kind": "target", "details": limits}
+    is_marker = find_target_markers(np.where(side, np.nan, values))
+    details = [f"{np.count_nonzero(side):,} only as limits"] if side.any() else []
+    details += [f"{marker:.15g} as a gap" for marker in np.unique(values[is_marker])]
+    readings = pd.Series(values, name=cells.name).mask(is_marker)
+    entry = account_for(readings, Number("", (0.0,), 0.0, None))
+    return entry | {"kind": "target", "details": details}
 
 
 def account_for_groups(cells: pd.Series) -> dict[str, Any]:
