@@ -38,7 +38,7 @@ def choose_batch(
     n: int,
     pending: pd.DataFrame | None,
 ) -> Chosen:
-    outline = forecaster.model.outline()
+    outline = forecaster.outline
     table = candidates.rows(candidates.points) if isinstance(candidates, Ranges) else candidates
     taken = [] if pending is None else list(_keys(outline, pending))
     is_open = ~np.isin(_keys(outline, table), taken) if taken else np.ones(len(table), bool)
@@ -102,13 +102,12 @@ def _climb(
     taken: list[int],
 ) -> pd.DataFrame:
     """The best row near the best of `points` that is not `taken`."""
-    outline = forecaster.model.outline()
     for reach in _REACHES:
         best = np.argsort(-gains)[:_CLIMBERS]
         moved = ranges.near(points[best], reach, _MOVES)
         found = gain.gains(forecaster(ranges.rows(moved)))
         points, gains = np.r_[points[best], moved], np.r_[gains[best], found]
-        gains[np.isin(_keys(outline, ranges.rows(points)), taken)] = -np.inf
+        gains[np.isin(_keys(forecaster.outline, ranges.rows(points)), taken)] = -np.inf
     return ranges.rows(points[[gains.argmax()]])
 
 
@@ -118,7 +117,7 @@ def _require_a_chance(forecaster: Forecaster, seen: list[Forecast], table: pd.Da
     model, limits = forecaster.model, forecaster.limits
     means = Forecaster(model, list(limits), {})(table).means.mean(axis=1)
     expected = "; ".join(
-        f"{quote(model.outline().targets[index])} must be {_in_words(low, high)}, and is "
+        f"{quote(forecaster.outline.targets[index])} must be {_in_words(low, high)}, and is "
         f"predicted from {own.min():.4g} to {own.max():.4g}"
         for (index, (low, high)), own in zip(limits.items(), means, strict=True)
     )

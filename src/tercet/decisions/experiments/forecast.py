@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -44,6 +45,10 @@ class Forecaster:
     targets: list[int]
     limits: Limits
 
+    @cached_property
+    def outline(self) -> Outline:
+        return self.model.outline()
+
     def __call__(self, table: pd.DataFrame) -> Forecast:
         starts = range(0, len(table), _BLOCK_ROWS)
         blocks = [self._of_block(table.iloc[at : at + _BLOCK_ROWS]) for at in starts]
@@ -51,8 +56,7 @@ class Forecaster:
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
         """A model with no encoder takes its columns by their order, and no others."""
-        outline = self.model.outline()
-        return table[outline.inputs].astype(float) if outline.encoder is None else table
+        return table[self.outline.inputs].astype(float) if self.outline.encoder is None else table
 
     def _of_block(self, table: pd.DataFrame) -> Forecast:
         dist = self.model.predict_distribution(self.inputs(table))

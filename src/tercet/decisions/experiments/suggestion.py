@@ -106,7 +106,7 @@ def plan_batch(
 
 def _predictions(forecaster: Forecaster, rows: pd.DataFrame, level: float) -> pd.DataFrame:
     """The columns of `predict_table`. Of a curve's outputs, only those in question."""
-    model, outline = forecaster.model, forecaster.model.outline()
+    model, outline = forecaster.model, forecaster.outline
     rows = forecaster.inputs(rows)
     found = summary_columns(model.predict_distribution(rows), level, outline.conformal)
     names, asked = outline.targets, {*forecaster.targets, *forecaster.limits}
@@ -137,7 +137,7 @@ def _read_goal(model: Model, goal: Any, target: Any, require: Any) -> Forecaster
 
 def _acceptable_past(forecaster: Forecaster) -> np.ndarray:
     """The goal's target in the training rows that meet the requirements."""
-    if (past := forecaster.model.outline().past_results) is None:
+    if (past := forecaster.outline.past_results) is None:
         return np.empty(0)
     for index, (low, high) in forecaster.limits.items():
         past = past[(low <= past[:, index]) & (past[:, index] <= high)]
