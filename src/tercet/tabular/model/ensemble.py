@@ -39,7 +39,8 @@ class Limits:
     Attributes:
         doubt: The epistemic sd past which a row is extrapolating.
         noise: The most noise variance that training gives grounds for.
-        excess_is_doubt: Whether what is cut off the noise moves into the spread of the means.
+        excess_is_doubt: Whether what is cut off the noise moves into the spread of the means, as
+            it does only in files of formats 1 and 2.
         lowest_mean, highest_mean, variance: Hard limits, which keep an exponential finite.
     """
 
@@ -58,6 +59,7 @@ class Ensemble:
     Attributes:
         importances: `(columns,)`: how far the mean moves as each runs through its values.
         tilt: Every mean moves by this many of its noise sds, so that predicted totals are right.
+            Only files of format 2 have one.
         rare: What any row may be, with a small chance, in place of what the members say.
     """
 
@@ -97,9 +99,11 @@ class Ensemble:
         noise = np.sqrt(variance.mean(axis=0))
         variance, excess = self._limit_noise(variance, shape)
         spread = np.broadcast_to(rule.sd(from_distance + excess), mean.shape)
+        doubt = (mean + rule.multiples[:, None] * spread).std(axis=0)
+        is_far = (doubt > self.limits.doubt) | (beyond > noise)
+        spread = np.sqrt(spread**2 + rule.rare_level_variance(rows))
         held = rule.multiples[:, None] * spread
         mean = mean + held
-        is_far = (mean.std(axis=0) > self.limits.doubt) | (beyond > noise)
         if self.rare is not None and self.rare.peaks:
             mean = self.rare.with_peaks(mean, self.views[0](rows.inputs))
 

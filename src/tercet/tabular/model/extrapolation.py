@@ -5,7 +5,9 @@ So each draw's mean is moved by its own multiple of an sd that is zero among the
 With d_j the distance of column j into a stretch that holds no training value,
 
     sd^2 = sum over j of (drift_j^2 d_j + linear_j^2 d_j^2 + quadratic_j^2 d_j^4)
-           + sum over the unknown cells of unknown_sd^2.
+           + sum over the unknown cells of unknown_sd^2,
+
+and a row of a rare level, which is no extrapolation, gets rare_sd^2 more.
 
 `fitting/curvature.py` sets the coefficients. All sds are on the networks' scale.
 """
@@ -38,6 +40,7 @@ class Extrapolation:
         farthest: Distances stop here, which keeps their fourth powers finite.
         drift, linear, quadratic: `(encoded columns,)`. Only a date drifts.
         unknown_sd: `(columns,)`.
+        rare_value, rare_sd: `(encoded columns,)`, or None if no level needs them.
         new_group_excess: What held-out groups showed to be missing from the members' own effects,
             as a multiple of a row's sd given the draw.
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
@@ -62,6 +65,8 @@ class Extrapolation:
     damped: bool
     median: np.ndarray | None = None
     knee: np.ndarray | None = None
+    rare_value: np.ndarray | None = None
+    rare_sd: np.ndarray | None = None
 
     def thinned(self, draws: int) -> Self:
         first, second = normal_multiples(draws)
@@ -94,6 +99,9 @@ class Extrapolation:
         by_column = d * (self.drift**2 + d * (self.linear**2 + (d * self.quadratic) ** 2))
         unknown = np.zeros(len(rows)) if rows.unknown is None else rows.unknown @ self.unknown_sd**2
         return np.column_stack([by_column, unknown])
+
+    def rare_level_variance(self, rows: Rows) -> np.ndarray | float:
+        return 0.0 if self.rare_sd is None else (rows.inputs == self.rare_value) @ self.rare_sd**2
 
     def sd(self, variance: np.ndarray) -> np.ndarray:
         whole = np.sqrt(variance)

@@ -36,7 +36,8 @@ def _target(old: dict[str, Any]) -> dict[str, Any]:
             unit="length",
             new_unit_excess="new_group_excess",
             unit_multiples="group_multiples",
-        ),
+        )
+        | {"rare_value": None, "rare_sd": None},
         "members": [member | {"noise_factor": 1.0} for member in old["members"]],
         "limits": old["limits"] | {"excess_is_doubt": True},
         "assessment": _assessment(old["assessment"]),

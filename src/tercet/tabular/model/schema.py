@@ -288,6 +288,8 @@ def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
         "damped": rule.damped,
         "median": rule.median,
         "knee": rule.knee,
+        "rare_value": rule.rare_value,
+        "rare_sd": rule.rare_sd,
     }
 
 
@@ -307,4 +309,6 @@ def _read_extrapolation(fields: Fields, encoded: int, columns: int, draws: int) 
         damped=fields.plain("damped", bool),
         median=fields.optional("median", fields.array, (encoded,)),
         knee=fields.optional("knee", fields.array, (encoded,)),
+        rare_value=fields.optional("rare_value", fields.array, (encoded,)),
+        rare_sd=fields.optional("rare_sd", fields.array, (encoded,)),
     )
