@@ -27,6 +27,8 @@ FIGURES = {
     "inside_aleatoric_error": "inside: mean relative error of the aleatoric sd",
     "outside_nll": "outside: NLL",
     "outside_coverage": "outside: 90% coverage",
+    "inside_flagged": "inside: share of rows flagged as extrapolating",
+    "far_flagged": "far outside: share of rows flagged as extrapolating",
     "epistemic_ratio": "inside: epistemic sd over that with 500 rows",
     "aleatoric_ratio": "inside: aleatoric sd over that with 500 rows",
 }
@@ -41,7 +43,11 @@ TARGETS = {
     ("nothing", "inside_nll_gap"): (-np.inf, 0.08),
     ("xsin_16x", "epistemic_ratio"): (-np.inf, 0.5),
     ("xsin_16x", "aleatoric_ratio"): (0.9, 1.1),
+    **{(case, "inside_flagged"): (-np.inf, 0.10) for case in CASES},
+    **{(case, "far_flagged"): (0.80, np.inf) for case in CASES},
 }
+FAR = 0.1
+"""A row is far outside once no training row is within this share of the training range."""
 
 
 def run_case(case: str, seed: int) -> Record:
@@ -60,8 +66,11 @@ def run_case(case: str, seed: int) -> Record:
         "aleatoric_error": abs(aleatoric_sd / np.sqrt(problem.truth.variance()) - 1),
         "aleatoric_sd": aleatoric_sd,
         "epistemic_sd": np.sqrt(moments.epistemic_variance),
+        "flagged": model.extrapolating(problem.X_test),
     }
-    for region, mask in {"inside": problem.inside, "outside": ~problem.inside}.items():
+    nearest = abs(problem.X_test[:, :1] - problem.X[:, 0]).min(axis=1)
+    far = ~problem.inside & (nearest > FAR * np.ptp(problem.X[:, 0]))
+    for region, mask in {"inside": problem.inside, "outside": ~problem.inside, "far": far}.items():
         if mask.any():
             record |= {f"{region}_{name}": float(v[mask].mean()) for name, v in by_row.items()}
     return record

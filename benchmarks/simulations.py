@@ -22,6 +22,8 @@ Scenario = Callable[[Generator], dict[str, float]]
 
 NEW_ROWS = 2000
 HONEST = (0.86, 0.95)
+UNSPOILT = {"median_moved_by": (None, 0.15), "width_over_the_clean_fits": (0.85, 1.15)}
+LOSS = stats.lognorm(0.4, scale=300_000)
 SCENARIOS: dict[str, tuple[Scenario, int, Targets]] = {}
 
 
@@ -53,6 +55,15 @@ def coverage(model: StagedRegressor, X: pd.DataFrame, y: np.ndarray) -> float:
 
 def width(model: StagedRegressor, X: pd.DataFrame) -> float:
     return float(np.median(np.diff(model.predict_interval(X))))
+
+
+def moves(model: StagedRegressor, clean: StagedRegressor, X: pd.DataFrame) -> dict[str, float]:
+    """How far a typical row's median and width are from those of the `clean` fit."""
+    found, usual = (each.predict_distribution(X).quantile(0.5) for each in (model, clean))
+    return {
+        "median_moved_by": float(np.median(abs(found / usual - 1))),
+        "width_over_the_clean_fits": width(model, X) / width(clean, X),
+    }
 
 
 @scenario(5, coverage=HONEST, aleatoric_sd=(0.9, 1.1))
@@ -87,14 +98,42 @@ def lognormal(rng: Generator) -> dict[str, float]:
     return {"mean_over_the_rows_own": fit(X, y).predict(X).mean() / y.mean()}
 
 
-@scenario(2, error_over_the_clean_fits=(None, 1.15), width_over_the_clean_fits=(0.85, 1.15))
+@scenario(2, error_over_the_clean_fits=(None, 1.15), **UNSPOILT)
 def one_slipped_point(rng: Generator) -> dict[str, float]:
     (X, y, _), (X_new, y_new, _) = base(rng), base(rng, NEW_ROWS)
     models = fit(X, np.r_[1000 * y[0], y[1:]]), fit(X, y)
     errors = [np.median(abs(model.predict(X_new) - y_new)) for model in models]
+    return {"error_over_the_clean_fits": errors[0] / errors[1]} | moves(*models, X_new)
+
+
+def claims(rng: Generator, rows: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Inputs, lognormal claims, and their true means."""
+    X = pd.DataFrame(rng.uniform(0, 1, (rows, 2)), columns=["a", "b"])
+    return X, rng.lognormal(7 + X.a, 0.8), np.exp(7 + X.a.to_numpy() + 0.8**2 / 2)
+
+
+@scenario(2, total_off_in_standard_errors=(None, 2), **UNSPOILT)
+def three_total_losses(rng: Generator) -> dict[str, float]:
+    (X, y, _), X_new = claims(rng, 1000), claims(rng, NEW_ROWS)[0]
+    y[:3] = LOSS.rvs(3, random_state=rng)
+    model, error = fit(X, y), y.std() * len(y) ** 0.5
+    off = abs(model.predict_total(X)["mean"].item() - y.sum()) / error
+    return {"total_off_in_standard_errors": off} | moves(model, fit(X[3:], y[3:]), X_new)
+
+
+@scenario(100, total_over_its_expectation=(0.9, 1.1))
+def portfolios(rng: Generator) -> dict[str, float]:
+    """Each of 500 claims is a total loss with chance 0.004, which makes a third of the expectation.
+
+    The fits are quick ones, and the total is of 500 new claims.
+    """
+    chance, (X, y, _), (X_new, _, mean) = 0.004, claims(rng, 500), claims(rng, 500)
+    y = np.where(rng.random(len(y)) < chance, LOSS.rvs(len(y), random_state=rng), y)
+    total = StagedRegressor("quick").fit(X, y).predict(X_new).sum()
+    expected = np.sum((1 - chance) * mean + chance * LOSS.mean())
     return {
-        "error_over_the_clean_fits": errors[0] / errors[1],
-        "width_over_the_clean_fits": width(models[0], X_new) / width(models[1], X_new),
+        "total_over_its_expectation": total / expected,
+        "the_rows_own_over_it": y.sum() / expected,
     }
 
 
