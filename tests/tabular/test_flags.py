@@ -60,3 +60,12 @@ def test_a_rare_level_that_the_members_describe_well_gets_no_more_doubt():
         return rare_level_sds(rows, plan.layout.encoder, plan.views[0], truth)[1].any()
 
     assert np.mean([is_doubted() for _ in range(40)]) <= 0.1
+
+
+@pytest.mark.parametrize(("lone", "is_flagged"), [(0, True), (60, False)])
+def test_a_new_label_of_found_groups_is_as_usual_as_it_was_in_training(fits, lone, is_flagged):
+    player = np.r_[np.arange(20).repeat(6), 20 : 20 + lone]
+    X = pd.DataFrame({"name": [f"p{i}" for i in player], "height": rng.normal(size=80)[player]})
+    model = StagedRegressor().fit(X, rng.normal(size=len(X)))
+    assert model.fitted_.groups.column == "name"
+    assert model.extrapolating(pd.DataFrame({"name": ["new"], "height": 0.0})) == [is_flagged]

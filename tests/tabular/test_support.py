@@ -1,6 +1,7 @@
 """What the rows alone settle before any network runs: bounds, scales and weights."""
 
 import numpy as np
+import pandas as pd
 import plans
 import pytest
 from hypothesis import given
@@ -74,3 +75,10 @@ def test_a_kind_with_more_weight_never_gets_fewer_runs(weights, total):
     runs = np.bincount(in_turn(shares, total), minlength=len(shares))
     assert runs.sum() == total
     assert not ((shares[:, None] > shares) & (runs[:, None] < runs)).any()
+
+
+def test_one_far_date_does_not_make_its_column_the_time():
+    days = pd.date_range("2020-01-01", periods=400)
+    born = (days - pd.Timedelta(days=9000)).where(np.arange(400) > 0, pd.Timestamp("2099-12-31"))
+    layout = plan_of(Z, pd.DataFrame({"born": born, "visit": days})).layout
+    assert layout.encoder.columns[layout.encoder.source[layout.time]].name == "visit"

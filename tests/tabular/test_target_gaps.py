@@ -55,3 +55,9 @@ def test_a_marker_in_a_target_is_a_gap_with_a_note(marker):
     assert_array_equal(plan.kept.y, Y["yield"][~is_marked])
     assert "code of nines: 15 of the rows" in said(plan)
     assert f"row 3 ({marker})" in said(plan)
+
+
+def test_a_target_that_one_group_alone_shows_is_not_judged_on_other_groups():
+    site = np.arange(300) // 60
+    y = Y.assign(purity=Y["yield"].where(site == 0))
+    assert [plan_of(y, X, groups=site, target=at).split is None for at in (0, 1)] == [False, True]

@@ -10,7 +10,7 @@ from tercet.ensemble.fingerprints import row_hashes
 from tercet.ensemble.protocol import Dependence
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.detecting.copies import find_copies
-from tercet.tabular.detecting.layout import _FEWEST_GROUPS, Layout, encode
+from tercet.tabular.detecting.layout import FEWEST_GROUPS, Layout, encode
 from tercet.tabular.model.reading import read_rows
 
 
@@ -26,7 +26,7 @@ def find_dependence(rows: Rows, groups: Any, seed: int) -> Dependence:
         seed=seed,
         group_column=None if found is None else found.column,
         date_column=None if time is None else encoder.columns[encoder.source[time]].name,
-        fewest_groups=1 if found is None else _FEWEST_GROUPS,
+        fewest_groups=1 if found is None else FEWEST_GROUPS,
         check_inputs=lambda X: read_rows(X, encoder, found),
     )
 

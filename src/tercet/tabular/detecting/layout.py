@@ -17,7 +17,7 @@ from tercet.tabular.encoding.markers import find_target_markers
 from tercet.tabular.model.reading import Groups, group_labels
 
 MAX_GROUPS = 100_000
-_FEWEST_GROUPS = 3  # fewer say nothing of a population
+FEWEST_GROUPS = 3  # fewer say nothing of a population
 _FEWEST_FOUND_GROUPS = 10  # a column with fewer labels names kinds, and not a sample of groups
 _FEWEST_DATES = 20
 
@@ -42,17 +42,19 @@ def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
     X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), []
     targets = np.where(np.apply_along_axis(find_target_markers, 0, given.y), np.nan, given.y)
     named = _named_groups(given, groups, notes)
-    if not (declared := named is not None):
+    declared = expects_new = named is not None
+    if not declared:
         encoder = TableEncoder.fit(X, targets)
         values = encoder.transform(X).values
-        if (position := _found_groups(encoder, values)) is not None:
+        if (column := _found_groups(encoder, values)) is not None:
+            position, expects_new = encoder.input_names.index(column.name), column.expects_new
             named = _column(X, position), position
     if named is not None:
-        found, group = _number_groups(*named, declared)
+        found, group = _number_groups(*named, expects_new)
         X = X if found.position is None else _without_column(X, found.position)
         encoder = TableEncoder.fit(X, targets)
         values = encoder.transform(X).values
-        notes.append(_note_on_groups(found))
+        notes.append(_note_on_groups(found, declared))
 
     rows = replace(given, inputs=values, group=group)
     copy_of = find_copies(row_hashes(values, group, np.float64), rows.y, rows.side)
@@ -70,11 +72,14 @@ def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
 
 
 def time_column(encoder: TableEncoder, values: np.ndarray) -> int | None:
-    """Of the dates that take many values, the one that reaches latest: a birthday does not."""
+    """Of the dates that take many values, the one that is usually latest: a birthday is not.
+
+    The very latest date may be a slip, or stand for "never", as 9999-12-31 does.
+    """
     dates = [i for i, column in enumerate(encoder.columns) if column.kind == "date"]
     firsts = np.searchsorted(encoder.source, dates).tolist()
     many = [at for at in firsts if len(np.unique(values[:, at])) >= _FEWEST_DATES]
-    return max(many, key=lambda at: values[:, at].max(), default=None)
+    return max(many, key=lambda at: np.median(values[:, at]), default=None)
 
 
 def _named_groups(rows: Rows, groups: Any, notes: list[str]) -> tuple[pd.Series, int | None] | None:
@@ -90,7 +95,7 @@ def _named_groups(rows: Rows, groups: Any, notes: list[str]) -> tuple[pd.Series,
     cells = pd.Series(np.asarray(groups, object)[used], name=name).infer_objects()
     labels = group_labels(cells)
     # A search passes its labels on to every fit, whether or not they can describe a population.
-    if not _FEWEST_GROUPS <= labels.nunique() < len(labels):
+    if not FEWEST_GROUPS <= labels.nunique() < len(labels):
         notes.append(f"The rows are from {labels.nunique():,} groups, which get no effects.")
         return None
     for position in range(X.shape[1]):
@@ -119,15 +124,15 @@ def _without_column(X: Any, position: int) -> Any:
 
 
 def _number_groups(
-    cells: pd.Series, position: int | None, declared: bool
+    cells: pd.Series, position: int | None, expects_new: bool
 ) -> tuple[Groups, np.ndarray]:
     name, labels = str(cells.name), group_labels(cells)
     # A row with no label is a group of its own, under a name that no later label can have.
     labels = labels.mask(labels == "", " " + labels.index.astype(str))
     group, distinct = pd.factorize(labels, sort=True)
-    if not _FEWEST_GROUPS <= len(distinct) <= MAX_GROUPS:
+    if not FEWEST_GROUPS <= len(distinct) <= MAX_GROUPS:
         raise TercetError(
-            f"groups needs {_FEWEST_GROUPS} to {MAX_GROUPS:,} groups, and column {quote(name)} has "
+            f"groups needs {FEWEST_GROUPS} to {MAX_GROUPS:,} groups, and column {quote(name)} has "
             f"{len(distinct):,}"
         )
     if len(distinct) == len(group):
@@ -135,11 +140,11 @@ def _number_groups(
             f"column {quote(name)} has another label in every row, so no rows share a group; is "
             "this the right column for groups?"
         )
-    return Groups(name, position, tuple(distinct), declared), group
+    return Groups(name, position, tuple(distinct), expects_new), group
 
 
-def _found_groups(encoder: TableEncoder, values: np.ndarray) -> int | None:
-    """The place of a category column that names groups: a measurement is constant in each label.
+def _found_groups(encoder: TableEncoder, values: np.ndarray) -> Category | None:
+    """A column that names groups: a measurement is constant in each label.
 
     A network could then explain a batch by that measurement, and be sure of every new batch.
     """
@@ -156,7 +161,7 @@ def _found_groups(encoder: TableEncoder, values: np.ndarray) -> int | None:
         for level in measured:
             is_constant = (level == level[first][label])[is_coded].all()
             if is_constant and len(np.unique(level[is_coded])) > len(distinct) / 2:
-                return encoder.input_names.index(column.name)
+                return column
     return None
 
 
@@ -168,13 +173,13 @@ def _measurements(encoder: TableEncoder) -> list[int]:
     return firsts[encoder.continuous[firsts]].tolist()
 
 
-def _note_on_groups(groups: Groups) -> str:
+def _note_on_groups(groups: Groups, declared: bool) -> str:
     if groups.position is None:
         return (
             f"The rows are from {len(groups.labels):,} groups with effects of their own. A later "
             f"row is from a new group, unless a column {quote(groups.column)} holds its label."
         )
-    why = "" if groups.declared else ", since a measurement is constant within each of its labels"
+    why = "" if declared else ", since a measurement is constant within each of its labels"
     return (
         f"Column {quote(groups.column)} is taken to name {len(groups.labels):,} groups with "
         f"effects of their own{why}."

@@ -3,16 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tercet.files.cells import as_text
 from tercet.files.numbers import find_strict_limits, read_limits
 from tercet.tabular.detecting.steps import last_digit
-
-
-def find_failures(cells: pd.Series) -> np.ndarray:
-    """Which cells say `failed`: the trial was run, and gave no result."""
-    if cells.dtype.kind not in "OU":
-        return np.zeros(len(cells), bool)
-    return (as_text(cells).str.lower() == "failed").to_numpy(bool)
 
 
 def read_target(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -23,8 +15,6 @@ def read_target(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     >>> read_target(pd.Series(["<5", "<=5", "7", "Failed", ">9"]))
     (array([4.5, 5. , 7. , nan, 9.5]), array([-1, -1,  0,  0,  1], dtype=int8))
     """
-    if (failed := find_failures(cells)).any():
-        cells = cells.astype(object).mask(failed)
     values, side = read_limits(cells)
     if (is_strict := find_strict_limits(cells)).any():
         values = values + is_strict * side * last_digit(values[~np.isnan(values)]) / 2

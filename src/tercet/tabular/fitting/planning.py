@@ -10,7 +10,7 @@ from tercet.predictive.observation import EXACT
 from tercet.rows import Rows
 from tercet.tabular.detecting.copies import as_evidence
 from tercet.tabular.detecting.far_rows import find_far_rows
-from tercet.tabular.detecting.layout import Layout
+from tercet.tabular.detecting.layout import FEWEST_GROUPS, Layout
 from tercet.tabular.detecting.scales import candidate_warps, noise_floor, on_scale
 from tercet.tabular.detecting.steps import find_grid, tidied
 from tercet.tabular.detecting.support import as_trained, between_atoms, find_support, unseen_count
@@ -158,7 +158,7 @@ class TargetPlan:
         self.support = find_support(kept, grid, settings.bounds)
         is_rare &= between_atoms(self.support, kept.y)
         self.rows, self.rare = _without(kept, is_rare), kept.take(is_rare)
-        self.remarks += [*remarks.on_rare_events(self.rare), *remarks.on_a_constant(kept)]
+        self.remarks += [*remarks.on_rare_events(self.rare), *remarks.on_a_constant(kept, step)]
 
     def _rare_events(self, assumption: Assumption) -> RareEvents | None:
         """Those that were seen, or else half a row of a count that was not (Jeffreys's prior)."""
@@ -189,7 +189,7 @@ class TargetPlan:
     def _find_split(self) -> Split | None:
         if len(self.rows) < _FEWEST_ROWS_FOR_A_SPLIT:
             return None
-        if self.layout.groups is not None:
+        if self.layout.groups is not None and len(np.unique(self.rows.group)) >= FEWEST_GROUPS:
             return GroupSplit(self.rows.group)
         return None if self.rows.time is None else LatestSplit(self.rows.time)
 

@@ -55,9 +55,11 @@ def on_rare_events(rows: Rows) -> Iterator[Finding]:
         yield Finding(sentence, True, _named(rows))
 
 
-def on_a_constant(rows: Rows) -> Iterator[Finding]:
+def on_a_constant(rows: Rows, step: float) -> Iterator[Finding]:
     if not np.ptp(rows.y):
-        more = " Zeros are taken for counts, with a small chance of more." * (not rows.y[0])
+        more = " Zeros are taken for counts, with a small chance of more." * (
+            step == 1 and not rows.y[0]
+        )
         sentence = "The target is the same in every row, so the rows cannot show how it may vary."
         yield Finding(sentence + more, True)
 

@@ -141,7 +141,7 @@ class Fitted:
 
     def extrapolating(self, rows: Rows, predictions: list[Prediction]) -> np.ndarray:
         flags = np.any([each.extrapolating for each in predictions], axis=0)
-        if self.groups is not None and not self.groups.declared:
+        if self.groups is not None and not self.groups.expects_new:
             return flags | (rows.group == NEW_GROUP)
         return flags
 

@@ -19,6 +19,7 @@ _FOLD_SHARE = 0.1  # of the rows, on which the basis "held-out fold" rested
 def migrate(archive: Archive) -> Archive:
     fitted = _renamed(archive.metadata["fitted"], units="groups")
     fitted["encoder"] = migrate_encoder(fitted["encoder"])
+    fitted["groups"] = fitted["groups"] and _renamed(fitted["groups"], declared="expects_new")
     fitted["targets"] = list(map(_target, fitted["targets"]))
     arrays, scores = dict(archive.arrays), fitted.pop("conformal_scores")
     fitted["conformal"] = scores and {"scores": scores, "breaches": "breaches"}

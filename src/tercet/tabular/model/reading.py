@@ -22,13 +22,14 @@ class Groups:
     Attributes:
         position: The column's place in a table without names. None if the labels came as an
             array, and then only a table that has a column of this name says whose its rows are.
-        declared: Whether `groups=` named it. If not, a new label counts as an unseen category.
+        expects_new: Whether `groups=` named it, or many labels had one row each. If not, a row with
+            a new label is extrapolating.
     """
 
     column: str
     position: int | None
     labels: tuple[str, ...]
-    declared: bool
+    expects_new: bool
 
     def split(self, table: Any, inputs: int) -> tuple[Any, pd.Series]:
         """The table less this column, given how many others there were, and each row's label."""

@@ -47,7 +47,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
             "column": groups.column,
             "position": groups.position,
             "labels": groups.labels,
-            "declared": groups.declared,
+            "expects_new": groups.expects_new,
         },
         "fingerprints": prints and {"bits": prints.bits, "repeat_share": prints.repeat_share},
         "conformal": fitted.conformal and vars(fitted.conformal),
@@ -68,7 +68,7 @@ def read_fitted(fields: Fields) -> Fitted:
             column=part.plain("column", str),
             position=part.optional("position", part.count, len(encoder.input_names)),
             labels=tuple(dict.fromkeys(part.texts("labels"))),
-            declared=part.plain("declared", bool),
+            expects_new=part.plain("expects_new", bool),
         )
     if part := fields.optional("fingerprints", fields.part):
         bits = part.array("bits", (None,), np.uint8)
