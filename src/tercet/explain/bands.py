@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 REPLICATES = 8
-"""A quasi-random sample has no error formula, so it is taken in this many independent parts."""
+"""A quasi-random sample has no error formula, so it is taken in this many parts."""
 
 
 def band(

@@ -65,9 +65,11 @@ def sobol_indices(
         raise TercetError("no input varies; give one a distribution, a range or several values")
     samples = len(_samples(np.zeros((1, 2 * count)), scatter.correlation))
     points = 2 ** int(math.log2(max(max_predictions / samples / REPLICATES, _FEWEST_POINTS)))
-    parts = []
-    for _ in with_progress(range(REPLICATES), "Sensitivity"):
-        scores = _samples(normal_scores(points, 2 * count, generator), scatter.correlation)
+    # The parts of one Sobol sequence fill each other's gaps. So the whole is more exact than
+    # independent parts would be, and their spread overstates its error somewhat.
+    sequence, parts = normal_scores(REPLICATES * points, 2 * count, generator), []
+    for part in with_progress(np.split(sequence, REPLICATES), "Sensitivity"):
+        scores = _samples(part, scatter.correlation)
         means = response.means(scatter.rows(scores.reshape(-1, count)))
         parts.append(means.reshape(-1, samples, points).swapaxes(0, 1))
 
