@@ -38,6 +38,12 @@ def test_known_groups_are_used_and_new_ones_count_for_fewer_rows():
     assert new.more_data["y"].short == "Yes, from the same groups"
 
 
+def test_copies_of_a_few_rows_are_no_more_evidence_than_those_rows():
+    X, y = (pd.concat([each] * 10) for each in independent(25, seed=1))
+    answer = make_report(StagedRegressor().fit(*independent()), X, y).trust["y"]
+    assert answer.short == "Too few rows to tell" and "so are worth 25" in str(answer)
+
+
 def test_new_groups_do_not_hide_among_known_ones():
     X, y = batches(each=15)
     model = StagedRegressor().fit(X[:200], y[:200], groups="batch")

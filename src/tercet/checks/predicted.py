@@ -7,10 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.fingerprints import row_hashes
 from tercet.ensemble.protocol import Model, Outline
 from tercet.predictive import Predictive
 from tercet.predictive.joined import Joined
 from tercet.rows import NEW_GROUP, Rows, number_groups
+from tercet.tabular.detecting.copies import find_copies
+from tercet.tabular.model.reading import read_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +72,14 @@ def group_labels_of(outline: Outline, X: Any) -> pd.Series | None:
     return outline.groups.split(X, len(outline.encoder.input_names))[1]
 
 
-def with_new_groups(outline: Outline, rows: Rows) -> Rows:
-    """The rows of one new group share all of its unknown effect. Each other row stands alone."""
-    labels = group_labels_of(outline, rows.inputs)
-    if labels is not None:
-        labels = labels.mask(_is_known_group(outline, rows) | (labels == ""))
+def with_shared_errors(outline: Outline, rows: Rows) -> Rows:
+    """The rows of one new group share all of its unknown effect, and copies all of their error."""
+    if outline.encoder is None:
+        return replace(rows, group_key=np.arange(len(rows)))
+    read = read_rows(rows.inputs, outline.encoder, outline.groups)
+    inputs = row_hashes(read.inputs, np.c_[read.group_key.clip(0), read.unknown_key], np.float64)
+    is_new = (read.group == NEW_GROUP) & (read.group_key > 0)
+    labels = np.where(is_new, read.group_key, -find_copies(inputs, rows.y, rows.side))
     return replace(rows, group_key=number_groups(labels, len(rows)))
 
 

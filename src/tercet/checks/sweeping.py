@@ -9,7 +9,7 @@ import numpy as np
 from tercet.checks import impossible, observations
 from tercet.checks.folds import Refitter
 from tercet.checks.plug_in import plug_in_predictive
-from tercet.checks.predicted import with_new_groups
+from tercet.checks.predicted import with_shared_errors
 from tercet.checks.reading import by_output, read_known, some_of
 from tercet.checks.temperature import TemperatureSweep, compare_temperatures, read_grid
 from tercet.ensemble.protocol import Model, Outline
@@ -76,7 +76,7 @@ def temperature_sweep(
     fits = refitter.refit(training, grid)
     predictives = [by_output(fit.predict_distribution(test.inputs), test) for fit in fits]
     reference = int(np.argmin(abs(np.log(grid) - np.log(model.temperature))))
-    test = test if is_set_aside else with_new_groups(fits[reference].outline(), test)
+    test = test if is_set_aside else with_shared_errors(fits[reference].outline(), test)
     # The temperatures share their bounds, so an outcome outside them cannot tell them apart.
     dist = predictives[reference]
     outside = impossible.ruled_out(dist, impossible.with_gaps_filled(dist, test.y), test.side)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.checks.evaluation import interval_scores
-from tercet.checks.predicted import Predicted, with_new_groups
+from tercet.checks.predicted import Predicted, with_shared_errors
 from tercet.checks.reading import Outcomes, by_target, read_known, require_outputs, some_of
 from tercet.ensemble.protocol import Model, Outline, require_model
 from tercet.errors import require_count, require_level
@@ -73,7 +73,7 @@ def make_report(
     given = read_known(model, X, y, sample_weight, censored, outline)
     rows = given.take(_sample(given.y, outline, max_rows))
     if groups is None:
-        rows = with_new_groups(outline, rows)
+        rows = with_shared_errors(outline, rows)
     else:
         rows = replace(rows, group_key=number_groups(groups, len(y))[rows.position])
     source = _Source(len(y), len(rows) < len(given), model.training_share(rows.inputs, rows.y))

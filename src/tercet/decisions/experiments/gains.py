@@ -53,9 +53,9 @@ class Improvement:
         self._left, self._gained = np.eye(len(merits)), np.zeros((len(merits), 1))
 
     def gains(self, forecast: Forecast) -> np.ndarray:
-        merits, unit = self._merit(forecast.means[0]), self._usual_doubt
+        merits, doubt = self._merit(forecast.means[0]), self._usual_doubt
         typical = np.median(merits, axis=0)
-        cautious = typical + unit * np.arcsinh(_CAUTIOUS_SHARE * (merits - typical) / unit)
+        cautious = typical + doubt * np.arcsinh(_CAUTIOUS_SHARE * (merits - typical) / doubt)
         values = np.maximum(cautious - self._cautious_bar, 0)
         values += _PLAIN_WEIGHT * np.maximum(merits - self._bar, 0)
         values += _MERIT_WEIGHT * np.maximum(merits - self._worst, 0)
