@@ -42,7 +42,7 @@ def make_homes(rows, seed):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("homes")
     homes = make_homes(200, seed=0)
-    homes.loc[40, "price"] = 7000  # a slipped decimal point
+    homes.loc[40, "price"] *= 1000  # a slipped decimal point
     homes.to_csv(folder / "train.csv", index=False)
     make_homes(300, seed=1).to_csv(folder / "test.csv", index=False)
     return folder
@@ -83,7 +83,7 @@ def test_fit_reports_on_standard_error(fitted, model):
     assert "200 rows and 2 columns" in fitted.stderr
     assert "The target is taken to be a number" in fitted.stderr
     assert "the 90% intervals hold" in fitted.stderr
-    assert "row 42 (7000)" in fitted.stderr  # as a spreadsheet numbers it
+    assert "row 42 (9410)" in fitted.stderr  # as a spreadsheet numbers it
 
 
 def test_predict_adds_the_librarys_results_to_the_rows_as_they_came(folder, model):
