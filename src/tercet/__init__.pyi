@@ -21,6 +21,7 @@ from .predictive import (
 from .stages.base import StageResult
 from .stages.mean import MeanStage
 from .stages.network import StagedNetwork
+from .stages.novelty import Novelty
 from .stages.options import (
     HeldOutValidation,
     PosteriorStageOptions,
@@ -88,6 +89,7 @@ __all__ = [
     "MetricSuite",
     "MomentMatched",
     "NegativeLogLikelihood",
+    "Novelty",
     "ParameterRole",
     "Posterior",
     "PosteriorPredictive",

@@ -94,7 +94,8 @@ def test_a_sweep_finds_the_doubt_falling_as_the_root_of_the_temperature(exact):
     table = temperature_sweep(exact, X, Y, X[:40], Y[:40], [1, 4, 16]).table
     assert_allclose(table["epistemic_sd"] * [1, 2, 4], table["epistemic_sd"][0], rtol=0.02)
     twice = np.tile(X, (2, 1))[:160], np.tile(Y, (2, 1))[:160]
-    assert len(temperature_sweep(exact, *twice, temperatures=[1]).weights) == 32
+    held_out = len(temperature_sweep(exact, *twice, temperatures=[1]).weights)
+    assert held_out == pytest.approx(32, abs=4)  # a fifth, with each row's copy beside it
 
 
 def test_sbc_passes_an_exact_posterior_and_fails_a_cold_one(exact):
@@ -140,7 +141,7 @@ def test_a_gru_alone_is_calibrated_on_two_outputs_in_their_own_units(tmp_path):
     series, level = rng.normal(size=(2512, 4, 2)), rng.normal(size=(2512, 1))
     mean = np.c_[5 * np.tanh(series[..., 0].sum(axis=1)) + 300, 0.01 * (series[:, -1, 1:] + level)]
     y, test = rng.normal(mean, sd), {"series": series[512:], "level": level[512:]}
-    model = tercet.StagedNetwork(Recurrent(), epochs=100, posterior_epochs=200)
+    model = tercet.StagedNetwork(Recurrent(), members=1, epochs=100, posterior_epochs=200)
     dist = model.fit({"series": series[:512], "level": level[:512]}, y[:512]).predict(test)
     assert_allclose(np.mean(abs(dist.cdf(y[512:]) - 0.5) < 0.45, axis=0), 0.9, atol=0.05)
     assert_allclose(np.mean(dist.aleatoric_variance**0.5, axis=0), sd, rtol=0.3)
@@ -165,7 +166,8 @@ def test_tuples_of_sequences_of_several_lengths_give_the_closed_form():
 
     modules = Pooled(linear()), Pooled(Constant())
     model = tercet.StagedNetwork(*modules, method=tercet.MCLMC(1000), posterior_epochs=5, **QUICK)
-    dist = model.fit(loader).predict((np.stack([X] * 5, axis=1), 0 * X))
+    dist = model.fit(loader).predict((np.stack([X - 1] * 5, axis=1), np.ones_like(X)))
+    assert model.extrapolating((np.stack([X] * 5, axis=1), 0 * X)).all()  # the offset was always 1
     (mean, matrix), design = exact_posterior(X, Y), np.c_[np.ones(128), X]
     assert_allclose(dist.mean()[:, 0], design @ mean, atol=0.06)
     leverage = np.trace(design @ np.linalg.solve(matrix, design.T)) / 128 / NOISE_SD**2

@@ -37,14 +37,12 @@ def sbc_network(
     """
     if not isinstance(model, StagedNetwork):
         raise TercetError(f"model must be a fitted StagedNetwork; got {type(model).__name__}")
-    family, X = model.fitted.draws.family, model.fitted.read(X)
-    if family.frozen is None:
-        raise TercetError("SBC holds the noise as it was fitted, so fit with noise='fixed'")
+    family, inputs = model.fitted.draws.family.with_fixed_noise(), model.fitted.read(X)
     likelihood = family.likelihood.value
 
     def by_draw(draws: FinitePosterior) -> Outputs:
         """With the draws first in every array, the shape's too."""
-        mean, variance, shape = jax.tree.map(np.float64, draws.outputs(X))
+        mean, variance, shape = jax.tree.map(np.float64, draws.outputs(inputs))
         shape = None if shape is None else np.moveaxis(shape, 0, 1)
         return Outputs(mean, np.broadcast_to(variance, mean.shape), shape)
 

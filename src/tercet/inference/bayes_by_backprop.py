@@ -19,7 +19,7 @@ from tercet.training.loop import Metrics
 SETTLING_ADAM = optax.adam(lambda step: 1e-2 / (1 + step / 100) + 1e-4)
 
 
-class State(NamedTuple):
+class MeanFieldState(NamedTuple):
     loc: Array
     log_scale: Array
     optimizer: Any
@@ -47,26 +47,27 @@ class BayesByBackprop:
         if self.initial_std is not None:
             require_positive("initial_std", self.initial_std)
 
-    def init(self, problem: PosteriorProblem, key: Key) -> State:
+    def init(self, problem: PosteriorProblem, key: Key) -> MeanFieldState:
         loc = problem.start
         if self.initial_std is None:
             # A parameter with no curvature yet may gain some as the others move, so start small.
             log_scale = np.minimum(-np.log(problem.curvature(loc, key)) / 2, 0)
         else:
             log_scale = np.full_like(loc, np.log(self.initial_std))
-        return State(loc, log_scale, self.optimizer.init((loc, log_scale)))
+        return MeanFieldState(loc, log_scale, self.optimizer.init((loc, log_scale)))
 
     def step(
-        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
-    ) -> tuple[State, Metrics]:
+        self, problem: PosteriorProblem, state: MeanFieldState, batch: Batch, key: Key
+    ) -> tuple[MeanFieldState, Metrics]:
         offset = jnp.exp(state.log_scale) * jax.random.normal(key, state.loc.shape, state.loc.dtype)
         log_density, gradient = jax.value_and_grad(problem.log_density)(state.loc + offset, batch)
         # The chain rule through loc + offset; the entropy adds 1 to each log scale's gradient.
         descent = (-gradient, -gradient * offset - 1)
         updates, optimizer = self.optimizer.update(descent, state.optimizer, state[:2])
         loc, log_scale = optax.apply_updates(state[:2], updates)
-        return State(loc, log_scale, optimizer), problem.loss(log_density + state.log_scale.sum())
+        bound = log_density + state.log_scale.sum()
+        return MeanFieldState(loc, log_scale, optimizer), problem.loss(bound)
 
-    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+    def posterior(self, problem: PosteriorProblem, state: MeanFieldState) -> Posterior:
         scale = np.exp(np.asarray(state.log_scale))
         return GaussianPosterior(problem.family, np.array(state.loc), scale)

@@ -17,7 +17,7 @@ from tercet.training.loop import Metrics
 _ADAM = optax.adam(1e-3)
 
 
-class State(NamedTuple):
+class DropoutState(NamedTuple):
     position: Array
     optimizer: Any
 
@@ -34,23 +34,24 @@ class MCDropout:
     early_stopping: ClassVar[bool] = True
     advice: ClassVar[str] = "Lower the optimizer's learning rate"
 
-    def init(self, problem: PosteriorProblem, key: Key) -> State:
+    def init(self, problem: PosteriorProblem, key: Key) -> DropoutState:
         if not any(problem.family.dropout_rates):
             raise TercetError(
                 "MCDropout needs an nnx.Dropout layer with a rate above zero, or every draw is the "
                 "same; add one to the mean model, or pass such a copy of it as model="
             )
-        return State(problem.start, self.optimizer.init(problem.start))
+        return DropoutState(problem.start, self.optimizer.init(problem.start))
 
     def step(
-        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
-    ) -> tuple[State, Metrics]:
+        self, problem: PosteriorProblem, state: DropoutState, batch: Batch, key: Key
+    ) -> tuple[DropoutState, Metrics]:
         def objective(position: Array) -> Array:
             return -problem.log_prior(position) - problem.log_likelihood(position, batch, key)
 
         loss, gradient = jax.value_and_grad(objective)(state.position)
         updates, optimizer = self.optimizer.update(gradient, state.optimizer, state.position)
-        return State(optax.apply_updates(state.position, updates), optimizer), problem.loss(-loss)
+        position = optax.apply_updates(state.position, updates)
+        return DropoutState(position, optimizer), problem.loss(-loss)
 
-    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+    def posterior(self, problem: PosteriorProblem, state: DropoutState) -> Posterior:
         return DropoutPosterior(problem.family, np.array(state.position))

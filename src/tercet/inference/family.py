@@ -50,6 +50,7 @@ class ModelFamily:
         rescaling: From a position's unit scale to the parameters' own.
         widths: The parameters' scales under the adaptive prior, if the default prior is that.
         noise_factor: Multiplies each output's aleatoric variance.
+        noise_loadings: Those of `SharedNoise`, if the likelihood joins a row's outputs.
         infers_level: Whether a position ends in the logarithm of a further such factor.
     """
 
@@ -59,6 +60,7 @@ class ModelFamily:
     rescaling: Rescaling = field(default_factory=dict)
     widths: Tree = None
     noise_factor: Array | None = None
+    noise_loadings: Array | None = None
     infers_level: bool = field(default=False, metadata={"static": True})
 
     @property
@@ -164,6 +166,19 @@ class ModelFamily:
         shaped = [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
         parameters = to_own_units(self.rescaling, jax.tree.unflatten(layout, shaped))
         return replace(self, network=replace(self.network, parameters=parameters))
+
+    def with_fixed_noise(self) -> "ModelFamily":
+        """The same mean functions, under the variance network as it stands."""
+        if self.frozen is not None:
+            return self
+        pair, inferred = self.network.build(), named_leaves(self.network.parameters)
+        network = Network.of(
+            ModelPair(pair.mean_model, None, pair.shape_model),
+            lambda path: "/".join(map(str, path)) in inferred,
+        )
+        frozen = Network.of(ModelPair(pair.mean_model, pair.variance_model))
+        widths = self.widths and {name: self.widths[name] for name in network.parameters}
+        return replace(self, network=network, frozen=frozen, widths=widths)
 
     def with_noise_times(self, factor: Array) -> "ModelFamily":
         before = 1 if self.noise_factor is None else self.noise_factor

@@ -26,7 +26,7 @@ _RESOLUTION = 1e-7
 _PRECISIONS = np.logspace(-8, 6, 281)
 
 
-class State(NamedTuple):
+class LaplaceState(NamedTuple):
     """`information` sums J'WJ or its diagonal; a `sketch` sums J'WJ times the random `probes`."""
 
     anchor: Array
@@ -61,7 +61,7 @@ class Laplace:
     def __post_init__(self) -> None:
         require_choice("structure", self.structure, ("auto", "full", "low_rank", "diagonal"))
 
-    def init(self, problem: PosteriorProblem, key: Key) -> State:
+    def init(self, problem: PosteriorProblem, key: Key) -> LaplaceState:
         anchor = problem.start
         size = len(anchor)
         full = self.structure == "full" or (
@@ -73,7 +73,7 @@ class Laplace:
                 f"{size:,}. Use structure='low_rank' or inferred_subnetwork"
             )
         information = np.zeros((size, size) if full else size, anchor.dtype)
-        state = State(anchor, np.zeros_like(anchor), information, np.int32(0))
+        state = LaplaceState(anchor, np.zeros_like(anchor), information, np.int32(0))
         if self.structure == "low_rank" or (
             self.structure == "auto" and not full and problem.safeguard
         ):
@@ -83,8 +83,8 @@ class Laplace:
         return state
 
     def step(
-        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
-    ) -> tuple[State, Metrics]:
+        self, problem: PosteriorProblem, state: LaplaceState, batch: Batch, key: Key
+    ) -> tuple[LaplaceState, Metrics]:
         def whitened_jacobian(row: Batch) -> Array:
             row = jax.tree.map(lambda array: array[None], row)
             information = problem.information(problem.outputs(state.anchor, row), row)
@@ -114,10 +114,10 @@ class Laplace:
             sketch += scale * product(jacobian.T, product(jacobian, state.probes))
         value, gradient = jax.value_and_grad(problem.log_likelihood)(state.anchor, batch)
         totals = (state.gradient + gradient, state.information + scale * information)
-        moved = State(state.anchor, *totals, state.steps + 1, state.probes, sketch)
+        moved = LaplaceState(state.anchor, *totals, state.steps + 1, state.probes, sketch)
         return moved, problem.loss(value)
 
-    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+    def posterior(self, problem: PosteriorProblem, state: LaplaceState) -> Posterior:
         anchor, steps = np.array(state.anchor), max(1, int(state.steps))
         gradient = np.asarray(state.gradient, np.float64) / steps
         information = np.asarray(state.information, np.float64) / steps

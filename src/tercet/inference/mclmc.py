@@ -24,7 +24,7 @@ _ADAPTATION_RATE = 0.02
 _DIVERGENT = 1e3
 
 
-class State(NamedTuple):
+class MCLMCState(NamedTuple):
     dynamics: Dynamics
     log_step: Array
     curvature: Array
@@ -63,7 +63,7 @@ class MCLMC:
         require_positive("energy_error", self.energy_error)
         require_schedule(self.burn_in, self.thinning)
 
-    def init(self, problem: PosteriorProblem, key: Key) -> State:
+    def init(self, problem: PosteriorProblem, key: Key) -> MCLMCState:
         start = problem.start
         if len(start) < 2:
             raise TercetError("MCLMC needs at least two inferred parameters; use SGHMC for one")
@@ -73,7 +73,7 @@ class MCLMC:
             start, direction / np.linalg.norm(direction), start.dtype.type(0), np.zeros_like(start)
         )
         chain = Chain.start(problem, self.burn_in, self.thinning)
-        return State(
+        return MCLMCState(
             dynamics,
             start.dtype.type(math.log(_FIRST_STEP)),
             np.ones_like(start),
@@ -82,8 +82,8 @@ class MCLMC:
         )
 
     def step(
-        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
-    ) -> tuple[State, Metrics]:
+        self, problem: PosteriorProblem, state: MCLMCState, batch: Batch, key: Key
+    ) -> tuple[MCLMCState, Metrics]:
         before, size = state.dynamics, len(state.dynamics.position)
         step_size = jnp.exp(state.log_step)
         strides = 1 / jnp.sqrt(jnp.sqrt(1 + state.curvature))
@@ -112,9 +112,9 @@ class MCLMC:
         # Drawn a step ahead, as in pSGLD and for the same reason.
         noise = jax.random.normal(key, (size,), step_size.dtype)
         chain = state.chain.record(after.position)
-        return State(after, log_step, curvature, noise, chain), problem.loss(
+        return MCLMCState(after, log_step, curvature, noise, chain), problem.loss(
             after.logdensity
         ) | metrics
 
-    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+    def posterior(self, problem: PosteriorProblem, state: MCLMCState) -> Posterior:
         return state.chain.posterior(problem)

@@ -135,13 +135,14 @@ class FinitePosterior(Posterior):
         count = self.num_draws
         indices = np.arange(-(-count // _DRAWS_PER_CALL) * _DRAWS_PER_CALL) % count
         groups = [self.select(group) for group in indices.reshape(-1, _DRAWS_PER_CALL)]
-        family = jax.device_put(self.family)
+        # Sent to the device once, and not again with each chunk of rows.
+        family, anchor, drawn = jax.device_put(
+            (self.family, self.anchor, [(each.positions, each.dropout_seeds) for each in groups])
+        )
 
         def of_rows(rows: Array) -> Outputs:
-            parts = [
-                _outputs(family, group.positions, self.anchor, group.dropout_seeds, rows)
-                for group in groups
-            ]
+            rows = jax.device_put(rows)
+            parts = [_outputs(family, positions, anchor, seeds, rows) for positions, seeds in drawn]
             return jax.tree.map(lambda *arrays: xp.concatenate(arrays)[:count], *parts)
 
         means, variances, shapes = in_chunks(of_rows, inputs, axis=1)
@@ -211,12 +212,14 @@ def by_draw(rows: Outputs) -> Outputs:
     return Outputs(np.moveaxis(rows.mean, -1, 0), np.moveaxis(rows.variance, -1, 0), shape)
 
 
-def pooled_predictive(likelihood: Likelihood, draws: Outputs) -> Predictive:
+def pooled_predictive(likelihood: Likelihood, draws: Outputs, effects: Any = None) -> Predictive:
     """The mixture of these draws. Outside compiled code it is in float64, as a warp may need."""
     if not is_tracing():
         draws = jax.tree.map(lambda array: np.asarray(array, float), draws)
+    if likelihood == Normal():  # which keeps one variance for each target, if the draws share it
+        return PosteriorPredictive(draws.mean, draws.variance, effects)
     variance = namespaces(draws.mean)[0].broadcast_to(draws.variance, draws.mean.shape)
-    return likelihood.distribution(draws.mean, variance, draws.shape).pooled()
+    return likelihood.distribution(draws.mean, variance, draws.shape).pooled(effects)
 
 
 @compiled

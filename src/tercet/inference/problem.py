@@ -14,6 +14,7 @@ from tercet.likelihoods import Outputs
 from tercet.networks.compiling import compiled
 from tercet.networks.static import Static
 from tercet.predictive.numerics import Array, Key
+from tercet.predictive.shared_noise import log_copula
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
@@ -102,9 +103,14 @@ class PosteriorProblem:
         if isinstance(batch, tuple):
             return sum(self.log_likelihood(position, part, dropout_key) for part in batch)
         noise = self.family.likelihood.value.noise
-        dist = noise.distribution(*self.outputs(position, batch, dropout_key))
-        each = batch.sample_weight * batch.observation.log_score(dist)
-        return self.temperature * self.batch_scale * each.sum()
+        outputs = self.outputs(position, batch, dropout_key)
+        each = batch.sample_weight * batch.observation.log_score(noise.distribution(*outputs))
+        total = each.sum()
+        if (loadings := self.family.noise_loadings) is not None:
+            scores = ((batch.targets - outputs.mean) / outputs.variance**0.5).reshape(len(each), -1)
+            weight = batch.sample_weight.reshape(scores.shape).min(axis=1)
+            total += weight @ log_copula(scores, loadings)
+        return self.temperature * self.batch_scale * total
 
     def log_density(self, position: Array, batch: Batch) -> Array:
         """The batch's estimate of the log posterior."""

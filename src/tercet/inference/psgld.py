@@ -17,7 +17,7 @@ from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
 
-class State(NamedTuple):
+class LangevinState(NamedTuple):
     position: Array
     squared_gradient: Array
     next_noise: Array
@@ -58,14 +58,14 @@ class PreconditionedSGLD:
         if self.thinning is None and self.burn_in is not None:
             object.__setattr__(self, "thinning", 1)
 
-    def init(self, problem: PosteriorProblem, key: Key) -> State:
+    def init(self, problem: PosteriorProblem, key: Key) -> LangevinState:
         start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
         noise = numpy_generator(key).standard_normal(len(start)).astype(start.dtype)
-        return State(start, np.zeros_like(start), noise, chain)
+        return LangevinState(start, np.zeros_like(start), noise, chain)
 
     def step(
-        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
-    ) -> tuple[State, Metrics]:
+        self, problem: PosteriorProblem, state: LangevinState, batch: Batch, key: Key
+    ) -> tuple[LangevinState, Metrics]:
         log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
         squared = self.decay * state.squared_gradient + (1 - self.decay) * gradient**2
         size = self.step_size / (self.stability + jnp.sqrt(squared))
@@ -73,7 +73,7 @@ class PreconditionedSGLD:
         # Drawn a step ahead: fused into the move, it is not vectorised and triples a CPU's step.
         noise = jax.random.normal(key, position.shape, position.dtype)
         chain = state.chain.record(position)
-        return State(position, squared, noise, chain), problem.loss(log_density)
+        return LangevinState(position, squared, noise, chain), problem.loss(log_density)
 
-    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+    def posterior(self, problem: PosteriorProblem, state: LangevinState) -> Posterior:
         return state.chain.posterior(problem)

@@ -25,7 +25,7 @@ _TOLERATED_REVERSAL = 0.05
 _MANY_BATCHES = 16
 
 
-class State(NamedTuple):
+class SGHMCState(NamedTuple):
     position: Array
     momentum: Array
     curvature: Array
@@ -77,16 +77,16 @@ class SGHMC:
         require_level("friction", self.friction)
         require_schedule(self.burn_in, self.thinning)
 
-    def init(self, problem: PosteriorProblem, key: Key) -> State:
+    def init(self, problem: PosteriorProblem, key: Key) -> SGHMCState:
         start, chain = problem.start, Chain.start(problem, self.burn_in, self.thinning)
         zeros = np.zeros_like(start)
         has_many = _batches(problem) >= _MANY_BATCHES
         curvature = np.ones_like(start) if has_many else problem.curvature(start, key)
-        return State(start, zeros, curvature, zeros, start.dtype.type(0), zeros, chain)
+        return SGHMCState(start, zeros, curvature, zeros, start.dtype.type(0), zeros, chain)
 
     def step(
-        self, problem: PosteriorProblem, state: State, batch: Batch, key: Key
-    ) -> tuple[State, Metrics]:
+        self, problem: PosteriorProblem, state: SGHMCState, batch: Batch, key: Key
+    ) -> tuple[SGHMCState, Metrics]:
         log_density, gradient = jax.value_and_grad(problem.log_density)(state.position, batch)
         batches, progress = _batches(problem), state.chain.burn_in_progress
         # With many batches, the curvature starts as the plain average of what the steps have seen.
@@ -118,10 +118,10 @@ class SGHMC:
         # takes ten times as long. They are drawn a step ahead, as in pSGLD.
         noise = jax.random.uniform(key, gradient.shape, gradient.dtype, -(3**0.5), 3**0.5)
         chain = state.chain.record(position)
-        moved = State(position, momentum, curvature, direction, log_brake, noise, chain)
+        moved = SGHMCState(position, momentum, curvature, direction, log_brake, noise, chain)
         return moved, problem.loss(log_density) | {"step_size": step_size}
 
-    def posterior(self, problem: PosteriorProblem, state: State) -> Posterior:
+    def posterior(self, problem: PosteriorProblem, state: SGHMCState) -> Posterior:
         return state.chain.posterior(problem)
 
 

@@ -113,6 +113,11 @@ def find_rescaling(
     return rescaling if needed else {}
 
 
+def last_layer_names(network: Network, inputs: object, size: int) -> list[str]:
+    """The parameters in which the mean model's `size` outputs are linear."""
+    return [name for layer in _Probe(network, inputs, size).last_layers() for name in layer.names]
+
+
 def without_last_layer(network: Network, inputs: object, size: int) -> tuple[Network, Array] | None:
     """The network with zeros in its linear last layer; None if it has none.
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from contextlib import suppress
+from functools import lru_cache
 from types import FunctionType
 from typing import Any, Generic, TypeVar
 
@@ -28,8 +29,7 @@ class Static(Generic[T]):
         self._identity: Any = value if isinstance(value, FunctionType) else object()
         if isinstance(value, FunctionType) or _is_frozen(value):
             with suppress(TypeError, ValueError, RecursionError):  # it holds arrays, or itself
-                hash(essence := _essence(value))
-                self._identity = essence
+                self._identity = _first_equal(_essence(value))
         self._hash = hash(self._identity)
 
     def __hash__(self) -> int:
@@ -41,6 +41,12 @@ class Static(Generic[T]):
     def __reduce__(self) -> tuple[Any, ...]:
         # Hashes differ between processes, so an unpickled copy computes its own.
         return Static, (self.value, self._compiled_part)
+
+
+@lru_cache(maxsize=256)
+def _first_equal(essence: Any) -> Any:
+    """JAX compares its static arguments at every call, which is quick if they are one object."""
+    return essence
 
 
 def _is_frozen(value: Any) -> bool:

@@ -37,8 +37,10 @@ class _OverDraws(Mixed):
         random = Randomness(key, self._first_array)
         draws = random.index(self.num_draws, sample_shape)
         xp, _ = namespaces(draws)
-        samples = self.parts._with_arrays(xp.asarray)[draws].sample(random.key())
-        return samples if self.effects is None else samples + self.effects.redrawn(draws, random)
+        chosen = self.parts._with_arrays(xp.asarray)[draws]
+        if self.effects is None:
+            return chosen.sample(random.key())
+        return self.effects.sample(chosen, draws, random)
 
 
 class WeightedDraws(ConditionedMixture):

@@ -29,13 +29,23 @@ class SharedEffects(ArrayTree):
     def __getitem__(self, index: tuple[Any, ...]) -> Self:
         return type(self)(self.held[index], self.loadings[:, *index], self.labels[:, *index])
 
+    def sample(self, chosen: Any, draws: Array, random: Randomness) -> Array:
+        """One joint sample from each of the `chosen` draws' distributions."""
+        return chosen.sample(random.key()) + self.redrawn(draws, random)
+
     def redrawn(self, draws: Array, random: Randomness) -> Array:
         """What to add to samples that came from these `draws`."""
         xp, _ = namespaces(draws)
         change = -xp.asarray(self.held)[draws]
         for loading, labels in zip(self.loadings, self.labels[:, 0], strict=True):
-            padding = {"size": labels.size} if in_jax(labels) else {}
-            distinct, place = xp.unique(labels, return_inverse=True, **padding)
-            fresh = random.normal((*np.shape(draws), len(distinct)))
-            change = change + xp.asarray(loading)[draws] * fresh[..., place.reshape(labels.shape)]
+            fresh = normals_by_label(labels, random, np.shape(draws))
+            change = change + xp.asarray(loading)[draws] * fresh
         return change
+
+
+def normals_by_label(labels: Array, random: Randomness, sample_shape: tuple[int, ...]) -> Array:
+    """One standard normal number for each label, shaped `(*sample_shape, *labels.shape)`."""
+    xp, _ = namespaces(labels)
+    padding = {"size": labels.size} if in_jax(labels) else {}
+    distinct, place = xp.unique(labels, return_inverse=True, **padding)
+    return random.normal((*sample_shape, len(distinct)))[..., place.reshape(labels.shape)]

@@ -20,7 +20,7 @@ from tercet.networks.static import Static
 from tercet.predictive import Predictive, require_same_shape
 from tercet.stages.base import Plan
 from tercet.stages.implied import abstract_output
-from tercet.stages.objectives import Objective, SquaredError, Weights
+from tercet.stages.objectives import DescentState, Objective, SquaredError
 from tercet.stages.safeguards import FEWEST_ROWS, StageRows, can_overfit, row_count, unseen_rows
 from tercet.stages.supervised import SupervisedStage
 from tercet.training.batch import Batch
@@ -73,7 +73,7 @@ class MeanStage(SupervisedStage):
         held_out, unit = rows.held_out, 1 if task.loss_unit is None else task.loss_unit
         assert held_out is not None
 
-        def judge(weights: Weights) -> float:
+        def judge(weights: DescentState) -> float:
             def losses(batch: Batch) -> np.ndarray:
                 return in_chunks(lambda chunk: task.score(weights, chunk)[0], batch) / unit
 

@@ -1,15 +1,17 @@
 """All three stages in one call."""
 
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import optax
 from flax import nnx
 
+from tercet.ensemble.conformal import Conformal, interval_of, require_unseen
+from tercet.ensemble.protocol import Dependence, Outline
 from tercet.errors import TercetError, require_choice, require_count, require_positive
 from tercet.inference.chains import Convergence
 from tercet.inference.laplace import Laplace
@@ -18,31 +20,26 @@ from tercet.inference.priors import DefaultPrior, Prior
 from tercet.inference.problem import InferenceMethod
 from tercet.inference.sghmc import SGHMC
 from tercet.likelihoods import Likelihood, Normal
-from tercet.networks.functional import ModelPair, parameters_of
-from tercet.networks.inputs import Inputs, columns_of, in_order
-from tercet.networks.twin import Twin
+from tercet.networks.functional import ModelPair
+from tercet.networks.inputs import Inputs, columns_of, finite_arrays, in_order, row_count
 from tercet.predictive import Predictive
-from tercet.stages.base import StageResult
+from tercet.rows import Rows
 from tercet.stages.fitted import FittedNetworks
-from tercet.stages.recipe import StageRecipe
-from tercet.stages.safeguards import can_overfit, output_shape, row_count
-from tercet.training.batch import ArrayLoader, Batch, Loader, WithValidation
+from tercet.stages.member_runs import STAGE_SETTINGS, MemberRun
+from tercet.stages.members import WarmMembers, feed_of
+from tercet.stages.network_file import read_network, write_network
+from tercet.stages.sources import Source
+from tercet.stages.training_record import TrainingRecord
+from tercet.training.batch import Batch, Loader
 from tercet.training.events import EventSink
-from tercet.training.feed import Feed
-from tercet.training.observing import Observer
-from tercet.training.state import TrainingState
+from tercet.training.holdout import copy_labels
 
-# Weight decay is so many rows over the number there are, as a prior's pull would be. On noisy rows
-# it halves the error that stopping at the best epoch leaves; on clean ones it blurs the fit.
-_DECAY_ROWS, _MOST_DECAY = 300, 0.5
-# A default run takes this many steps or, if the rows are so many that it is more, passes over them.
-_MEAN_STEPS, _MINIBATCH_STEPS, _FULL_BATCH_STEPS, _LEAST_EPOCHS = 2000, 4000, 1000, 10
-_MEAN_EPOCHS_PER_VARIANCE_EPOCH = 4
-_STAGE_SETTINGS = "method", "prior", "inferred_subnetwork", "temperature", "noise", "chains"
-_POSTERIOR_SETTINGS = *_STAGE_SETTINGS, "shape_model", "rounds", "posterior_epochs", "num_draws"
-_RECIPE_SETTINGS = (
-    *_STAGE_SETTINGS,
-    *("num_draws", "seed", "likelihood", "optimizer", "safeguard", "event_sinks"),
+# Longer steps than SGHMC's own default predict better in a given time, and unseen rows check them.
+_METHOD = SGHMC(heat=0.15, burn_in_heat=0.75)
+_TRAINED_CAVEAT = "The mean network came trained, and may have seen the rows that were held out."
+_POSTERIOR_SETTINGS = (
+    *STAGE_SETTINGS,
+    *("noise", "shape_model", "rounds", "posterior_epochs", "num_draws"),
 )
 
 
@@ -50,7 +47,8 @@ _RECIPE_SETTINGS = (
 class StagedNetwork:
     """Your own Flax NNX modules, through the mean, variance and posterior stages.
 
-    `fit` trains copies, so the modules that you pass never change.
+    `fit` trains copies, so the modules that you pass never change. Predictions gain doubt away
+    from the training rows, and outputs whose residuals are correlated share their noise.
 
     Args:
         mean: Maps inputs to an array shaped as the targets are.
@@ -59,23 +57,30 @@ class StagedNetwork:
         method: How the posterior is inferred.
         trained: Whether `mean` is trained already, and skips its stage. If it can overfit, `fit`
             then needs `validation` rows that it has never seen.
-        chains: Runs of the method, whose draws are pooled.
+        members: Runs of all three stages from independent starts, weighed on unseen rows. By
+            default three if `mean` has a hidden layer or can overfit, and otherwise one.
+        chains: Runs of the method for each member, whose draws are pooled.
         rounds: How often the variance and posterior stages take turns.
+        noise: `"averaged"` infers the variance network too. That is the default for several
+            members under `SGHMC`, unless you give a `prior` or an `inferred_subnetwork`.
         optimizer: For the mean and the variance. By default Adam, from 0.01 down a cosine. A mean
             that overfits is then trained again with weight decay, and the better one is kept.
-        epochs: Of the mean; by default 2,000 steps, and at least 10. The variance has a quarter.
-        posterior_epochs: By default 4,000 steps and at least 10, or 1,000 steps on all the rows.
-        num_draws: Of each chain.
-        safeguard: As in the stages' options.
-        likelihood, shape_model, prior, inferred_subnetwork, temperature, noise: As in
-            `PosteriorStage`.
+        epochs: Of each mean. By default 1,200 steps, or 2,000 for a lone member, and more on many
+            rows. The variance has a quarter.
+        posterior_epochs: Of each run of the posterior stage. By default a member takes 2,000 steps
+            in all, a lone one 4,000, and a full-batch method 1,000 in each run.
+        num_draws: Of each chain. By default 32, or 64 for a lone member.
+        safeguard: False gives the plain posterior of one member: no rows are held out, nothing is
+            rescaled, and no doubt is added.
+        likelihood, shape_model, prior, inferred_subnetwork, temperature: As in `PosteriorStage`.
     """
 
     mean: nnx.Module = field(repr=False)
     variance: nnx.Module | None = field(default=None, repr=False)
     _: KW_ONLY
-    method: InferenceMethod = field(default_factory=SGHMC)
+    method: InferenceMethod = _METHOD
     trained: bool = False
+    members: int | None = None
     chains: int = 1
     rounds: int = 1
     likelihood: Likelihood = field(default_factory=Normal)
@@ -83,12 +88,12 @@ class StagedNetwork:
     prior: Prior = field(default_factory=DefaultPrior)
     inferred_subnetwork: Any = field(default=nnx.Param, repr=False)
     temperature: float = 1.0
-    noise: str = "fixed"
+    noise: str | None = None
     optimizer: optax.GradientTransformation | None = field(default=None, repr=False)
     batch_size: int = 64
     epochs: int | None = None
     posterior_epochs: int | None = None
-    num_draws: int = 64
+    num_draws: int | None = None
     seed: int = 0
     safeguard: bool = True
     event_sinks: Sequence[EventSink] = field(default=(), repr=False)
@@ -103,11 +108,18 @@ class StagedNetwork:
             raise TercetError(f"method must be one such as tercet.MCLMC(); got {self.method!r}")
         if not isinstance(self.likelihood, Likelihood):
             raise TercetError(f"likelihood must be one such as Normal(); got {self.likelihood!r}")
-        for name in ("chains", "rounds", "batch_size", "num_draws", "epochs", "posterior_epochs"):
-            if getattr(self, name) is not None or not name.endswith("epochs"):
+        for name in ("chains", "rounds", "batch_size"):
+            require_count(name, getattr(self, name))
+        for name in ("members", "num_draws", "epochs", "posterior_epochs"):
+            if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
+        if self.trained and (self.members or 1) > 1:
+            raise TercetError("a trained mean has no other start for members; use chains instead")
+        if self.chains > 1 and isinstance(self.method, Laplace):
+            raise TercetError("every chain of Laplace would find the same posterior; use one")
         require_positive("temperature", self.temperature)
-        require_choice("noise", self.noise, ("fixed", "averaged"))
+        if self.noise is not None:
+            require_choice("noise", self.noise, ("fixed", "averaged"))
 
     def fit(
         self,
@@ -116,16 +128,19 @@ class StagedNetwork:
         sample_weight: Any = None,
         censored: Any = None,
         *,
+        groups: Any = None,
         validation: tuple[Inputs, Any] | Batch | None = None,
     ) -> Self:
         """Run the stages on arrays, which are those of a `Batch`, or on a loader alone.
 
         Args:
-            validation: `(inputs, targets)` of rows that the mean never learns from. By default the
-                loader's validation split or, if the mean can overfit, some rows chosen at random.
+            groups: A label for each row, such as its specimen. Whole groups are then held out.
+            validation: `(inputs, targets)` of rows that judge the networks, which never learn from
+                them. By default it is the loader's validation split. Without either, members leave
+                out some rows at first, and learn from all of them in the end.
         """
         rows = inputs, targets, sample_weight, censored
-        [fitted] = self.fit_variants([{}], *rows, validation=validation)
+        [fitted] = self.fit_variants([{}], *rows, groups=groups, validation=validation)
         self._fitted = fitted._fitted
         return self
 
@@ -137,6 +152,7 @@ class StagedNetwork:
         sample_weight: Any = None,
         censored: Any = None,
         *,
+        groups: Any = None,
         validation: tuple[Inputs, Any] | Batch | None = None,
     ) -> list[Self]:
         """A fitted copy for each change to the posterior's settings, such as `{"chains": 4}`.
@@ -148,13 +164,29 @@ class StagedNetwork:
             for name in changes:
                 require_choice("a variant's setting", name, _POSTERIOR_SETTINGS)
             copies.append(replace(self, **changes))
-        feed = self._feed(Batch(inputs, targets, sample_weight, censored), validation)
-        warm = self._warm_up(feed)
+        given = Batch(inputs, targets, sample_weight, censored)
+        source = Source.of(given, self.batch_size, validation, groups)
+        warm = WarmMembers.of(self, source)
         for copy in copies:
-            state, draws = copy._infer(warm.branch(), feed)
-            chains = copy.chains if state.model_components["posterior"].num_draws else None
-            copy._fitted = FittedNetworks.of(state, draws, chains, feed.survey, columns_of(inputs))
+            fitted = warm.fitted(copy, columns_of(inputs))
+            if isinstance(source.rows, Batch):
+                record = TrainingRecord.of(source.rows, targets, fitted.predict)
+                fitted = replace(fitted, record=record)
+            copy._fitted = fitted
         return copies
+
+    def fit_temperatures(
+        self,
+        inputs: Inputs,
+        targets: Any,
+        temperatures: Sequence[float],
+        sample_weight: Any = None,
+        censored: Any = None,
+        groups: Any = None,
+    ) -> list[Self]:
+        """`fit_variants` for each of some temperatures."""
+        variants = [{"temperature": each} for each in temperatures]
+        return self.fit_variants(variants, inputs, targets, sample_weight, censored, groups=groups)
 
     @property
     def fitted(self) -> FittedNetworks:
@@ -165,28 +197,72 @@ class StagedNetwork:
 
     def predict(self, inputs: Inputs) -> Predictive:
         """The posterior predictive, in NumPy and in the targets' units."""
-        return self.fitted.draws.predictive(self.fitted.read(inputs)).to_numpy()
+        return self.fitted.predict(inputs)
+
+    predict_distribution = predict
+
+    def predict_interval(self, inputs: Inputs, level: float = 0.9) -> np.ndarray:
+        """Shaped `(*targets.shape, 2)`. After `conformalize`, its coverage is guaranteed."""
+        return interval_of(self.predict(inputs), level, self.fitted.conformal)
+
+    def extrapolating(self, inputs: Inputs) -> np.ndarray:
+        """True for each row that is unlike those of training, and so has added doubt."""
+        if (novelty := self.fitted.novelty) is None:
+            return np.zeros(row_count(self.fitted.read(inputs)), bool)
+        return novelty.extrapolating(self.fitted.read(inputs))
+
+    def conformalize(self, inputs: Inputs, targets: Any, *, groups: Any = None) -> Self:
+        """Calibrate `predict_interval` on rows that took no part in the fit.
+
+        It then covers each output of a row like these with at least the stated chance. With
+        `groups`, a label for each row, that holds for a row of a new group.
+        """
+        require_unseen(self.training_share(inputs, targets))
+        conformal = Conformal.of(self.predict(inputs), self._in_order(targets), groups)
+        self._fitted = replace(self.fitted, conformal=conformal)
+        return self
+
+    def training_share(self, inputs: Inputs, targets: Any) -> float:
+        """The share of these rows that it learnt from; 0 unless that is beyond chance."""
+        inputs = finite_arrays(in_order(inputs, self.fitted.columns))
+        if (count := row_count(inputs)) != len(targets := self._in_order(targets)):
+            raise TercetError(f"the inputs have {count:,} rows, and the targets {len(targets):,}")
+        return self.fitted.record.training_share(inputs, targets)
+
+    def outline(self) -> Outline:
+        """What checks, reports and `suggest` need to know of the fitted model."""
+        fitted = self.fitted
+        shape = fitted.draws.thinned(1).outputs(fitted.probe).mean.shape[2:]
+        return fitted.record.outline(fitted.probe, fitted.columns, shape, fitted.conformal)
+
+    def find_dependence(self, rows: Rows, groups: Any = None) -> Dependence:
+        """Which rows cross-validation must keep together: the copies of a row."""
+        copies = copy_labels(Batch(finite_arrays(rows.inputs), rows.y))
+        has_copies = len(np.unique(copies)) < len(copies)
+        return Dependence(
+            rows=replace(rows, group_key=copies if has_copies else None),
+            seed=self.seed,
+            fewest_groups=2,
+            caveats=[_TRAINED_CAVEAT] if self.trained else [],
+        )
 
     def convergence(self, inputs: Inputs) -> Convergence:
-        """R-hat and the effective sample size of the draws' means at `inputs`."""
+        """R-hat and the effective sample size of the means at `inputs`, over every chain."""
         fitted = self.fitted
-        return Convergence.of(fitted.draws.moments(fitted.read(inputs))[0], fitted.chains)
+        inputs, count = fitted.read(inputs), len(fitted.members)
+        means = np.concatenate([member.draws.moments(inputs)[0] for member in fitted.members])
+        return Convergence.of(means, fitted.chains and fitted.chains * count)
 
     def posterior_of(self, inputs: Inputs, targets: Any, seed: int = 0) -> FinitePosterior:
         """The draws that other rows would give, under the prior and the noise of this fit."""
-        model, fitted = replace(self, seed=seed), self.fitted
-        feed, family = model._feed(Batch(fitted.read(inputs), targets), None), fitted.draws.family
-        mean, recipe = nnx.clone(fitted.mean), model._recipe(feed)
-        recipe.learn_mean(mean, feed.loader, self.inferred_subnetwork)
-        start = family.network.parameters | {
-            "mean_model": parameters_of(mean, self.inferred_subnetwork)
-        }
-        family = replace(family, network=replace(family.network, parameters=start))
-        return recipe.infer_from(family, feed.loader)
+        model, fitted = replace(self, seed=seed, noise="fixed"), self.fitted
+        source = Source.of(Batch(fitted.read(inputs), targets), self.batch_size)
+        run = MemberRun(model, source, feed_of(model, source))
+        return run.infer_like(nnx.clone(fitted.mean), fitted.draws.family.with_fixed_noise())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of arrays and JSON. It holds no code and none of your rows."""
-        self.fitted.save(Path(path))
+        write_network(Path(path), self.fitted)
 
     @classmethod
     def load(
@@ -202,100 +278,10 @@ class StagedNetwork:
         """
         model = cls(mean, variance, **settings)
         modules = ModelPair(mean, variance, model.shape_model)
-        model._fitted = FittedNetworks.load(Path(path), modules, model.likelihood)
+        model._fitted = read_network(Path(path), modules, model.likelihood)
         return model
 
-    def _feed(self, rows: Batch, validation: tuple[Inputs, Any] | Batch | None) -> Feed:
-        observe = Observer(self.likelihood, warm_start=True)
-        return Feed(self._loader(rows, validation), "train", "mean", observe=observe)
-
-    def _loader(self, rows: Batch, validation: tuple[Inputs, Any] | Batch | None) -> Loader:
-        extras = {"sample_weight": rows.sample_weight, "censored": rows.censored}
-        if callable(loader := rows.inputs):
-            if any(each is not None for each in (rows.targets, *extras.values())):
-                raise TercetError("a loader's batches hold the targets, the weights and censoring")
-        elif rows.targets is None:
-            raise TercetError("fit takes inputs and targets, or a loader; the targets are missing")
-        else:
-            loader = ArrayLoader(
-                rows.inputs, rows.targets, self.batch_size, seed=self.seed, **extras
-            )
-        if validation is None:
-            return loader
-        if isinstance(validation, tuple | list) and len(validation) == 2:
-            validation = Batch(*validation)
-        if not isinstance(validation, Batch):
-            came = type(validation).__name__
-            raise TercetError(f"validation must be (inputs, targets) or a Batch; got {came}")
-        inputs = in_order(validation.inputs, columns_of(rows.inputs))
-        return WithValidation(loader, replace(validation, inputs=inputs))
-
-    def _warm_up(self, feed: Feed) -> TrainingState:
-        if self.trained:
-            mean, variance = nnx.clone((self.mean, self.variance))
-            state = TrainingState.from_trained_mean(mean, self.seed, likelihood=self.likelihood)
-        else:
-            result, variance = self._learn_mean(feed, decay=0.0)
-            if self.optimizer is None and _overfitted(result):
-                tries = (result, variance), self._learn_mean(feed, _decay(feed))
-                result, variance = min(tries, key=lambda each: each[0].unseen_loss or 0)
-            state, mean = result.state, result.state.model_components["mean_model"]
-        if variance is None:
-            variance = Twin(mean, output_shape(feed.survey))
-            variance.start(feed.survey.sample.inputs)
-        self._learn_noise(variance, state, feed)
-        return state
-
-    def _learn_mean(self, feed: Feed, decay: float) -> tuple[StageResult, nnx.Module | None]:
-        """Train a copy. It comes with one of the variance module, which may share its layers."""
-        mean, variance = nnx.clone((self.mean, self.variance))
-        recipe = replace(self._recipe(feed), weight_decay=decay)
-        return recipe.learn_mean(mean, feed.loader), variance
-
-    def _learn_noise(self, variance: nnx.Module, state: TrainingState, feed: Feed) -> None:
-        decay = _decay(feed) if can_overfit(parameters_of(variance), feed) else 0.0
-        replace(self._recipe(feed), weight_decay=decay).learn_noise(state, variance, feed.loader)
-
-    def _infer(self, state: TrainingState, feed: Feed) -> tuple[TrainingState, FinitePosterior]:
-        recipe = self._recipe(feed)
-        draws = recipe.infer(state, feed.loader, self.shape_model)
-        for _ in range(1, self.rounds):
-            state = state.next_round()
-            models = state.model_components  # copied, since other variants start from them too
-            models["mean_model"], models["variance_model"] = nnx.clone(
-                (models["mean_model"], models["variance_model"])
-            )
-            self._learn_noise(models["variance_model"], state, feed)
-            draws = recipe.infer(state, feed.loader, self.shape_model)
-        return state, draws
-
-    def _recipe(self, feed: Feed) -> StageRecipe:
-        epochs = self._mean_epochs(feed)
-        return StageRecipe(
-            epochs=epochs,
-            variance_epochs=math.ceil(epochs / _MEAN_EPOCHS_PER_VARIANCE_EPOCH),
-            posterior_epochs=self._posterior_epochs(feed),
-            decays_vectors=False,
-            **{name: getattr(self, name) for name in _RECIPE_SETTINGS},
-        )
-
-    def _mean_epochs(self, feed: Feed) -> int:
-        return self.epochs or max(_LEAST_EPOCHS, math.ceil(_MEAN_STEPS / feed.survey.batches))
-
-    def _posterior_epochs(self, feed: Feed) -> int:
-        if self.posterior_epochs is not None:
-            return self.posterior_epochs
-        if isinstance(self.method, Laplace):
-            return math.ceil(row_count(feed) / feed.survey.rows)
-        if steps := getattr(self.method, "full_batch_steps", None):
-            return math.ceil(_FULL_BATCH_STEPS / steps)
-        return max(_LEAST_EPOCHS, math.ceil(_MINIBATCH_STEPS / feed.survey.batches))
-
-
-def _decay(feed: Feed) -> float:
-    return min(_MOST_DECAY, _DECAY_ROWS / row_count(feed))
-
-
-def _overfitted(result: StageResult) -> bool:
-    """Whether the last quarter of training, at the least, made the mean worse on unseen rows."""
-    return result.best_epoch is not None and result.best_epoch < 3 / 4 * result.epochs
+    def _in_order(self, targets: Any) -> np.ndarray:
+        """As an array, with a data frame's columns as they were in training."""
+        names = self.fitted.record.target_names
+        return np.asarray(in_order(targets, {"": names} if names else {}), float)

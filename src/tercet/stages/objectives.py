@@ -21,7 +21,7 @@ from tercet.training.loop import Metrics
 _NOISE_RATE = 0.05
 
 
-class Weights(NamedTuple):
+class DescentState(NamedTuple):
     """The loop's state. `noise`, each output's residual variance, serves censored rows alone."""
 
     parameters: Tree
@@ -64,7 +64,7 @@ class Objective(ABC):
     def network_at(self, parameters: Tree, buffers: Tree) -> Network:
         return self.network.with_arrays(to_own_units(self.rescaling, parameters), buffers)
 
-    def step(self, state: Weights, batch: Batch, key: Key) -> tuple[Weights, Metrics]:
+    def step(self, state: DescentState, batch: Batch, key: Key) -> tuple[DescentState, Metrics]:
         def objective(parameters: Tree) -> tuple[Array, tuple[Array, Tree, Any]]:
             pair = self.network_at(parameters, state.buffers).build(key=key)
             self.set_training(pair)
@@ -80,10 +80,10 @@ class Objective(ABC):
         updates, optimizer = self.update.value(gradient, state.optimizer, state.parameters)
         parameters = optax.apply_updates(state.parameters, updates)
         noise = self.next_noise(state.noise, prediction, batch)
-        return Weights(parameters, buffers, optimizer, noise), {"loss": loss}
+        return DescentState(parameters, buffers, optimizer, noise), {"loss": loss}
 
     @compiled
-    def score(self, state: Weights, batch: Batch) -> tuple[Array, Any]:
+    def score(self, state: DescentState, batch: Batch) -> tuple[Array, Any]:
         """`losses` in evaluation mode."""
         pair = self.network_at(state.parameters, state.buffers).build()
         return self.losses(pair, state.noise, batch)

@@ -96,6 +96,7 @@ class PosteriorStage(Stage):
     name = "posterior"
     follows = (StageState.VARIANCE_READY,)
     reaches = StageState.POSTERIOR_READY
+    _rescales_noise = True
 
     def __post_init__(self) -> None:
         require_count("dataset_size", self.dataset_size)
@@ -177,6 +178,10 @@ class PosteriorStage(Stage):
     def _is_guarded(self, rows: StageRows) -> bool:
         return bool(self.options.safeguard and rows.safeguards.mean_can_overfit)
 
+    def _level_is_free(self, rows: StageRows) -> bool:
+        """Whether a sampler infers the level of a fixed noise, beside the weights."""
+        return self._is_guarded(rows) and NoiseLevel(rows).may_fall
+
     def _starting_family(self, state: TrainingState, rows: StageRows) -> ModelFamily:
         """The family with the scale, the prior and the noise from which inference starts."""
         survey, known, noise = rows.feed.survey, rows.safeguards, self._likelihood(state).noise
@@ -217,7 +222,7 @@ class PosteriorStage(Stage):
                 "Correct it or, if the loader subsamples, pass subsamples=True"
             )
         epoch_scale = self.dataset_size / survey.rows
-        if self._is_guarded(rows) and self.noise == "fixed" and NoiseLevel(rows).may_fall:
+        if self._level_is_free(rows) and self.noise == "fixed":
             family = replace(family, infers_level=getattr(self.inference_method, "samples", False))
         variance = family.fixed_variance(survey.sample.inputs)
         return PosteriorProblem(
@@ -266,7 +271,7 @@ class PosteriorStage(Stage):
             losses = state.metric_history.get("posterior/train/loss", [])
             if self.options.check_fit:
                 require_sound(replace(problem, family=family), posterior, losses, advice)
-            if rows.held_out is None:
+            if rows.held_out is None or not self._rescales_noise:
                 return posterior
             draws = self._draws(state, posterior)
             return NoiseLevel(rows).fitted(posterior, draws, problem.family.infers_level)
@@ -310,6 +315,12 @@ class PosteriorStage(Stage):
         _install(state, saving.saved_posterior(family, checkpoint))
 
 
+class SampledNoiseStage(PosteriorStage):
+    """A posterior stage that leaves the noise as its chain found it, for the caller to check."""
+
+    _rescales_noise = False
+
+
 @dataclass(eq=False)
 class GivenFamilyStage(PosteriorStage):
     """A posterior stage whose prior, noise and start are those of `family`, whatever the rows."""
@@ -323,7 +334,10 @@ class GivenFamilyStage(PosteriorStage):
         return StageRows(feed, None, Safeguards())
 
     def _starting_family(self, state: TrainingState, rows: StageRows) -> ModelFamily:
-        return self.family
+        return replace(self.family, infers_level=False)
+
+    def _level_is_free(self, rows: StageRows) -> bool:
+        return self.family.infers_level
 
 
 def _install(state: TrainingState, posterior: Posterior) -> None:

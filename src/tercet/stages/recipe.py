@@ -17,7 +17,7 @@ from tercet.networks.compiling import CpuOptions
 from tercet.stages.base import Stage, StageResult
 from tercet.stages.mean import MeanStage
 from tercet.stages.options import PosteriorStageOptions, SupervisedStageOptions, create_optimizer
-from tercet.stages.posterior import GivenFamilyStage, PosteriorStage
+from tercet.stages.posterior import GivenFamilyStage, PosteriorStage, SampledNoiseStage
 from tercet.stages.variance import GammaVarianceStage
 from tercet.training.batch import Loader
 from tercet.training.events import EventSink
@@ -37,6 +37,7 @@ class StageRecipe:
         optimizer: For the mean and the variance. By default AdamW, from 0.01 down a cosine.
         weight_decay, decays_vectors: Of that default. Vectors are biases and norms' scales.
         judged_out_of_fold: Whether the caller scores and recalibrates the draws on unseen rows.
+        keeps_sampled_noise: Whether the safeguards leave the noise's last rescaling to the caller.
         safeguard: False is a user's demand that the stages do no more than they are told.
     """
 
@@ -56,6 +57,7 @@ class StageRecipe:
     weight_decay: float = 0.0
     decays_vectors: bool = True
     judged_out_of_fold: bool = False
+    keeps_sampled_noise: bool = False
     safeguard: bool = True
     event_sinks: Sequence[EventSink] = ()
     devices: Sequence[Any] | None = None
@@ -95,7 +97,8 @@ class StageRecipe:
         Whatever the safeguards found of the noise's level is in the draws' `family.noise_factor`.
         """
         if self.method is not None:
-            return self._draws(partial(PosteriorStage, shape_model=shape_model), state, loader)
+            kind = SampledNoiseStage if self.keeps_sampled_noise else PosteriorStage
+            return self._draws(partial(kind, shape_model=shape_model), state, loader)
         models, factor = state.model_components, state.safeguards.noise_factor
         family = warm_started_family(
             models["mean_model"],

@@ -15,7 +15,7 @@ from tercet.predictive import Gaussian, Predictive
 from tercet.stages import identity, saving
 from tercet.stages.base import Plan, Stage
 from tercet.stages.custom_loss import average_loss
-from tercet.stages.objectives import Objective, Weights
+from tercet.stages.objectives import DescentState, Objective
 from tercet.stages.options import Optimizer, SupervisedStageOptions
 from tercet.stages.safeguards import StageRows
 from tercet.storage.stores import Checkpoint
@@ -91,7 +91,7 @@ class SupervisedStage(Stage):
         scoring, validation = self._scoring(state), self.options.validation
         own_loss = Static(validation.loss) if validation and validation.loss else None
 
-        def score(weights: Weights, epoch: int) -> Scores:
+        def score(weights: DescentState, epoch: int) -> Scores:
             scores = {
                 split: self._score(task, weights, scored, epoch, suite)
                 for split, (scored, suite) in scoring.items()
@@ -111,11 +111,11 @@ class SupervisedStage(Stage):
                 "the optimizer's fingerprint": identity.optimizer_digest(optimizer, parameters),
             }
 
-        def snapshot(weights: Weights) -> Checkpoint:
+        def snapshot(weights: DescentState) -> Checkpoint:
             trained = task.network_at(weights.parameters, weights.buffers).build()
             return saving.model_checkpoint(trained, self.component, sample.inputs)
 
-        def finish(weights: Weights) -> Safeguards:
+        def finish(weights: DescentState) -> Safeguards:
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(weights.parameters)):
                 raise TrainingError(f"{self.name} stage: its weights became infinite. {advice}")
             trained = task.network_at(weights.parameters, weights.buffers)
@@ -123,7 +123,7 @@ class SupervisedStage(Stage):
             self.model.eval()
             return rows.safeguards
 
-        initial = Weights(parameters, buffers, optimizer.init(parameters), noise)
+        initial = DescentState(parameters, buffers, optimizer.init(parameters), noise)
         advice = "Lower the optimizer's learning rate, or standardise the inputs and the targets"
         validates = "validation" in scoring
         plan = Plan(task, initial, score, describe, snapshot, finish, advice, validates)
@@ -143,7 +143,7 @@ class SupervisedStage(Stage):
         }
 
     def _score(
-        self, task: Objective, weights: Weights, feed: Feed, epoch: int, suite: MetricSuite
+        self, task: Objective, weights: DescentState, feed: Feed, epoch: int, suite: MetricSuite
     ) -> dict[str, float]:
         rows, (each, prediction) = gather(feed, epoch, lambda batch: task.score(weights, batch))
         loss = float(np.average(each, weights=rows.sample_weight))

@@ -25,7 +25,7 @@ from tercet.predictive import Gaussian, Predictive, Recorded, Recording, require
 from tercet.predictive.warps import Line
 from tercet.stages import safeguards
 from tercet.stages.base import Plan
-from tercet.stages.objectives import GammaLikelihood, Objective, Weights
+from tercet.stages.objectives import DescentState, GammaLikelihood, Objective
 from tercet.stages.options import Optimizer, SupervisedStageOptions
 from tercet.stages.safeguards import StageRows
 from tercet.stages.supervised import SupervisedStage
@@ -164,15 +164,15 @@ class GammaVarianceStage(SupervisedStage):
 
         unseen, centres = held_out.predicted(means)
 
-        def variances(weights: Weights) -> np.ndarray:
+        def variances(weights: DescentState) -> np.ndarray:
             network = task.network.with_arrays(*jax.device_get(weights[:2]))
             return held_out.predicted(lambda batch: moments(network, batch)[1])[1].astype(float)
 
-        def judge(weights: Weights) -> float:
+        def judge(weights: DescentState) -> float:
             arrays = unseen, centres.mean(axis=-1, dtype=float), variances(weights)
             return _loss_at_best_level(*safeguards.by_output(arrays, unseen.targets.ndim, survey))
 
-        def factor(weights: Weights) -> np.ndarray:
+        def factor(weights: DescentState) -> np.ndarray:
             outputs = Outputs(centres, variances(weights)[..., None])
             return safeguards.noise_factor(Normal(), unseen, outputs, survey, unseen=True)
 
@@ -180,7 +180,7 @@ class GammaVarianceStage(SupervisedStage):
         outputs = int(np.prod(safeguards.output_shape(survey)))
         holds_factor = bool(scales) and all(outputs in (1, each.size) for _, each in scales)
 
-        def settle(weights: Weights) -> Weights:
+        def settle(weights: DescentState) -> DescentState:
             if not holds_factor:
                 return weights
             pair, found = (
@@ -190,7 +190,7 @@ class GammaVarianceStage(SupervisedStage):
             _set_scales(pair, lambda scale: scale.ravel() * found)
             return weights._replace(buffers=buffers_of(pair))
 
-        def finish(weights: Weights) -> Safeguards:
+        def finish(weights: DescentState) -> Safeguards:
             known = plan.finish(weights)
             return known if holds_factor else replace(known, noise_factor=factor(weights).tolist())
 

@@ -1,5 +1,6 @@
 """A batch of rows, and a loader that makes batches from arrays."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -105,6 +106,13 @@ class ArrayLoader:
     @property
     def subsamples(self) -> bool:
         return self.batches_per_epoch is not None
+
+    def validating_on(self, rows: np.ndarray) -> "ArrayLoader":
+        """A loader of the same arrays, whose validation split is the rows at these indices."""
+        other, every = copy.copy(self), np.arange(len(self._rows.targets))
+        other._splits = {"validation": rows, "train": np.setdiff1d(every, rows)}
+        other._last_sweep = (-1, every)
+        return other
 
     def __call__(self, *, split: str, epoch: int) -> Iterator[Batch]:
         return self.joined(split, epoch, 1)

@@ -34,9 +34,9 @@ class SetAside:
     def of(cls, feed: Feed) -> "SetAside":
         # By inputs, the same rows are picked in any units of the targets. But a loader of the
         # user's own may pad or perturb its inputs, so that only the targets tell a row again.
-        parts, is_plain = _read(feed), feed.array_loader is not None
+        parts, is_plain = read_rows(feed), feed.array_loader is not None
         by = "inputs" if is_plain and _are_distinct(parts, "inputs") else _telling(parts)
-        share = min(_SHARE, _ENOUGH_ROWS / feed.survey.rows)
+        share = held_out_share(feed.survey.rows)
         return cls(float(np.quantile(_hashes(parts, by), share)), by)
 
     def hashes(self, rows: Batch) -> np.ndarray:
@@ -44,7 +44,7 @@ class SetAside:
 
     def split(self, feed: Feed) -> tuple[Feed, "HeldOut"]:
         """The feed without these rows, and the rows."""
-        picked = _read(feed.keeping(lambda rows: self.hashes(rows) < self.below))
+        picked = read_rows(feed.keeping(lambda rows: self.hashes(rows) < self.below))
         return feed.keeping(lambda rows: self.hashes(rows) >= self.below), HeldOut.of(picked)
 
 
@@ -67,9 +67,9 @@ class HeldOut:
                 return None
         except Exception:  # a loader need not know this split, and may say so in any way
             return None
-        if not (parts := _read(training.of(loader, "validation"))):
+        if not (parts := read_rows(training.of(loader, "validation"))):
             return None
-        by = _telling(trained := _read(training))
+        by = _telling(trained := read_rows(training))
         ours, theirs = _hashes(parts, by), _hashes(trained, by)
         shared = max(np.isin(ours, theirs).mean(), np.isin(theirs, ours).mean())
         return None if shared > _NEARLY_ALL else cls.of(parts)
@@ -82,7 +82,29 @@ class HeldOut:
         return with_predictions(self.parts, predict)
 
 
-def _read(feed: Feed) -> list[Batch]:
+def held_out_share(rows: int) -> float:
+    return min(_SHARE, _ENOUGH_ROWS / rows)
+
+
+def copy_labels(rows: Batch) -> np.ndarray:
+    """For each row, the index of the first that has the same inputs and targets.
+
+    Where inputs recur with other targets, equal rows arise by nature, and are not copies.
+    """
+
+    def first_equal(arrays: Any) -> np.ndarray:
+        step, count = max(1, _MOST_BYTES // bytes_per_row(arrays)), len(rows.targets)
+        hashes = [_hash(take_rows(arrays, slice(at, at + step))) for at in range(0, count, step)]
+        _, first, place = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
+        return first[place]
+
+    labels = first_equal((rows.inputs, rows.targets))
+    if len(np.unique(first_equal(rows.inputs))) < _NEARLY_ALL * len(np.unique(labels)):
+        return np.arange(len(labels))
+    return labels
+
+
+def read_rows(feed: Feed) -> list[Batch]:
     """The first epoch's rows that have weight, as far as memory allows, joined by shape."""
     parts, size = [], 0
     for block in feed.blocks(0):

@@ -1,0 +1,157 @@
+"""What a StagedNetwork adds to the stages: members, doubt far away, and shared noise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from flax import nnx
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from small_runs import Constant, X, Y, adam, linear, numpy_start
+
+import tercet
+from tercet.ensemble.protocol import require_model
+from tercet.likelihoods import Normal, Outputs
+from tercet.stages.recalibration import Recalibration, member_shares
+from tercet.stages.sources import Source
+from tercet.storage.archive import read_archive
+
+POINTS, NOISE_SD, SHARED_SD = np.linspace(0, 1, 6), 0.05, 0.1
+
+
+def curves(count, seed, low=280, high=320):
+    """From a temperature in kelvin and a strain. Each curve has an offset of its own."""
+    rng = np.random.default_rng(seed)
+    x = np.c_[rng.uniform(low, high, count), rng.uniform(0, 1e-3, count)]
+    mean = np.sin((x[:, :1] - 300) / 10 + POINTS) + 1e3 * x[:, 1:] * POINTS
+    return x, rng.normal(mean + rng.normal(0, SHARED_SD, (count, 1)), NOISE_SD), mean
+
+
+def network(seed=0):
+    rngs, start = nnx.Rngs(0), numpy_start(seed)
+    first, last = (nnx.Linear(*size, kernel_init=start, rngs=rngs) for size in [(2, 16), (16, 6)])
+    return nnx.Sequential(first, nnx.tanh, last)
+
+
+TRAIN, TEST, FAR = curves(200, 0), curves(1000, 1), curves(300, 2, 335, 360)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return tercet.StagedNetwork(network()).fit(*TRAIN[:2])
+
+
+def covered(lower, upper, y):
+    return np.mean((lower <= y) & (y <= upper))
+
+
+def test_inputs_in_any_units_give_the_true_noise_and_doubt_the_size_of_the_error(model):
+    x, y, mean = TEST
+    dist = model.predict(x)
+    assert len(model.fitted.members) == 3 and model.fitted.shares.sum() == pytest.approx(1)
+    error, doubt = np.sqrt(np.mean((dist.mean() - mean) ** 2)), np.sqrt(dist.draws.var(0).mean())
+    assert error < NOISE_SD and 0.5 < doubt / error < 2
+    noise = dist.moment_matched().aleatoric_variance.mean() ** 0.5
+    assert noise == pytest.approx(np.hypot(NOISE_SD, SHARED_SD), rel=0.15)
+    assert 0.85 < covered(*np.moveaxis(model.predict_interval(x), -1, 0), y) < 0.95
+
+
+def test_the_sum_of_a_curve_has_the_noise_that_its_points_share(model):
+    x, y, _ = TEST
+    sums = model.predict(x).sample(0, (200,)).sum(axis=-1)
+    assert 0.85 < covered(*np.quantile(sums, [0.05, 0.95], axis=0), y.sum(axis=1)) < 0.95
+
+
+def test_far_rows_are_flagged_and_covered_and_ordinary_ones_are_not_flagged(model):
+    assert model.extrapolating(FAR[0]).all() and model.extrapolating(TEST[0]).mean() < 0.05
+    assert covered(*np.moveaxis(model.predict_interval(FAR[0]), -1, 0), FAR[1]) > 0.85
+
+
+def test_a_draw_is_one_function_of_the_row_however_far_away(model):
+    together = model.predict(np.r_[FAR[0][:3], TEST[0][:3]]).draws
+    assert_allclose(model.predict(FAR[0][1:2]).draws[:, 0], together[:, 1], atol=1e-4)
+
+
+def test_the_stages_get_the_same_doubt_from_novelty(model):
+    fitted, (x, y, _) = model.fitted, TRAIN
+    novelty, far = tercet.Novelty.fit(fitted.mean, fitted.read(x), y), fitted.read(FAR[0])
+    assert novelty.extrapolating(far).all()
+    plain, widened = fitted.draws.predictive(far).to_numpy(), novelty.predictive(fitted.draws, far)
+    assert_allclose(widened.mean(), plain.mean(), atol=1e-5)
+    assert plain.interval(0.9).shape == widened.interval(0.9).shape
+    assert np.mean(widened.variance()) > 4 * np.mean(plain.variance())
+
+
+def test_a_file_keeps_all_of_it_and_no_row(model, tmp_path):
+    model = tercet.StagedNetwork.load(saved(model, tmp_path), network(1))
+    model.conformalize(TEST[0][:200], TEST[1][:200])
+    loaded = tercet.StagedNetwork.load(path := saved(model, tmp_path), network(2))
+    x = np.r_[TEST[0][:5], FAR[0][:5]]
+    assert_array_equal(loaded.predict(x).sample(0), model.predict(x).sample(0))
+    assert_array_equal(loaded.predict_interval(x), model.predict_interval(x))
+    assert loaded.training_share(*TRAIN[:2]) == 1 and loaded.outline().pooled
+    numbers = np.concatenate([a.ravel() for a in read_archive(path, "network").arrays.values()])
+    assert not np.isin(TRAIN[0].astype(np.float32), numbers.astype(np.float32)).all(axis=1).any()
+
+
+def saved(model, folder):
+    model.save(path := folder / "network.tercet")
+    return path
+
+
+def test_a_fit_of_averaged_noise_can_be_repeated_under_that_noise_held_fixed(model):
+    free, fixed = (family := model.fitted.draws.family), family.with_fixed_noise()
+    x = model.fitted.read(TEST[0][:5])
+    assert free.frozen is None and len(fixed.start) < len(free.start)
+    assert_allclose(fixed.fixed_variance(x), free.outputs(free.start, x).variance, rtol=1e-4)
+
+
+def test_conformal_intervals_mend_a_wrong_model_and_refuse_its_training_rows():
+    frame, y = pd.DataFrame(X, columns=["a", "b"]), pd.DataFrame(Y, columns=["load"])
+    settings = {"optimizer": adam(0.05), "batch_size": 32, "epochs": 40}
+    model = tercet.StagedNetwork(linear(), Constant(), method=tercet.Laplace(), **settings)
+    require_model(model.fit(frame, y))
+    outline = model.outline()
+    assert (outline.inputs, outline.targets) == (["a", "b"], ["load"])
+    assert outline.past_results.max() == pytest.approx(model.predict(X).mean().max(), rel=0.1)
+    with pytest.raises(tercet.TercetError, match="has not seen"):
+        model.conformalize(frame[["b", "a"]], y)
+    x = np.tile(X, (16, 1))
+    wider = np.random.default_rng(1).normal(model.predict(x).mean(), 3)
+    lower, upper = model.conformalize(x[:1000], wider[:1000]).predict_interval(x[1000:])[:, 0].T
+    assert covered(lower, upper, wider[1000:, 0]) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("by", ["groups", "copies"])
+def test_no_group_and_no_copy_of_a_row_is_on_both_sides(by):
+    label = np.arange(128) % 32
+    rows = tercet.Batch(X, Y) if by == "groups" else tercet.Batch(X[label], Y[label])
+    source = Source.of(rows, 64, groups=label.astype(str) if by == "groups" else None)
+    held_out = source.holding_out(0).held_out
+    assert 20 <= len(held_out) <= 32 and len(held_out) == 4 * len(set(label[held_out]))
+
+
+def test_unseen_rows_drop_a_bad_member_and_put_unexplained_errors_down_to_doubt():
+    rng = np.random.default_rng(0)
+    doubt = np.tile([[0.02], [1.0]], (1000, 1))
+    rows = tercet.Batch(None, rng.normal(0, np.hypot(0.3, 2 * doubt)), np.ones((2000, 1)))
+    multiples = stats.norm.ppf((np.arange(200) + 0.5) / 200)[:, None, None]
+    draws = Outputs(doubt * multiples, np.full((2000, 1), 0.09))
+    found = Recalibration.of(Normal(), rows, draws)
+    assert (found.noise, found.doubt) == pytest.approx((1, 4), rel=0.2)
+    shares = member_shares(Normal(), rows, [draws, draws._replace(mean=draws.mean + 30), draws])
+    assert_allclose(shares, [0.5, 0, 0.5], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tercet.StagedNetwork(linear(), members=0), "members"),
+        (lambda: tercet.StagedNetwork(linear(), members=2, trained=True), "no other start"),
+        (lambda: tercet.StagedNetwork(linear()).fit(X, Y, groups=[1, 2]), "one label per row"),
+        (lambda: tercet.StagedNetwork(linear()).fit(X, Y, groups=["a"] * 128), "in one group"),
+        (lambda: tercet.StagedNetwork(linear()).fit(tercet.ArrayLoader(X, Y), groups=Y), "arrays"),
+    ],
+)
+def test_a_wrong_call_says_how(call, message):
+    with pytest.raises(tercet.TercetError, match=message):
+        call()
