@@ -1,6 +1,7 @@
 """Simulation-based calibration of the estimator's own networks and inference."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -25,7 +26,10 @@ _CANDIDATES = 128
 _CENTRE, _EDGE, _OUTSIDE = -3, -2, -1
 # No short chain finds a function that has almost no noise, and a fit says so when it meets one.
 _LEAST_UNEXPLAINED = 0.05  # of a simulated table's variance
-_RIDGE = 0.03  # of the simple model that measures that share
+_LENGTHS, _RIDGES = (
+    (0.5, 2, 8),
+    (1e-6, 1e-4, 1e-2, 1),
+)  # of the simple model that measures that share
 
 
 class Function(NamedTuple):
@@ -50,9 +54,10 @@ class _Member:
     family: ModelFamily
     frozen_noise: nnx.Module | None
     inputs: np.ndarray
+    chains: int
 
     @classmethod
-    def of(cls, run: "Run") -> Self:
+    def of(cls, run: "Run", chains: int) -> Self:
         models, fixed = run.warm_up().model_components, run.plan.noise == "fixed"
         mean, noise = models["mean_model"], models["variance_model"]
         if fixed:  # as built, it gives the variance that its prior is centred on, at every input
@@ -61,7 +66,7 @@ class _Member:
         seen = run.rows.inputs
         order = np.argsort(np.linalg.norm(seen - seen.mean(axis=0), axis=1))
         probes = [seen[order[0]], seen[order[-1]], 2 * seen[order[-1]] - seen.mean(axis=0)]
-        return cls(run, family, noise if fixed else None, np.vstack([seen, *probes]))
+        return cls(run, family, noise if fixed else None, np.vstack([seen, *probes]), chains)
 
     def values(self, draws: FinitePosterior) -> Function:
         inputs = network_inputs(Rows(inputs=self.inputs), self.run.plan.shape)
@@ -81,28 +86,36 @@ class _Member:
         return Function(means[best], variances[best]), y[best]
 
     def fit(self, seed: int, y: np.ndarray) -> Function:
-        run = replace(self.run, rows=replace(self.run.rows, y=y), seed=seed)
+        """The draws of as many chains as the estimator runs of one member."""
+        run = replace(self.run, rows=replace(self.run.rows, y=y))
+        seeds = np.random.default_rng(seed).integers(2**31, size=self.chains).tolist()
+        chains = [self._chain(replace(run, seed=each)) for each in seeds]
+        return Function(
+            *(np.concatenate(parts)[:: self.chains] for parts in zip(*chains, strict=True))
+        )
+
+    def _chain(self, run: "Run") -> Function:
         if self.frozen_noise is not None:
-            mean, likelihood = (
-                run.warm_up().model_components["mean_model"],
-                run.assumption.likelihood,
-            )
+            mean = run.warm_up().model_components["mean_model"]
             start = warm_started_family(
-                mean, self.frozen_noise, infer_noise=False, likelihood=likelihood
+                mean, self.frozen_noise, infer_noise=False, likelihood=run.assumption.likelihood
             )
             run = replace(run, start=start)
         return self.values(run.train()[0])
 
 
 def _unexplained(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The share of each table's variance that a fixed kernel ridge leaves, leaving one row out.
+    """The share of each table's variance that a kernel ridge leaves, leaving one row out.
 
-    With P the inverse of its covariance, row i's error is (P y)_i / P_ii.
+    With P the inverse of its covariance, row i's error is (P y)_i / P_ii. The kernel is a Matern
+    3/2, and the best of a few fixed lengths and ridges counts.
     """
-    distances = cdist(inputs, inputs) / np.sqrt(4 * max(inputs.var(axis=0).sum(), 1))
-    covariance = 1 + (1 + distances) * np.exp(-distances) + _RIDGE**2 * np.eye(len(inputs))
-    precision = np.linalg.inv(covariance)
-    return np.mean((y @ precision / precision.diagonal()) ** 2, axis=1) / y.var(axis=1)
+    distances, errors = cdist(inputs, inputs) / np.sqrt(max(inputs.var(axis=0).sum(), 1)), []
+    for length, ridge in product(_LENGTHS, _RIDGES):
+        near = (1 + distances / length) * np.exp(-distances / length)
+        precision = np.linalg.inv(1 + near + ridge * np.eye(len(inputs)))
+        errors.append(np.mean((y @ precision / precision.diagonal()) ** 2, axis=1))
+    return np.min(errors, axis=0) / y.var(axis=1)
 
 
 def sbc_regressor(
@@ -130,11 +143,13 @@ def sbc_regressor(
         key, n_jobs, alpha: as in `sbc`.
         kind: test only members of this kind, as named in `diagnostics_.members`.
     """
-    runs = _runs(model, X, key)
+    runs, chains = _runs(model, X, key)
     if kind is not None:
         require_choice("kind", kind, dict.fromkeys(run.plan.kind for run in runs))
     distinct = {(run.plan.kind, run.plan.view): run for run in runs}
-    members = [_Member.of(run) for run in distinct.values() if kind in (None, run.plan.kind)]
+    members = [
+        _Member.of(run, chains) for run in distinct.values() if kind in (None, run.plan.kind)
+    ]
 
     def simulate(key: Key) -> tuple[Function, Simulated]:
         generator = numpy_generator(key)
@@ -158,8 +173,8 @@ def sbc_regressor(
     return sbc(simulate, fit, quantities, n_simulations=n_simulations, **settings)
 
 
-def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
-    """The members that `model` would fit on `X`. Their targets are placeholders."""
+def _runs(model: "StagedRegressor", X: Any, key: Key) -> "tuple[list[Run], int]":
+    """The members that `model` would fit on `X`, with made-up targets, and the chains of each."""
     from tercet.tabular.arguments import as_table, read_labelled
     from tercet.tabular.detecting.layout import encode
     from tercet.tabular.fitting.planning import TargetPlan
@@ -174,9 +189,10 @@ def _runs(model: "StagedRegressor", X: Any, key: Key) -> "list[Run]":
     plan = TargetPlan(*encode(data), 0, replace(Settings.of(model), seed=seed, **plain))
     schedule, kinds = plan.recipe.schedule, plan.recipe.networks
     epochs = schedule.pilot + schedule.trial + (schedule.final or 0) * kinds[0].samples_noise
-    return [
+    runs = [
         plan.run(each, Assumption(), plan.all_rows, epochs, model.temperature) for each in kinds
     ]
+    return runs, len(plan.folds)
 
 
 def _log_likelihood(function: Function, table: Simulated) -> float:

@@ -55,7 +55,7 @@ _FEWEST_LARGE_STEPS, _MOST_LARGE_STEPS = 7000, 25_000
 _LARGE_WARM_SHARE = 0.25
 # Full-batch steps on a large table: as many rows in all as this, so that the time stays bounded.
 _FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000
-_MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 32, 8
+_MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 18, 8
 # Of groups or dates. Their members are thrown away, so each runs for a fraction of the steps.
 _CHECK_FOLDS, _LARGE_CHECK_FOLDS, _FEWEST_CHECK_EPOCHS, _CHECKS_IN_A_RUN = 4, 2, 3, 5
 _DROPOUT_RATE = 0.1
@@ -226,7 +226,7 @@ def _energy_error(rows: int, width: int) -> float:
     """
     if rows < _SCARCE_ROWS_PER_COLUMN * width:
         return _MOST_ENERGY_ERROR
-    return min((width / _WIDTH_OF_UNIT_ERROR) ** 3, _MOST_ENERGY_ERROR)
+    return min((width / _WIDTH_OF_UNIT_ERROR) ** 5, _MOST_ENERGY_ERROR)
 
 
 def _method(name: str, rows: int, width: int) -> InferenceMethod | None:
