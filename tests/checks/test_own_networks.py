@@ -12,10 +12,10 @@ def check(simulations, **settings):
     return sbc_regressor(model, X, n_simulations=simulations, key=0)
 
 
-def test_the_estimators_means_pass_and_a_fit_that_ignores_its_rows_fails():
+def test_the_estimator_passes_and_one_that_ignores_its_rows_fails():
     right = check(16)
-    assert right.ranks.shape == (16, 5) and (right.ranks.nunique() > 1).all()
-    assert right.table.set_index("quantity")["passed"].filter(like="mean").sum() == 3
+    assert right.passed and right.ranks.shape == (16, 5)
+    assert (right.ranks.nunique() > 4).all()
 
     prior = check(8, temperature=1e-3)
     assert "log-likelihood: " in prior.verdict and not prior.n_failed

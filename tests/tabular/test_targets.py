@@ -11,7 +11,7 @@ from tercet import RuledOutWarning, StagedRegressor
 
 rng = np.random.default_rng(0)
 X, NEW = (pd.DataFrame(rng.uniform(0, 10, (rows, 3)), columns=list("abc")) for rows in (200, 500))
-NOISE, NEW_NOISE = (rng.permutation(stats.norm.ppf((np.arange(n) + 0.5) / n)) for n in (200, 500))
+NOISE, NEW_NOISE = rng.normal(size=200), rng.normal(size=500)
 
 
 def mean_of(X):
@@ -22,8 +22,9 @@ def fit(y, **arguments):
     return StagedRegressor(effort="quick").fit(X, y, **arguments)
 
 
-def assert_total_is_right(model, y):
-    assert abs(model.predict(X).mean() - y.mean()) < 2 * stats.sem(y)
+def assert_total_is_right(model, y, true_mean):
+    """On fresh rows, to within what the training targets `y` can show."""
+    assert abs(model.predict(NEW).mean() - np.mean(true_mean)) < 2 * stats.sem(y)
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +59,8 @@ def test_zeros_get_their_own_chance_and_the_mean_stays_right(tmp_path):
 def test_a_long_tail_keeps_its_total_and_no_mean_explodes():
     y = np.random.default_rng(1).lognormal(5, 1.5, 200)
     model = fit(y)
-    assert_total_is_right(model, y)
     dist, truth = model.predict_distribution(NEW), stats.lognorm(1.5, scale=np.exp(5))
+    assert_total_is_right(model, y, truth.mean())
     assert dist.mean().max() < 10 * truth.mean()
     assert np.median(dist.quantile(0.5)) == pytest.approx(np.median(y), rel=0.25)
     assert dist.quantile(0.001).min() >= 0
@@ -91,7 +92,7 @@ def test_counts_get_whole_intervals_from_zero_and_nearly_their_true_masses(count
     ends = model.predict_interval(NEW)
     assert_array_equal(ends, ends.round())
     assert ends.min() == 0
-    assert_total_is_right(model, y)
+    assert_total_is_right(model, y, np.exp(NEW.a / 5 - 0.5))
     values, dist = np.arange(60.0)[:, None], model.predict_distribution(X)
     found = dist.log_prob(np.broadcast_to(values, (60, 200)))
     divergence = (truth.pmf(values) * (truth.logpmf(values) - found)).sum(axis=0)
@@ -122,7 +123,8 @@ def test_a_share_stays_between_zero_and_one():
     y = truth.rvs(random_state=1)
     model = fit(y)
     assert 0 <= model.predict_interval(NEW, 0.99).min() < model.predict_interval(NEW).max() <= 1
-    assert_total_is_right(model, y)
+    assert np.mean(abs(model.predict(X) - truth.mean())) < 0.05
+    assert_total_is_right(model, y, (0.7 + NEW.a / 5) / 3.4)
     lower, upper = model.predict_interval(X).T
     assert np.mean(truth.cdf(upper) - truth.cdf(lower)) == pytest.approx(0.9, abs=0.05)
 
@@ -140,3 +142,18 @@ def test_targets_below_a_detection_limit_bring_no_bias():
     model = fit(np.maximum(y, limit), censored=np.where(y < limit, "below", ""))
     low = NEW[(mean_of(NEW) < limit) & (mean_of(NEW) > limit - 3)]
     assert_allclose(np.mean(model.predict(low) - mean_of(low)), 0, atol=0.5)
+
+
+def test_list_prices_get_intervals_within_their_range_and_a_claim_that_holds():
+    def prices(X, seed):
+        rng = np.random.default_rng(seed)
+        listed = np.where(X.a < 6, 8.1, 8.6) + rng.integers(4, size=len(X)) * 1e-7
+        return np.where(rng.random(len(X)) < 0.25, rng.integers(20, 101, len(X)) / 10, listed)
+
+    model, y = fit(prices(X, 1)), prices(NEW, 2)
+    table = model.predict_table(NEW)
+    assert table["sd"].max() < 3 * y.std()
+    assert y.min() - 0.5 < table["lower"].min() < table["upper"].max() < y.max() + 0.5
+    assert table["extrapolating"].mean() < 0.1
+    nll = -model.predict_distribution(NEW).log_prob(y).mean()
+    assert model.diagnostics_.nll == pytest.approx(nll, abs=0.5)

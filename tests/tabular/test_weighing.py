@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 
 from tercet.ensemble.stacking import MixtureLoss, apportion, stack
+from tercet.likelihoods import NormalMixture, Standardised
 from tercet.tabular.fitting.outcomes import Outcome
 from tercet.tabular.fitting.weighing import Entrant, weigh
 
@@ -60,3 +61,18 @@ def test_draws_are_shared_out_to_within_one(weights, total):
     counts = apportion(shares, total)
     assert counts.sum() == total
     assert abs(counts - shares * total).max() <= 1
+
+
+def test_a_limit_keeps_a_mixtures_wide_part_sensible_on_loud_rows_and_leaves_quiet_ones_alone():
+    variance = np.array([1e-6, 1.0])
+    shape = np.repeat(
+        [[0], [0], [0], [0], [0], [20.0]], 2, axis=1
+    )  # the last part is 66 times wider
+    free, limited = (
+        Standardised(NormalMixture(limit), 0, 10)
+        .distribution(np.zeros(2), variance, shape)
+        .variance()
+        for limit in (None, 2.0)
+    )
+    assert limited[0] == pytest.approx(free[0], rel=1e-3)
+    assert limited[1] < 4 * 10**2 < free[1] / 30

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from tercet.checks import observations
 from tercet.checks.simulation import SBC, Quantity, sbc
-from tercet.errors import require_choice
+from tercet.errors import TercetError, require_choice
 from tercet.inference.family import ModelFamily, warm_started_family
 from tercet.inference.posteriors import FinitePosterior
 from tercet.predictive import Gaussian
@@ -179,8 +179,12 @@ def _runs(model: "StagedRegressor", X: Any, key: Key) -> "tuple[list[Run], int]"
     from tercet.tabular.detecting.layout import encode
     from tercet.tabular.fitting.planning import TargetPlan
     from tercet.tabular.model.assumption import Assumption
+    from tercet.tabular.regressor import StagedRegressor
     from tercet.tabular.settings import Settings
 
+    if not isinstance(model, StagedRegressor):
+        came = type(model).__name__
+        raise TercetError(f"model must be a StagedRegressor; got {came}. Try sbc_network")
     observations.require_posterior(model)
     X, generator = as_table(X), numpy_generator(key)
     data = read_labelled(X, generator.standard_normal(len(X)), None, None)
