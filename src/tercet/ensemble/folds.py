@@ -45,6 +45,28 @@ class GroupSplit:
 
 
 @dataclass(frozen=True)
+class StratifiedSplit:
+    """Rows at random, but each fold has its share of the low, the middling and the high targets.
+
+    A small fold's score then depends less on which rows it happened to get.
+
+    >>> [fold] = StratifiedSplit(np.arange(12) // 4).folds(1, 0.25, np.random.default_rng(0))
+    >>> (fold.held_out // 4).tolist()
+    [0, 1, 2]
+    """
+
+    y: np.ndarray
+
+    def folds(self, count: int, share: float, generator: np.random.Generator) -> list[Fold]:
+        rows, parts = len(self.y), max(2, round(1 / share))
+        # Each run of neighbouring targets deals one row to each part.
+        runs = generator.permuted(np.tile(np.arange(parts), (-(-rows // parts), 1)), axis=1)
+        part = np.empty(rows, int)
+        part[np.lexsort([generator.random(rows), self.y])] = runs.ravel()[:rows]
+        return GroupSplit(part).folds(count, share, generator)
+
+
+@dataclass(frozen=True)
 class LatestSplit:
     """Each fold learns from the past and scores what follows. The last ends at the last date."""
 

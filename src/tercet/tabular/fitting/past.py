@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tercet.ensemble.past import on_a_coarse_grid
 from tercet.rows import Rows
 from tercet.tabular.model.ensemble import Ensemble
 
 _MOST_ROWS = 256  # beyond them, the extremes of each target and an even spread will do
-_GRID_STEPS = 32  # across each target's range, so that only its two ends are any row's own
 
 
 def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
@@ -21,7 +21,4 @@ def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
         spread = order[:: -(-2 * count // _MOST_ROWS), 0]
         rows = rows.take(np.union1d(spread, [order[:ends], order[-ends:]]))
     means = [each.distribution(each.predict(rows).outputs).mean() for each in ensembles]
-    results = np.column_stack(means)
-    least, step = results.min(axis=0), np.ptp(results, axis=0) / _GRID_STEPS
-    cells = np.round((results - least) / np.where(step > 0, step, 1))
-    return least + step * np.unique(cells, axis=0)
+    return on_a_coarse_grid(np.column_stack(means))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit, Split
+from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit, Split, StratifiedSplit
 from tercet.likelihoods import Log, Straightened, Warp
 from tercet.predictive.observation import EXACT
 from tercet.rows import Rows
@@ -181,7 +181,7 @@ class TargetPlan:
         """One uncensored row is never held out, so that every member learns from some."""
         kept = np.flatnonzero(self.rows.side[self._order] == EXACT)[-1]
         others, recipe = np.delete(self._order, kept), self.recipe
-        folds = GroupSplit.of_rows(len(others)).folds(
+        folds = StratifiedSplit(self.rows.y[others]).folds(
             recipe.folds, recipe.fold_share, self.generator
         )
         return [Fold(np.r_[others[seen], self._order[kept]], others[out]) for seen, out in folds]

@@ -36,7 +36,7 @@ _SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
 _LEAST_GAIN = 0.2  # in one leg of a trial, for there to be another: errors smaller by a tenth
 _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 _FLOORS_OF_ROUNDING = 4
-_NORMALITY_LEVEL = 0.01  # how often Gaussian noise gets a mixture that it does not need
+_NORMALITY_LEVEL = 0.02  # how often Gaussian noise gets a mixture that it does not need
 _FEWEST_TESTED, _MOST_TESTED = 20, 2500
 
 
@@ -192,13 +192,17 @@ class Race:
         is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * plan.floor(scale)
         if not self.recipe.samples_noise or is_rounding or scale.noise == "mixture":
             return assumption
-        scores = []
+        scores, means = [], []
         for places in plan.folds[0]:  # seen rows have smaller errors, so each set is scaled apart
             rows = plan.rows.take(places[:_MOST_TESTED])
             outputs = self._survey(self.pilots, trained, rows).outputs
             dist = trained.likelihood.distribution(*outputs).pooled()
-            scores.append(_normal_scores(dist, rows, plan.generator))
-        return assumption if _look_gaussian(scores) else replace(assumption, noise="mixture")
+            own = _normal_scores(dist, rows, plan.generator)
+            if np.ptp(own) > 1:  # or else there is no noise to speak of
+                scores += stats.zscore(own).tolist()
+                means += outputs.mean.mean(axis=0).tolist()
+        is_gaussian = _look_gaussian(np.array(scores)[np.argsort(means)])
+        return assumption if is_gaussian else replace(assumption, noise="mixture")
 
 
 def _field(plan: TargetPlan) -> tuple[Recipe, list[Assumption]]:
@@ -228,10 +232,10 @@ def _normal_scores(dist: Predictive, rows: Rows, generator: np.random.Generator)
     )
 
 
-def _look_gaussian(sets: list[np.ndarray]) -> bool:
-    """The Shapiro-Wilk test of sets of scores together, whatever each one's centre and spread."""
-    # A set with no spread has no noise to speak of.
-    scores = [stats.zscore(each) for each in sets if np.ptp(each) > 1]
-    if sum(map(len, scores)) < _FEWEST_TESTED:
-        return True
-    return bool(stats.shapiro(np.concatenate(scores)).pvalue > _NORMALITY_LEVEL)
+def _look_gaussian(scores: np.ndarray) -> bool:
+    """The Shapiro-Wilk test of scores in the order of their rows' means, and of each half of them.
+
+    Near two opposite limits the noise is skewed in opposite ways, which cancel in the whole.
+    """
+    tested = [each for each in (scores, *np.array_split(scores, 2)) if len(each) >= _FEWEST_TESTED]
+    return all(stats.shapiro(each).pvalue > _NORMALITY_LEVEL / len(tested) for each in tested)

@@ -61,7 +61,7 @@ _CHECK_FOLDS, _LARGE_CHECK_FOLDS, _FEWEST_CHECK_EPOCHS, _CHECKS_IN_A_RUN = 4, 2,
 _DROPOUT_RATE = 0.1
 # A fold holds out so many rows, within these shares of a small table. A larger fold makes the fit's
 # own scores harsher than its predictions, and a smaller one makes them less sure.
-_FOLD_ROWS, _LEAST_FOLD_SHARE, _MOST_FOLD_SHARE = 45, 1 / 6, 1 / 4
+_FOLD_ROWS, _LEAST_FOLD_SHARE, _MOST_FOLD_SHARE = 40, 1 / 7, 1 / 5
 _FEW_ROWS = 128  # up to here there is one more fold
 # A large table has one fold, of a twentieth of its rows within these limits.
 _LARGE_FOLD_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1 / 20, 400, 5000
