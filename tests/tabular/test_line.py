@@ -43,7 +43,7 @@ def test_a_target_that_its_inputs_give_is_exact_and_its_claim_is_usable(table, y
     model = tercet.StagedRegressor().fit(table[:150], y[:150])
     assert_allclose(model.predict(table[150:]), y[150:], atol=2e-4 * y.std())
     scores = model.predict_distribution(table[150:]).log_prob(y[150:].to_numpy(float))
-    assert model.diagnostics_.nll == pytest.approx(-np.median(scores), abs=0.6)
+    assert model.diagnostics_.nll == pytest.approx(-scores.mean(), abs=0.6)
     model.save(tmp_path / "model")
     assert_array_equal(tercet.load(tmp_path / "model").predict(table), model.predict(table))
 

@@ -11,6 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import tercet
 from tercet.ensemble.scoring import HeldOutScores
+from tercet.report import make_report
 from tercet.storage.archive import read_archive
 from tercet.tabular.fitting import judging, workers
 from tercet.terms.process.member import ProcessMember
@@ -45,7 +46,7 @@ def test_a_file_holds_no_row_and_a_far_row_is_named_only_at_fit_time(tmp_path, n
     assert all(119 not in each.shape and 120 not in each.shape for each in archive.arrays.values())
     past = model.fitted_.past_results
     assert np.mean(abs(past - SALARY.to_numpy()).min(axis=0) < 60) < 0.2
-    page = tercet.make_report(model, STAFF[:50] + 0.1, SALARY[:50]).html
+    page = make_report(model, STAFF[:50] + 0.1, SALARY[:50]).html
     for text in (str(archive.metadata), page):
         assert "employee 17" not in text and f"{y.iloc[17]:g}" not in text
 
@@ -90,6 +91,7 @@ def test_one_gross_error_does_not_rule_the_claim_and_is_counted():
     assert (scores.nll, scores.gross_errors) == (pytest.approx(1.25), 1)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_simulator_is_emulated_as_well_as_by_a_tuned_process_and_no_network_spoils_it():
     def branin(cube):
         a, b = 15 * cube[:, 0] - 5, 15 * cube[:, 1]
@@ -99,9 +101,10 @@ def test_a_simulator_is_emulated_as_well_as_by_a_tuned_process_and_no_network_sp
     new, ratios = rng.random((300, 2)), []
     for seed in range(3):
         design = qmc.LatinHypercube(2, rng=seed).random(40)
-        kernel = kernels.ConstantKernel(1, (1e-2, 1e5)) * kernels.Matern([1, 1], nu=2.5)
+        kernel = kernels.ConstantKernel(1, (1e-2, 1e5)) * kernels.Matern([1, 1], (0.1, 1e3), 2.5)
         peer = GaussianProcessRegressor(kernel, alpha=1e-8, normalize_y=True)
         models = [each.fit(design, branin(design)) for each in (quick(), peer)]
         ours, theirs = (np.std(each.predict(new) - branin(new)) for each in models)
+        assert theirs < 0.05 * branin(new).std()
         ratios.append(ours / theirs)
     assert np.exp(np.mean(np.log(ratios))) < 1.25
