@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from tercet.predictive.numerics import Array, Randomness
+from tercet.predictive.shared_effects import normals_by_label
 from tercet.predictive.tree import ArrayTree
 
 
@@ -44,9 +45,9 @@ class Sharing(ArrayTree):
 
     def draw(self, random: Randomness, sample_shape: tuple[int, ...]) -> tuple[Array, Array]:
         """The same two parts of the predictor's deviation, each `(*sample_shape, *shape)`."""
-        distinct, place = np.unique(self.group, return_inverse=True)
         e = random.normal((*sample_shape, self.common.shape[-1]))
-        u = random.normal((*sample_shape, len(distinct), self.own.shape[-1]))
-        own, new = (u[..., place, :] * self.own).sum(axis=-1), self.group < 0
+        effects = np.moveaxis(self.own, -1, 0)
+        own = sum(each * normals_by_label(self.group, random, sample_shape) for each in effects)
+        new = self.group < 0
         common = e @ self.common.reshape(-1, e.shape[-1]).T
-        return own * new, own * ~new + common.reshape(own.shape)
+        return own * new, own * ~new + common.reshape(np.shape(own))
