@@ -4,7 +4,7 @@ import pytest
 from known_formula import KnownFormula, uniform_table
 from scipy import stats
 
-from tercet import TercetError
+from tercet import StagedRegressor, TercetError
 from tercet.decisions import failure_probability
 from tercet.likelihoods import Bounded, Normal, Rounded
 
@@ -86,3 +86,12 @@ def test_a_table_gives_the_average_of_its_rows_and_says_if_few_of_them_count():
 def test_bad_limits_are_named(limits, message):
     with pytest.raises(TercetError, match=message):
         failure_probability(sure(lambda x: x.a), NORMALS, **limits)
+
+
+def test_it_says_when_the_interval_is_that_of_a_new_group(fits):
+    table = X.assign(batch=[f"lot {n % 10}" for n in range(len(X))])
+    y = np.random.default_rng(0).normal(table["a"] + np.arange(len(X)) % 10)
+    model, design = StagedRegressor().fit(table, y, groups="batch"), {"a": 0, "b": 0}
+    assert "No 'batch' is given" in str(failure_probability(model, design, above=9))
+    known = failure_probability(model, design | {"batch": "lot 9"}, above=9)
+    assert not known.notes and known.mean == pytest.approx(0.5, abs=0.2)

@@ -26,7 +26,7 @@ def test_they_are_the_average_change_over_every_order():
             after = before.assign(**{name: row[name]})
             expected[name] += (tangled(after) - tangled(before)).mean() / 24
             before = after
-    assert contributions(model, table[:1], background).iloc[0].to_dict() == pytest.approx(expected)
+    assert contributions(model, row, background).iloc[0].to_dict() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("inputs", [4, 12])

@@ -6,7 +6,7 @@ included. Their average is the answer, and their spread its interval.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from tercet.explain.bands import REPLICATES, band, error_of_mean
 from tercet.explain.progress import with_progress
 from tercet.explain.response import BLOCK_ROWS, Response
 from tercet.explain.scatter import Scatter, normal_scores
+from tercet.files.names import quote
 
 _NEGLIGIBLE = 1e-12  # no test could tell a smaller probability from this one
 _NARROW_ODDS = 2.0  # an interval whose ends are within this factor, as odds, is narrow
@@ -128,11 +129,19 @@ def failure_probability(
     state = LimitState(Response(model, target), above, below)
     generator = np.random.default_rng(seed)
     if not isinstance(inputs, Mapping):
-        return _over_rows(state, state.response.table(inputs).cells, level, generator)
-    scatter = state.response.scatter(inputs)
-    if not scatter.marginals:
-        return _over_rows(state, scatter.rows(np.zeros((1, 0))), level, generator)
-    return _over_scatter(state, scatter, level, generator)
+        found = _over_rows(state, state.response.table(inputs).cells, level, generator)
+    elif (scatter := state.response.scatter(inputs)).marginals:
+        found = _over_scatter(state, scatter, level, generator)
+    else:
+        found = _over_rows(state, scatter.rows(np.zeros((1, 0))), level, generator)
+    groups = state.response.outline.groups
+    if groups is not None and groups.column not in found.design_point:
+        note = (
+            f"No {quote(groups.column)} is given, so the probability is the average over new ones, "
+            "and the interval is for a single new one. Only its own runs would narrow that much."
+        )
+        return replace(found, notes=(*found.notes, note))
+    return found
 
 
 def _check_limits(above: Any, below: Any) -> None:

@@ -18,10 +18,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from tercet.errors import TercetError, require_level
+from tercet.errors import TercetError, require_count, require_level
 from tercet.explain.bands import band
 from tercet.explain.inputs import InputTable, renamed
-from tercet.explain.response import Response
+from tercet.explain.response import Response, logarithms
 from tercet.files.names import quote
 
 _STEPS, _DATE_STEPS = 20, 100  # a date needs enough to show the seasons of several years
@@ -64,6 +64,7 @@ def effect(
         such as `change_lower` to `change_upper`. `rows` counts the rows nearest to the value.
     """
     require_level("level", level)
+    require_count("max_rows", max_rows)
     response = Response(model, target)
     table = response.table(X)
     names = [table.find(each) for each in (column, second) if each is not None]
@@ -109,20 +110,20 @@ def local_effect(
     row, point = np.unique(visits, axis=1)
     sources = np.repeat(whole[used[row], None], len(table.names), axis=1)
     sources[:, [table.names.index(name) for name in names]] = grid.sources[point]
-    means = response.means(table.rows(sources)).T
+    means, in_logs = response.means(table.rows(sources)), response.multiplies(table.cells)
+    values = (logarithms(means) if in_logs else means).T
 
     points, point = np.unique(point, return_inverse=True)
     counts = np.bincount(grid.nearest, minlength=len(grid.sources))[points]
-    in_logs = response.multiplies(table.cells) and bool((means > 0).all())
-    curves, errors = _curves(means, row, point, weights, in_logs)
-    shares, spread = counts / counts.sum(), np.std(np.log(means) if in_logs else means)
-    error = (errors - shares @ errors).std(axis=1) + _RIDGE_ERROR * spread
+    curves, errors = _curves(values, row, point, weights, in_logs)
+    shares = counts / counts.sum()
+    error = (errors - shares @ errors).std(axis=1) + _RIDGE_ERROR * values.std()
     results = _summary(curves, error, shares, in_logs, level) | {"rows": counts}
-    values = {
+    inputs = {
         renamed(name, results): table.values[name].array.take(source)
         for name, source in zip(names, grid.sources[points].T, strict=True)
     }
-    return pd.DataFrame(values | results).sort_values(list(values), ignore_index=True)
+    return pd.DataFrame(inputs | results).sort_values(list(inputs), ignore_index=True)
 
 
 def _grid(table: InputTable, name: str, rows: np.ndarray, inputs: int) -> EffectGrid:
@@ -181,13 +182,13 @@ def _some_rows(nearest: np.ndarray, max_rows: int) -> tuple[np.ndarray, np.ndarr
 
 
 def _curves(
-    means: np.ndarray, row: np.ndarray, point: np.ndarray, weights: np.ndarray, in_logs: bool
+    values: np.ndarray, row: np.ndarray, point: np.ndarray, weights: np.ndarray, in_logs: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each draw's curve, `(points, draws)`, and errors that other such rows might have given it.
 
     Args:
-        means: `(visits, draws)`, for each visit of a `row` to a `point`.
-        in_logs: Whether to fit their logarithms. The errors are then relative.
+        values: `(visits, draws)`: the means at each visit of a `row` to a `point`.
+        in_logs: Whether they are logarithms. The errors are then relative.
     """
     at_row, at_point = (
         sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index)))))
@@ -199,7 +200,6 @@ def _curves(
     within_rows = weighted - weighted @ at_row.T @ to_offsets
     solve = splu((within_rows @ at_point.T).tocsc()).solve
 
-    values = np.log(means) if in_logs else means
     centre = values.mean(axis=0)
     curves = solve(within_rows @ (values - centre)) + centre
     offsets = to_offsets @ (values - curves[point])

@@ -1,5 +1,6 @@
 """One target of a fitted model, as a function of a table of inputs."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,7 +17,10 @@ from tercet.predictive import Predictive
 from tercet.predictive.layers import multiplies
 from tercet.tabular.arguments import as_table
 
-BLOCK_ROWS = 4096  # so that only some tens of megabytes of draws exist at once
+BLOCK_ROWS = 2048  # so that only some tens of megabytes of draws exist at once
+_CACHED_VALUES = 2**13  # the mean of a count takes many passes, which are quick within the cache
+_SIGNED_ROWS = 256
+_LEAST_RATIO = 1e-3  # of a draw's mean to the average of all draws'
 FEW_DRAWS = 64  # enough for a 90% band, where all of them would take several times as long
 
 
@@ -46,6 +50,7 @@ class Response:
 
     def table(self, X: Any) -> InputTable:
         """The columns of `X` that the model reads: by name if both have names, else by place."""
+        X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else X
         frame, names = pd.DataFrame(as_table(X)), self._names
         given = _as_names(frame.columns)
         is_unnamed = _as_names(range(len(names))) in (names, given)
@@ -82,15 +87,27 @@ class Response:
 
     def means(self, rows: pd.DataFrame) -> np.ndarray:
         """Each draw's mean in the target's units, `(draws, rows)`."""
-        blocks = (rows.iloc[at : at + BLOCK_ROWS] for at in range(0, len(rows), BLOCK_ROWS))
-        return np.hstack([self.distribution(block).components().mean() for block in blocks])
+        means = []
+        for start in range(0, len(rows), BLOCK_ROWS):
+            draws = self.distribution(rows.iloc[start : start + BLOCK_ROWS]).components()
+            size = math.ceil(_CACHED_VALUES / draws.shape[0])
+            means += [draws[:, at : at + size].mean() for at in range(0, draws.shape[1], size)]
+        return np.hstack(means)
 
     def intervals(self, rows: pd.DataFrame, level: float) -> np.ndarray:
         """As the model gives them, which a conformalized one does not do by its distribution."""
         return self.model.predict_interval(rows, level).reshape(len(rows), -1, 2)[:, self._place]
 
     def multiplies(self, rows: pd.DataFrame) -> bool:
-        return multiplies(self.distribution(rows.iloc[:1]))
+        """Whether inputs act as factors: on a log scale, with a mean above 0 at these rows."""
+        dist = self.distribution(rows.iloc[:: math.ceil(len(rows) / _SIGNED_ROWS)])
+        return multiplies(dist) and (dist.bounds[0] >= 0 or bool((dist.mean() > 0).all()))
+
+
+def logarithms(means: np.ndarray) -> np.ndarray:
+    """Of `(draws, rows)`. Far from the data, a draw of a count can have a mean of exactly 0."""
+    floor = _LEAST_RATIO * abs(means).mean(axis=0) + np.finfo(float).tiny
+    return np.log(np.maximum(means, floor))
 
 
 def _as_names(labels: Iterable[Any]) -> list[str]:

@@ -17,7 +17,7 @@ from scipy import stats
 from tercet.errors import TercetError, require_count, require_level
 from tercet.explain.bands import REPLICATES, band, error_of_mean
 from tercet.explain.progress import with_progress
-from tercet.explain.response import FEW_DRAWS, Response
+from tercet.explain.response import FEW_DRAWS, Response, logarithms
 from tercet.explain.scatter import Scatter, normal_scores
 
 _FEWEST_POINTS = 32  # in each replicate
@@ -57,9 +57,14 @@ def sensitivity(
 
 
 def sobol_indices(
-    response: Response, scatter: Scatter, level: float, max_predictions: int, seed: int
+    response: Response,
+    scatter: Scatter,
+    level: float,
+    max_predictions: int,
+    seed: int,
+    in_logs: bool = False,
 ) -> pd.DataFrame:
-    """`sensitivity`, for inputs that are already read."""
+    """`sensitivity`, for inputs that are already read; with `in_logs`, of the mean's logarithm."""
     count, generator = len(scatter.marginals), np.random.default_rng(seed)
     if not count:
         raise TercetError("no input varies; give one a distribution, a range or several values")
@@ -71,6 +76,7 @@ def sobol_indices(
     for part in with_progress(np.split(sequence, REPLICATES), "Sensitivity"):
         scores = _samples(part, scatter.correlation)
         means = response.means(scatter.rows(scores.reshape(-1, count)))
+        means = logarithms(means) if in_logs else means
         parts.append(means.reshape(-1, samples, points).swapaxes(0, 1))
 
     whole = np.concatenate(parts, axis=-1)
@@ -91,11 +97,13 @@ def sobol_indices(
     return table.reindex(scatter.names, fill_value=0.0).rename_axis("input")
 
 
-def interactions(response: Response, scatter: Scatter, names: list[str]) -> pd.Series:
+def interactions(
+    response: Response, scatter: Scatter, names: list[str], in_logs: bool
+) -> pd.Series:
     """For each pair of `names`, roughly the share of the variance that needs both of them.
 
     It is E[(f - f_j - f_k + f_jk)^2] / (4 Var f), where the inputs in a subscript are drawn again
-    (Liu and Owen, 2006). Where the model multiplies, f is the log of the mean.
+    (Liu and Owen, 2006). With `in_logs`, f is the log of the mean.
     """
     count, pairs = len(scatter.marginals), list(combinations(names, 2))
     scores = normal_scores(_PAIR_POINTS, 2 * count, np.random.default_rng(0))
@@ -103,8 +111,8 @@ def interactions(response: Response, scatter: Scatter, names: list[str]) -> pd.S
     moves = dict(zip(scatter.marginals, _own_moves(a, b, scatter.correlation), strict=True))
     corners = [()] + [(name,) for name in names] + pairs
     rows = scatter.rows(np.vstack([sum((moves[name] for name in own), a) for own in corners]))
-    means = response.means(rows).mean(axis=0)
-    means = np.log(means) if response.multiplies(rows) and (means > 0).all() else means
+    means = response.means(rows)
+    means = (logarithms(means) if in_logs else means).mean(axis=0)
     f = dict(zip(corners, means.reshape(len(corners), -1), strict=True))
     squares = {(j, k): np.mean((f[()] - f[j,] - f[k,] + f[j, k]) ** 2) for j, k in pairs}
     return pd.Series(squares) / (4 * f[()].var())

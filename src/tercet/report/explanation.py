@@ -22,7 +22,8 @@ from tercet.report.layout import Page, picture, template
 from tercet.report.wording import number, percent
 
 _RANKED, _DRAWN, _PAIRED, _CONTRIBUTING = 30, 9, 6, 12  # inputs in each section, at most
-_RANKING_PREDICTIONS, _EFFECT_ROWS, _FLAGGED_ROWS = 24_000, 600, 1000
+_RANKING_PREDICTIONS, _EFFECT_ROWS, _FLAGGED_ROWS = 24_000, 500, 1000
+_RANKING_DRAWS = 32  # the ranking takes half of all the predictions
 _MOST_TARGETS = 12
 _NOTICEABLE, _STRONG = 0.01, 0.05  # as shares of the variance
 _NEARLY_THE_SAME = 0.8  # as a correlation; two such inputs would draw only a diagonal
@@ -30,7 +31,10 @@ _NEARLY_THE_SAME = 0.8  # as a correlation; two such inputs would draw only a di
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Page):
-    """The page as `html`, and each target's `ranking`: its `sensitivity`, the strongest first."""
+    """The page as `html`, and each target's `ranking`, the strongest input first.
+
+    That is its `sensitivity` or, where the model multiplies, that of its logarithm.
+    """
 
     ranking: dict[str, pd.DataFrame]
 
@@ -67,7 +71,9 @@ def make_explanation(
     scatter, sections, ranking = Scatter.of_table(table), [], {}
     for name in names:
         response = Response(model, name, FEW_DRAWS)
-        indices = sobol_indices(response, scatter, level, _RANKING_PREDICTIONS, seed=0)
+        in_logs = response.multiplies(table.cells)
+        rough = Response(model, name, _RANKING_DRAWS)
+        indices = sobol_indices(rough, scatter, level, _RANKING_PREDICTIONS, 0, in_logs)
         strength = indices.loc[list(scatter.marginals), ["first", "total"]].mean(axis=1)
         ranked = ranking[name] = indices.loc[strength.sort_values(ascending=False).index]
         sections.append(
@@ -76,7 +82,7 @@ def make_explanation(
                 "headline": _headline(name, ranked),
                 "ranked": ranked.head(_RANKED).reset_index().to_dict("records"),
                 "unranked": max(len(ranked) - _RANKED, 0),
-                "multiplies": response.multiplies(table.cells),
+                "multiplies": in_logs,
                 "effects": _effects(response, table, ranked, observed.get(name), level),
                 "pair": _pair(response, table, scatter, list(ranked.index[:_PAIRED]), level),
                 "rows": [_row(model, name, table, place, level) for place in places],
@@ -146,9 +152,9 @@ def _extremes(curve: pd.DataFrame) -> str:
     lower, upper = curve[f"{kind}_lower"], curve[f"{kind}_upper"]
     beside = float((upper.max() - lower.min()) * 2)
     sentences = []
-    for word, place, is_clear in [
-        ("Highest", lower.idxmax(), lower.max() > none),
-        ("Lowest", upper.idxmin(), upper.min() < none),
+    for place, is_clear in [
+        (lower.idxmax(), lower.max() > none),
+        (upper.idxmin(), upper.min() < none),
     ]:
         if is_clear:
             mean, low, high = (
@@ -157,7 +163,7 @@ def _extremes(curve: pd.DataFrame) -> str:
             )
             times = " times the average" if none else " from the average"
             value = _shown(curve.iloc[:, 0][place])
-            sentences.append(f"{word} at {value}: {mean}{times} ({low} to {high}).")
+            sentences.append(f"At {value}: {mean}{times} ({low} to {high}).")
     return " ".join(sentences) or "No clear effect of its own: the band allows a flat line."
 
 
@@ -167,7 +173,7 @@ def _pair(
     """The two that interact most or, if none do, the first and the next that is not its double."""
     if len(names) < 2:
         return None
-    shares = interactions(response, scatter, names)
+    shares = interactions(response, scatter, names, response.multiplies(table.cells))
     interact = shares.max() >= _NOTICEABLE
     places = [list(scatter.marginals).index(name) for name in names]
     is_distinct = abs(scatter.correlation[places[0], places]) < _NEARLY_THE_SAME
@@ -209,7 +215,7 @@ def _row(model: Any, target: str, table: InputTable, place: int, level: float) -
         "others": len(parts) - len(lines),
         "rest": signed(parts["mean"].iloc[_CONTRIBUTING:].sum()),
         "mean": show(found["mean"].sum()),
-        "interval": " to ".join(map(show, response.intervals(row, level)[0])),
+        "interval": " to ".join(show(end, trim=True) for end in response.intervals(row, level)[0]),
         "extrapolating": model.extrapolating(row)[0],
     }
 

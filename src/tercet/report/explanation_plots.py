@@ -17,7 +17,8 @@ MOST_LABELS = 12
 _MOST_DOTS = 1000
 _ROOM = 24  # characters along an axis, beside a second axis or a colour bar
 _SHOWN_SHARES = [0.005, 0.995]  # one far value must not squeeze all the others into a corner
-_SKEWED = 0.1  # a positive input whose median is this near the start of its range gets a log axis
+_SKEWED = 0.1  # an input whose median is under this share of its greatest gets a log axis
+_PLAIN = "{x:,.10g}"
 
 
 def draw_effect(
@@ -124,14 +125,21 @@ def _scale(ax: "Axes", which: str, x: pd.Series) -> None:
     axis = getattr(ax, f"{which}axis")
     if x.dtype.kind == "M":
         date_ticks(axis)
-    elif x.min() > 0 and x.median() - x.min() < _SKEWED * (x.max() - x.min()) > x.min():
-        ax.set(**{f"{which}scale": "log"})
-        _plain_log_ticks(axis, x.max() / x.min())
+    elif x.min() >= 0 and x.median() < _SKEWED * x.max() and x.nunique() > MOST_LABELS:
+        least = x.min() or x[x > 0].quantile(0.1)
+        if x.min() > 0:
+            getattr(ax, f"set_{which}scale")("log")
+            _plain_log_ticks(axis, x.max() / least)
+        else:  # straight up to a power of ten, so that 0 shows
+            straight = 10 ** np.floor(np.log10(least))
+            getattr(ax, f"set_{which}scale")("symlog", linthresh=straight, linscale=0.3)
+            axis.set_major_formatter(_PLAIN)
+            ax.autoscale_view()
     elif (x.dropna() % 1 == 0).all():
         axis.set_major_locator(ticker.MaxNLocator(6, integer=True))
 
 
 def _plain_log_ticks(axis: "Axis", factor: float) -> None:
     axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if factor < 300 else (1,)))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+    axis.set_major_formatter(_PLAIN)
     axis.set_minor_locator(ticker.NullLocator())
