@@ -54,7 +54,9 @@ class InputTable:
     def values(self) -> pd.DataFrame:
         """The cells as floats, dates or labels, whatever they were typed as."""
         cells = self.cells.reset_index(drop=True)
-        return pd.DataFrame({name: _read(self.readers.get(name), cells[name]) for name in cells})
+        return pd.DataFrame(
+            {name: read_column(self.readers.get(name), cells[name]) for name in cells}
+        )
 
     def is_category(self, name: str) -> bool:
         return self.values[name].dtype.kind not in "fM"
@@ -92,7 +94,8 @@ def renamed(name: str, taken: Any) -> str:
     return renamed(f"input_{name}", taken) if name in taken else name
 
 
-def _read(reader: Any, cells: pd.Series) -> pd.Series:
+def read_column(reader: Any, cells: pd.Series) -> pd.Series:
+    """As floats, dates or labels, by the encoder's column or, with None, by the cells' type."""
     if isinstance(reader, Measured):
         values = pd.Series(reader.read(cells))
         if isinstance(reader, Date):
@@ -102,8 +105,9 @@ def _read(reader: Any, cells: pd.Series) -> pd.Series:
         return values
     if reader is None and cells.dtype.kind in "biuf":
         return cells.astype(float)
-    text = as_text(cells)
-    spellings = text.value_counts().index  # `usa` goes under the commoner `USA`, as in the model
-    known = {loosen_level(each): each for each in reversed(spellings)} | {"": MISSING}
-    own = set(getattr(reader, "levels", ())) - {""}
-    return text.map({s: s if s in own else known[loosen_level(s)] for s in spellings})
+    # `usa` goes under the model's own `USA` or, if it has none, under the commonest spelling.
+    text, levels = as_text(cells), [level for level in getattr(reader, "levels", ()) if level]
+    spellings = list(text.value_counts().index)
+    usual = {loosen_level(each): each for each in reversed(levels + spellings)} | {"": MISSING}
+    labels = {each: usual[loosen_level(each)] for each in spellings}
+    return text.map(labels | dict(zip(levels, levels, strict=True)))
