@@ -36,7 +36,8 @@ _SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
 _LEAST_GAIN = 0.2  # in one leg of a trial, for there to be another: errors smaller by a tenth
 _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 _FLOORS_OF_ROUNDING = 4
-_NORMALITY_LEVEL = 0.02  # how often Gaussian noise gets a mixture that it does not need
+# How often Gaussian noise gets a mixture. On weaker evidence, its six further heads gain nothing.
+_NORMALITY_LEVEL = 0.003
 _FEWEST_TESTED, _MOST_TESTED = 20, 2500
 
 

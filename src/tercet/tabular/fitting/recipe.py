@@ -59,9 +59,9 @@ _MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 18, 8
 # Of groups or dates. Their members are thrown away, so each runs for a fraction of the steps.
 _CHECK_FOLDS, _LARGE_CHECK_FOLDS, _FEWEST_CHECK_EPOCHS, _CHECKS_IN_A_RUN = 4, 2, 3, 5
 _DROPOUT_RATE = 0.1
-# A fold holds out so many rows, within these shares of a small table. A larger fold makes the fit's
-# own scores harsher than its predictions, and a smaller one makes them less sure.
-_FOLD_ROWS, _LEAST_FOLD_SHARE, _MOST_FOLD_SHARE = 40, 1 / 7, 1 / 5
+# The folds hold out so many rows in all, each within these shares of a small table. A larger fold
+# makes the fit's own scores harsher than its predictions, and a smaller one makes them less sure.
+_JUDGED_ROWS, _LEAST_FOLD_SHARE, _MOST_FOLD_SHARE = 80, 1 / 7, 1 / 5
 _FEW_ROWS = 128  # up to here there is one more fold
 # A large table has one fold, of a twentieth of its rows within these limits.
 _LARGE_FOLD_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1 / 20, 400, 5000
@@ -153,7 +153,7 @@ def choose(
         judges_of_a_scale=0 if is_lean else 2,
         schedule=_schedule(networks[0], steps, small, 1 if groups else effort.legs),
         folds=effort.folds + (rows <= _FEW_ROWS and not groups) if small else 1,
-        fold_share=_fold_share(rows),
+        fold_share=_fold_share(rows, effort.folds),
         runs_in_a_fold=runs if small else runs * effort.folds,
         check_folds=_CHECK_FOLDS if small else _LARGE_CHECK_FOLDS,
         # One chain alone is too sure of itself, unless it has many rows.
@@ -162,9 +162,9 @@ def choose(
     )
 
 
-def _fold_share(rows: int) -> float:
+def _fold_share(rows: int, folds: int) -> float:
     if rows <= SMALL_ROWS:
-        return min(max(_FOLD_ROWS / rows, _LEAST_FOLD_SHARE), _MOST_FOLD_SHARE)
+        return min(max(_JUDGED_ROWS / folds / rows, _LEAST_FOLD_SHARE), _MOST_FOLD_SHARE)
     return min(max(_LARGE_FOLD_SHARE * rows, _FEWEST_HELD_OUT), _MOST_HELD_OUT) / rows
 
 
