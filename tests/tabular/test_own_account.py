@@ -46,7 +46,7 @@ def test_a_file_holds_no_row_and_a_far_row_is_named_only_at_fit_time(tmp_path, n
     assert all(119 not in each.shape and 120 not in each.shape for each in archive.arrays.values())
     past = model.fitted_.past_results
     assert np.mean(abs(past - SALARY.to_numpy()).min(axis=0) < 60) < 0.2
-    page = make_report(model, STAFF[:50] + 0.1, SALARY[:50]).html
+    page = make_report(model, STAFF[:50].reset_index(drop=True) + 0.1, SALARY[:50].to_numpy()).html
     for text in (str(archive.metadata), page):
         assert "employee 17" not in text and f"{y.iloc[17]:g}" not in text
 

@@ -105,9 +105,8 @@ def test_a_value_that_the_assumption_rules_out_is_named(counts):
 
 
 def test_conformal_intervals_of_counts_end_on_counts(counts):
-    model, _, truth = counts
-    y = truth.rvs(random_state=2)
-    ends = model.conformalize(X, y).predict_interval(X)
+    y = stats.nbinom(2, 2 / (2 + np.exp(NEW.a / 5 - 0.5))).rvs(random_state=2)
+    ends = counts[0].conformalize(NEW, y).predict_interval(NEW)
     assert_array_equal(ends, ends.round())
     assert np.mean((ends[:, 0] <= y) & (y <= ends[:, 1])) >= 0.9
 
