@@ -20,7 +20,7 @@ ERRORS = stats.norm.ppf((np.arange(200) + 0.5) / 200)
 def entrant(dist, y, is_network=True):
     misses = dist.rvs((64, len(y)), random_state=int(dist.std().sum())) - y
     outcome = Outcome(member=None, log_scores=dist.logpdf(y), misses=misses, probes=None, end=None)
-    return Entrant(SimpleNamespace(is_network=is_network), [outcome])
+    return Entrant(SimpleNamespace(is_network=is_network, kind="any"), [outcome])
 
 
 def test_the_loss_is_the_mixtures_nll_plus_the_log_of_its_crps_and_has_that_gradient():

@@ -38,7 +38,7 @@ _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 _FLOORS_OF_ROUNDING = 4
 # How often Gaussian noise gets a mixture. On weaker evidence, its six further heads gain nothing.
 _NORMALITY_LEVEL = 0.003
-_FEWEST_TESTED, _MOST_TESTED = 20, 2500
+_FEWEST_TESTED, _MOST_TESTED = 20, 5000
 
 
 class Standings(NamedTuple):
@@ -193,16 +193,12 @@ class Race:
         is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * plan.floor(scale)
         if not self.recipe.samples_noise or is_rounding or scale.noise == "mixture":
             return assumption
-        scores, means = [], []
-        for places in plan.folds[0]:  # seen rows have smaller errors, so each set is scaled apart
-            rows = plan.rows.take(places[:_MOST_TESTED])
-            outputs = self._survey(self.pilots, trained, rows).outputs
-            dist = trained.likelihood.distribution(*outputs).pooled()
-            own = _normal_scores(dist, rows, plan.generator)
-            if np.ptp(own) > 1:  # or else there is no noise to speak of
-                scores += stats.zscore(own).tolist()
-                means += outputs.mean.mean(axis=0).tolist()
-        is_gaussian = _look_gaussian(np.array(scores)[np.argsort(means)])
+        tested = plan.some.take(slice(_MOST_TESTED))
+        outputs = self._survey(self.pilots, trained, tested).outputs
+        was_seen = ~np.isin(plan.all_rows.training[: len(tested)], plan.folds[0].held_out)
+        draws = trained.likelihood.distribution(*outputs)
+        scores = _normal_scores(draws, tested, was_seen, plan.generator)
+        is_gaussian = _look_gaussian(scores[outputs.mean.mean(axis=0).argsort()])
         return assumption if is_gaussian else replace(assumption, noise="mixture")
 
 
@@ -226,11 +222,18 @@ def fold_members(
     return [thinned(each.finished[fold].member, count) for each, count in pairs if count]
 
 
-def _normal_scores(dist: Predictive, rows: Rows, generator: np.random.Generator) -> np.ndarray:
-    """Standard normal if `dist` is right, for rounded and censored targets too."""
-    return special.ndtri(
-        generator.uniform(*pit_range(dist, rows.y, rows.side)).clip(1e-12, 1 - 1e-12)
-    )
+def _normal_scores(
+    draws: Predictive, rows: Rows, was_seen: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """Standard normal if `draws` are right, for rounded and censored targets too.
+
+    A network can call an outlier that it has seen a noisy place. Weighing its draws by one over
+    their likelihood of the row undoes that, well enough for a test of shape.
+    """
+    y, side = (np.broadcast_to(each, draws.shape) for each in (rows.y, rows.side))
+    weights = special.softmax(-log_scores(draws, y, side) * was_seen, axis=0)
+    low, high = (weights * np.array(pit_range(draws, y, side))).sum(axis=1)
+    return special.ndtri((low + (high - low) * generator.random(len(low))).clip(1e-12, 1 - 1e-12))
 
 
 def _look_gaussian(scores: np.ndarray) -> bool:
@@ -238,5 +241,7 @@ def _look_gaussian(scores: np.ndarray) -> bool:
 
     Near two opposite limits the noise is skewed in opposite ways, which cancel in the whole.
     """
+    if np.ptp(scores) < 1:  # there is no noise to speak of
+        return True
     tested = [each for each in (scores, *np.array_split(scores, 2)) if len(each) >= _FEWEST_TESTED]
     return all(stats.shapiro(each).pvalue > _NORMALITY_LEVEL / len(tested) for each in tested)

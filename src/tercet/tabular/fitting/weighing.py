@@ -11,7 +11,7 @@ from tercet.ensemble.stacking import MixtureLoss
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size, rhat
 from tercet.tabular.fitting.outcomes import Outcome
-from tercet.tabular.fitting.plans import MemberPlan
+from tercet.tabular.fitting.plans import LINE, MemberPlan
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
 
 # Even a small share for a member that is far less exact than the best would spoil the mean. So
@@ -72,6 +72,8 @@ def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
 
     is_network = np.array([each.plan.is_network for each in entrants])
     shares[~is_network & (shares < min(_LEAST_EXACT_SHARE, shares.max()))] = 0
+    # A line calls every bend noise, which would spoil the mixture's own account of it.
+    shares[[each.plan.kind == LINE for each in entrants] & (shares < shares.max())] = 0
     if (guards := is_network & ~is_close & (lags < _MOST_LAG)).any():
         shares[guards] = _GUARDS_SHARE / guards.sum()
     return shares / shares.sum()
