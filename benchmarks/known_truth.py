@@ -24,6 +24,7 @@ CASES = {
 FIGURES = {
     "inside_nll_gap": "inside: NLL less the truth's",
     "inside_coverage": "inside: 90% coverage",
+    "inside_band": "inside: how often the 90% band of the draws holds the true mean",
     "inside_aleatoric_error": "inside: mean relative error of the aleatoric sd",
     "outside_nll": "outside: NLL",
     "outside_coverage": "outside: 90% coverage",
@@ -43,6 +44,7 @@ TARGETS = {
     ("nothing", "inside_nll_gap"): (-np.inf, 0.08),
     ("xsin_16x", "epistemic_ratio"): (-np.inf, 0.5),
     ("xsin_16x", "aleatoric_ratio"): (0.9, 1.1),
+    **{(case, "inside_band"): (0.85, 0.97) for case in CASES},
     **{(case, "inside_flagged"): (-np.inf, 0.10) for case in CASES},
     **{(case, "far_flagged"): (0.80, np.inf) for case in CASES},
 }
@@ -58,11 +60,13 @@ def run_case(case: str, seed: int) -> Record:
     dist, y = model.predict_distribution(problem.X_test), np.asarray(problem.y_test)
     moments = dist.moment_matched()
     aleatoric_sd = np.sqrt(moments.aleatoric_variance)
-    pit = dist.cdf(y)
+    pit, true_mean = dist.cdf(y), problem.truth.mean()
+    lower, upper = np.quantile(dist.components().mean(), [0.05, 0.95], axis=0)
     by_row = {
         "nll": -dist.log_prob(y),
         "nll_gap": problem.truth.log_prob(y) - dist.log_prob(y),
         "coverage": (pit >= 0.05) & (pit <= 0.95),
+        "band": (lower <= true_mean) & (true_mean <= upper),
         "aleatoric_error": abs(aleatoric_sd / np.sqrt(problem.truth.variance()) - 1),
         "aleatoric_sd": aleatoric_sd,
         "epistemic_sd": np.sqrt(moments.epistemic_variance),
