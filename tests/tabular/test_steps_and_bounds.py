@@ -14,6 +14,7 @@ from scipy import stats
 from tercet import StagedRegressor
 from tercet.predictive import Gaussian, Recorded, Recording
 from tercet.predictive.scores import log_scores, summarise
+from tercet.tabular.detecting.support import with_natural_limits
 from tercet.tabular.detecting.target_cells import read_target
 
 rng = np.random.default_rng(0)
@@ -78,10 +79,12 @@ def test_counts_that_are_suppressed_below_five_keep_that_chance():
     assert dist.quantile(0.001).min() >= 0
 
 
-def test_concentrations_under_a_detection_limit_start_from_zero():
-    y = rng.lognormal(X["a"] / 7 - 1, 0.7).round(1)
-    model = StagedRegressor("quick").fit(X, np.where(y < 0.5, "<0.5", y.astype(str)))
-    assert model.predict_interval(X, 0.99).min() >= 0
+@pytest.mark.parametrize(("has_limit", "floor"), [(True, 0), (False, None)])
+def test_concentrations_under_a_detection_limit_start_from_zero(has_limit, floor):
+    y = 0.5 + rng.lognormal(-1, 0.7, 200)
+    plan = plan_of(np.where(has_limit & (y < 0.7), "<0.7", y.astype(str)), X)
+    unbounded = Gaussian(np.full(200, 0.9), 0.4)  # it expects two rows below 0
+    assert with_natural_limits(plan.support, plan.kept, unbounded).low == floor
 
 
 @pytest.mark.parametrize(("ones", "ceiling"), [(3, None), (20, None), (60, 1), (190, 1)])

@@ -14,7 +14,7 @@ from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding.scaling import Scaling
 from tercet.terms.line import LinearBaseline
 
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _SHORTEST_TAIL = 20, 6
 _FEWEST_ALLOWED, _ROWS_PER_RARE = 2, 100  # more than that many are a feature of the data
 _LEAST_RATIO = 2.0
 # In a Pareto tail of index xi, k times the log ratio of the kth largest value to the next is
@@ -45,7 +45,7 @@ def isolated(distances: np.ndarray) -> np.ndarray:
     order = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances)]
     if len(order) < _FEWEST_ROWS:
         return order[:0]
-    logs, tail = np.log(distances[order]), max(10, int(math.sqrt(len(order))))
+    logs, tail = np.log(distances[order]), max(_SHORTEST_TAIL, math.isqrt(len(order)))
     most = int(np.clip(len(order) // _ROWS_PER_RARE, _FEWEST_ALLOWED, _MOST_SUSPECTS))
     for count in range(most, 0, -1):
         tail_index = np.mean(logs[count : count + tail]) - logs[count + tail]  # Hill's estimate

@@ -39,7 +39,7 @@ class Layout:
 
 def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
     """The table's layout, and its rows encoded, with copies merged."""
-    X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), []
+    X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), list[str]()
     targets = np.where(np.apply_along_axis(find_target_markers, 0, given.y), np.nan, given.y)
     named = _named_groups(given, groups, notes)
     declared = expects_new = named is not None

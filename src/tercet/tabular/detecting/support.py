@@ -23,7 +23,7 @@ _FEWEST_BETWEEN_ATOMS = 10
 _NATURAL_FLOOR, _NATURAL_CEILINGS = 0.0, (0.0, 1.0, 100.0)
 # If a fit expects this many rows past a limit, finding none has a chance of 5%. Whole numbers and
 # readings with a detection limit are most likely amounts if none is negative, and need less.
-_EXPECTED_PAST, _EXPECTED_NEGATIVE_AMOUNTS = 3.0, 0.5
+_EXPECTED_PAST, _EXPECTED_NEGATIVE = 3.0, 0.5
 # A bound has rows near it: this many, within this share of the median distance. A few far values of
 # a heavy tail are no evidence.
 _FEWEST_NEAR, _LEAST_NEAR_SHARE, _NEAR = 3, 0.01, 0.25
@@ -75,9 +75,9 @@ def with_natural_limits(found: Assumption, rows: Rows, unbounded: Predictive) ->
     if low is None and _may_bound(_NATURAL_FLOOR, BELOW, rows):
         expected = len(y) * unbounded.cdf_below(_NATURAL_FLOOR - half).mean()
         is_shown = isinstance(curve, Log | Logit) or expected >= _EXPECTED_PAST
-        is_amount = found.step == 1 or (rows.side == BELOW).any()
-        is_likely = is_amount and expected >= _EXPECTED_NEGATIVE_AMOUNTS
-        if is_likely or (is_shown and _is_approached(_NATURAL_FLOOR, y)):
+        has_detection_limit = (rows.side == BELOW).any()
+        is_amount = (found.step == 1 or has_detection_limit) and expected >= _EXPECTED_NEGATIVE
+        if is_amount or (is_shown and (has_detection_limit or _is_approached(_NATURAL_FLOOR, y))):
             low = _inside(_NATURAL_FLOOR, BELOW, found)
     ceiling = next((each for each in _NATURAL_CEILINGS if y.max() <= each), None)
     # 1 and 100 are natural limits only of a share, and 0 only of what is never positive.

@@ -58,7 +58,7 @@ def _rare_levels(rows: Rows, encoder: TableEncoder) -> Iterator[tuple[int, float
     is_rare &= np.bincount(source, is_rare)[source] <= _MOST_IN_A_COLUMN
     for column in np.flatnonzero(is_rare & (fewest >= _FEWEST_ROWS)):
         value = ends[counts[:, column].argmin(), column]
-        yield column, value, is_code & (source == source[column])
+        yield int(column), value, is_code & (source == source[column])
 
 
 def _missing_variance(
