@@ -83,7 +83,7 @@ def test_dates_in_text_keep_to_one_weekday():
         day = pd.to_datetime(x.day, format="%d %b %Y")
         return (day - days[0]).dt.days / 100 + 5 * (day.dt.day_of_week > 4)
 
-    found = effect(KnownFormula(table, sales), table, "day")
+    found = effect(KnownFormula(table, sales), table, "day", max_rows=50)
     assert_allclose(np.diff(found["mean"]), found["day"].diff().dt.days[1:] / 100, atol=1e-3)
 
 

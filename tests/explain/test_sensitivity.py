@@ -60,6 +60,12 @@ def test_a_table_keeps_its_correlations(r):
     assert_allclose(ends(found), np.array([pair, pair, [1, 1]]) / (3 + 2 * r), atol=0.015)
 
 
+def test_a_column_of_names_does_not_stand_in_for_the_others():
+    table = X[["a"]].sort_values("a").assign(name=[f"part {n % 100}" for n in range(200)])
+    found = sensitivity(KnownFormula(table, lambda x: x.a, draws=1), table, max_predictions=8000)
+    assert_allclose(ends(found), [[1, 1], [0, 0]], atol=0.02)
+
+
 def test_one_input_has_it_all_and_a_constant_model_has_none():
     assert ends(sensitivity(KnownFormula(X[["a"]], lambda x: x.a), {"a": (0, 1)})).min() > 0.99
     assert not sensitivity(KnownFormula(X, lambda x: 0 * x.a), RANGES).to_numpy().any()

@@ -105,7 +105,7 @@ def local_effect(
     if not len(whole):
         raise TercetError(f"no row has a value of {' and '.join(map(quote, names))}")
     grid = reduce(EffectGrid.crossed, (_grid(table, name, whole, len(names)) for name in names))
-    used, weights = _some_rows(grid.nearest, max_rows)
+    used, weights = _some_rows(grid, max_rows)
     visits = np.repeat(np.arange(len(used)), grid.reach.shape[1]), grid.reach[used].ravel()
     row, point = np.unique(visits, axis=1)
     sources = np.repeat(whole[used[row], None], len(table.names), axis=1)
@@ -170,14 +170,13 @@ def _in_step(days: np.ndarray) -> np.ndarray:
     return days
 
 
-def _some_rows(nearest: np.ndarray, max_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows from around every point, and how many each stands for."""
-    if len(nearest) <= max_rows:
-        return np.arange(len(nearest)), np.ones(len(nearest))
-    counts = np.bincount(nearest)[nearest]
-    kept = np.minimum(counts, np.maximum(np.ceil(counts * max_rows / len(nearest)), _NEIGHBOURS))
-    shuffled = pd.Series(nearest).sample(frac=1, random_state=0)
-    used = np.flatnonzero(shuffled.groupby(shuffled).cumcount().sort_index() < kept)
+def _some_rows(grid: EffectGrid, max_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows from every step of the grid, so that none is broken, and how many each stands for."""
+    steps = pd.DataFrame({"at": grid.nearest, "from": grid.reach.min(1), "to": grid.reach.max(1)})
+    alike = steps.sample(frac=1, random_state=0).groupby(list(steps))
+    counts = alike["at"].transform("size").sort_index().to_numpy()
+    kept = np.minimum(counts, np.ceil(counts * max_rows / len(steps)))
+    used = np.flatnonzero(alike.cumcount().sort_index() < kept)
     return used, (counts / kept)[used]
 
 

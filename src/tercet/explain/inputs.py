@@ -18,6 +18,7 @@ from tercet.tabular.encoding.columns import Boolean, Date, Measured, loosen_leve
 
 MISSING = "(missing)"
 _FLAGGED_LEVELS = 8  # of each category, when rows are compared
+_FEW_ROWS, _RARE_SHARE = 10, 0.05  # a label under both is rare
 _SECONDS_A_DAY = 86_400
 
 
@@ -68,12 +69,15 @@ class InputTable:
             return ((values - values.min()).dt.total_seconds() / _SECONDS_A_DAY).to_numpy()
         if values.dtype.kind == "f":
             return values.to_numpy()
-        # Labels go along the first principal axis of their rows' average other inputs.
-        codes, _ = pd.factorize(values)
+        # Labels go along the first principal axis of their rows' average other inputs. Rare ones
+        # go in the middle, at random: in order, a column of names would seem to explain the rest.
+        codes, labels = pd.factorize(values)
+        counts = np.bincount(codes)[:, None]
         others = self._features.drop(columns=name, level=0).groupby(codes).mean().to_numpy()
-        weighted = others * np.sqrt(np.bincount(codes))[:, None]
-        axis = np.linalg.svd(weighted, full_matrices=False)[2][:1].sum(axis=0)
-        return np.argsort(np.argsort(others @ axis, kind="stable"))[codes].astype(float)
+        others = np.where(counts < min(_FEW_ROWS, _RARE_SHARE * len(self)), 0, others)
+        axis = np.linalg.svd(others * np.sqrt(counts), full_matrices=False)[2][:1].sum(axis=0)
+        order = np.lexsort([np.random.default_rng(0).random(len(labels)), others @ axis])
+        return np.argsort(order)[codes].astype(float)
 
     @cached_property
     def _features(self) -> pd.DataFrame:

@@ -76,7 +76,7 @@ def _by_row(
     response: Response, explained: InputTable, background: InputTable
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each draw's contributions and base, `(draws, inputs + 1)`, and their sampling errors."""
-    others = background.cells
+    others = background.cells.reindex(columns=explained.names)  # either may lack the groups
     if len(others) > _MOST_BACKGROUND:
         others = others.sample(_MOST_BACKGROUND, random_state=0)
     table = InputTable(pd.concat([others, explained.cells]), explained.readers)
