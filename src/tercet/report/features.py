@@ -10,13 +10,12 @@ from scipy import stats
 from tercet.checks.predicted import group_labels_of
 from tercet.ensemble.protocol import Outline
 from tercet.errors import TercetError
-from tercet.files.cells import as_text
+from tercet.explain.inputs import MISSING, read_column
 from tercet.files.frames import to_pandas
 from tercet.files.names import find_columns
 from tercet.report.wording import number
-from tercet.tabular.encoding.columns import Boolean, Category, Date, Measured, Number, loosen_level
+from tercet.tabular.encoding.columns import Date, Number
 
-MISSING = "(missing)"
 _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
 _CYCLES, _FEWEST_CYCLES = [pd.Timedelta(weeks=1), pd.Timedelta(days=1)], 20
 
@@ -37,7 +36,7 @@ def inputs_of(outline: Outline, X: Any, rows: int = 0) -> pd.DataFrame:
     for position, column in enumerate(encoder.columns):
         cells = table.iloc[:, position]
         if isinstance(column, Date | Number) and cells.dtype.kind == "O":
-            table.isetitem(position, _read(column, cells).to_numpy())
+            table.isetitem(position, read_column(column, cells).to_numpy())
     return table
 
 
@@ -52,23 +51,9 @@ def main_columns(outline: Outline, table: pd.DataFrame) -> list[str]:
 def values_of(outline: Outline, table: pd.DataFrame, name: str) -> pd.Series:
     """One column as floats, dates or texts, whatever its cells were typed as."""
     [position] = find_columns([name], list(table.columns), "the model")
-    cells = table.iloc[:, position]
-    if outline.encoder is None:
-        return cells.astype(float).reset_index(drop=True)
-    column = outline.encoder.columns[position]
-    if isinstance(column, Category):
-        text, spelling = as_text(cells), {loosen_level(v): v for v in reversed(column.levels)}
-        others = text[~text.isin(column.levels)].unique()
-        text = text.replace({v: spelling.get(loosen_level(v), v) for v in others})
-        return text.mask(text == "").reset_index(drop=True)
-    return _read(column, cells)
-
-
-def _read(column: Measured, cells: pd.Series) -> pd.Series:
-    values = pd.Series(column.read(cells), name=cells.name)
-    if isinstance(column, Date):
-        return (values * 86_400).round().astype("Int64").astype("datetime64[s]")
-    return values.map({0.0: "no", 1.0: "yes"}) if isinstance(column, Boolean) else values
+    reader = outline.encoder and outline.encoder.columns[position]
+    values = read_column(reader, table.iloc[:, position].reset_index(drop=True))
+    return values.mask(values.isin([MISSING])).rename(table.columns[position])
 
 
 def sweep(outline: Outline, X: Any, name: str) -> tuple[Any, pd.DataFrame]:
