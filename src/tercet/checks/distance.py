@@ -9,7 +9,7 @@ from scipy import special
 
 from tercet.checks import observations
 from tercet.errors import TercetError
-from tercet.predictive import Predictive, Recorded
+from tercet.predictive import Predictive, Recorded, Recording
 from tercet.predictive.layers import kinds, simple_parts, unrecorded
 
 _PROBES = special.ndtr(np.arange(-5.75, 5.6, 0.25))
@@ -58,7 +58,9 @@ def _distance(p: Predictive, q: Predictive, block: int) -> np.ndarray:
     bounds = [bound for bound in {*p.bounds, *q.bounds} if math.isfinite(bound)]
     rows = np.r_[rows, np.repeat(np.arange(count), len(bounds))]
     cuts = np.r_[cuts, np.tile(bounds, count)]
-    # An atom, or a cell in which the densities cross, becomes a piece of its own.
+    # An atom, or a cell in which the densities cross, becomes a piece of its own. A cell's edges
+    # lie midway between values, where no family's rounding can matter.
+    cuts = Recording(step=step, phase=unrecorded(p)[1].phase).rounded(cuts)
     rows, cuts = np.tile(rows, 2), np.r_[np.nextafter(cuts - step / 2, -np.inf), cuts + step / 2]
     order = np.lexsort([cuts, rows])
     rows, cuts = rows[order], cuts[order]
