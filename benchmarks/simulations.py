@@ -6,7 +6,9 @@ The base problem is 200 rows of y = 20 + 2a + 3 sin(b / 2) + N(0, 1), with a, b 
 
 import argparse
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from scipy import stats
 from tables import RESULTS
 
 from tercet import StagedRegressor
+from tercet.tabular.fitting.recipe import EFFORTS
 
 Generator = np.random.Generator
 Targets = dict[str, tuple[float | None, float | None]]
@@ -125,11 +128,13 @@ def three_total_losses(rng: Generator) -> dict[str, float]:
 def portfolios(rng: Generator) -> dict[str, float]:
     """Each of 500 claims is a total loss with chance 0.004, which makes a third of the expectation.
 
-    The fits are quick ones, and the total is of 500 new claims.
+    The total is of 500 new claims. So that a hundred fits are cheap, each is a quick one with only
+    two kinds of network and 32 draws.
     """
     chance, (X, y, _), (X_new, _, mean) = 0.004, claims(rng, 500), claims(rng, 500)
     y = np.where(rng.random(len(y)) < chance, LOSS.rvs(len(y), random_state=rng), y)
-    total = StagedRegressor("quick").fit(X, y).predict(X_new).sum()
+    with mock.patch.dict(EFFORTS, quick=replace(EFFORTS["quick"], kinds=2, runs=1, draws=32)):
+        total = StagedRegressor("quick").fit(X, y).predict(X_new).sum()
     expected = np.sum((1 - chance) * mean + chance * LOSS.mean())
     return {
         "total_over_its_expectation": total / expected,
