@@ -110,7 +110,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Learn from a table. A fit that fails leaves the estimator as it was.
 
         Args:
-            X: An array, or a pandas or polars DataFrame, shaped `(n, columns)`.
+            X: An array, a sparse matrix, or a pandas or polars DataFrame, shaped `(n, columns)`.
             y: Shape `(n,)`, or `(n, k)` for k targets, each of which gets its own members.
                 A target may have gaps, and learns from all the rows that have it.
             sample_weight: Shape `(n,)`: how much each row matters beside the others. Scaling all
@@ -261,7 +261,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @collecting_seldom()

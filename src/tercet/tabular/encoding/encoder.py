@@ -14,7 +14,8 @@ from tercet.files.decimals import BOTH_MARKS, find_shared_marks
 from tercet.files.frames import to_pandas, without_arrow_types
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
 from tercet.files.names import find_columns, list_names, quote
-from tercet.tabular.encoding.columns import Column, Date, Number
+from tercet.tabular.encoding.columns import Category, Column, Date, Number
+from tercet.tabular.encoding.free_text import fit_free_text, is_free_text
 from tercet.tabular.encoding.kinds import Far, fit_column
 from tercet.tabular.encoding.markers import is_borne_out
 from tercet.tabular.encoding.numbering import counts_rows, numbers_sorted_rows
@@ -42,7 +43,7 @@ _COUNTS_ROWS = (
     "Column {} runs one by one, and is used as an input. If it is only an identifier, pass "
     "--ignore, or in Python drop it."
 )
-_MOST_COVARIATES = 50  # against which a far value is judged
+_MOST_COVARIATES = 50  # against which a far value, or free text, is judged
 
 
 class Encoded(NamedTuple):
@@ -88,7 +89,8 @@ class TableEncoder:
         """Learn the columns of a pandas or polars DataFrame, or of a 2-D array.
 
         `targets`, `(rows,)` or `(rows, targets)` with NaN for a gap, tell a far reading from a
-        marker, and an input that runs 1 to n from the numbers of sorted rows.
+        marker, an input that runs 1 to n from the numbers of sorted rows, and free text from an
+        identifier.
         """
         table, named = _as_pandas(X)
         if not len(table):
@@ -219,14 +221,16 @@ def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[
         if column := fit_column(each, notes[i], marks[i], far):
             columns[i] = column
 
+    def beside(i: int) -> np.ndarray:
+        others = (columns[j].encode(cells[j])[0] for j in columns if j != i)
+        return np.hstack([y[:, :0], *islice(others, _MOST_COVARIATES)])
+
     for i, column in list(columns.items()):
         if not isinstance(column, Number) or cells[i].name in kept:
             continue
         if column.marker is not None and y.size:
             values = replace(column, marker=None).read(cells[i])
-            others = (columns[j].encode(cells[j])[0] for j in columns if j != i)
-            covariates = np.hstack([y[:, :0], *islice(others, _MOST_COVARIATES)])
-            if is_borne_out(column.marker, values, covariates, y):
+            if is_borne_out(column.marker, values, beside(i), y):
                 notes[i].clear()
                 columns[i] = fit_column(cells[i], notes[i], marks[i], "as a reading") or column
         # A model's only column stays, as nothing else could be meant to predict from.
@@ -238,7 +242,12 @@ def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[
                 notes[i].append(_NUMBERS_SORTED_ROWS.format(quote(column.name)))
             else:
                 notes[i].append(_COUNTS_ROWS.format(quote(column.name)))
-    return list(columns.values()), list(chain.from_iterable(notes))
+
+    for i, each in enumerate(cells):
+        is_text = y.size and isinstance(columns.get(i), Category | None) and is_free_text(each)
+        if is_text and (words := fit_free_text(each, y, beside(i))):
+            columns[i], notes[i] = words, []
+    return [columns[i] for i in sorted(columns)], list(chain.from_iterable(notes))
 
 
 def _as_pandas(X: Any) -> tuple[pd.DataFrame, bool]:

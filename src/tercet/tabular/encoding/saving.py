@@ -19,6 +19,7 @@ from tercet.tabular.encoding.columns import (
     Seasonal,
     Time,
 )
+from tercet.tabular.encoding.free_text import FreeText
 
 _MOST_SEASONS = _MOST_HARMONICS = 8
 _WIDEST_COLUMN = 1024
@@ -83,13 +84,14 @@ def _is_seasons(value: object) -> bool:
 
 _TYPES: dict[str, type[Column]] = {
     "category": Category,
+    "free text": FreeText,
     "number": Number,
     "boolean": Boolean,
     "date": Date,
     "time": Time,
 }
 _CHECKS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(["name", "unit"], is_text),
+    **dict.fromkeys(["name", "unit", "weights"], is_text),
     **dict.fromkeys(["levels", "words"], _is_texts),
     **dict.fromkeys(["only_value", "marker", "flagged_value"], _is_real_or_none),
     **dict.fromkeys(["has_lone_words", "above_one_percent", "format_1", "of_day"], _is_flag),
@@ -101,7 +103,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "harmonics": lambda value: _is_whole(value, 1, _MOST_HARMONICS),
     "order": [None, "day first", "month first"].__contains__,
     "first_year": lambda value: _is_whole(value, 1, 9900),
-    "counts": is_counts,
+    "counts": lambda value: value == [] or is_counts(value),
     "flags": lambda value: is_list(value, _is_code, MAX_CATEGORIES),
 }
 
@@ -132,7 +134,9 @@ def column_from_json(data: dict[str, Any]) -> Column:
         given["seasons"] = {each["name"]: each["length"] for each in given["seasons"]}
     column = kind(**given)
     width = len(column.averages)
-    if isinstance(column, Category):
+    if isinstance(column, FreeText):
+        require(_unpacks(column), "weights")
+    elif isinstance(column, Category):
         require(len(column.levels) == len(column.counts) == len(column.flags), "counts")
         in_use = 1 + max(chain.from_iterable(column.flags), default=-1)
         require(in_use <= width <= max(in_use, 1), "flags")
@@ -140,6 +144,13 @@ def column_from_json(data: dict[str, Any]) -> Column:
         is_whole = width == column.features(np.zeros(1)).shape[1]
         require(is_whole and column.only_value is None, "averages")
     return column
+
+
+def _unpacks(column: FreeText) -> bool:
+    try:
+        return column.table.size > 0
+    except ValueError:
+        return False
 
 
 def _nested_as(sequence: type, value: Any) -> Any:

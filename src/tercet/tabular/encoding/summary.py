@@ -24,7 +24,7 @@ def summarise(columns: list[Column]) -> list[str]:
 def describe(column: Column) -> list[str]:
     """What training settled about a column, beyond its kind."""
     if isinstance(column, Category):
-        return [f"{len(column.levels):,} in use"] if column.continuous else []
+        return [f"{len(column.levels):,} in use"] if column.kind == "category" else []
     if isinstance(column, Date):
         return [column.order] if column.order else []
     if isinstance(column, Number):
