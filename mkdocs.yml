@@ -18,6 +18,7 @@ nav:
       - concepts.md
       - estimator.md
       - targets.md
+      - knowledge.md
       - tables.md
   - Check:
       - report.md

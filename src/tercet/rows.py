@@ -24,6 +24,7 @@ class Rows:
             network may take dictionaries and tuples of arrays.
         y: As recorded: `(rows, targets)`, or `(rows,)` for one target's own rows.
         side: Censoring, shaped like `y`, as `read_sides` gives it.
+        y_sd: Each reading's known error, shaped like `y`.
         label: What a message calls each row.
         position: Its place among the rows as they came.
         group: The number of each row's group, or `NEW_GROUP`.
@@ -31,12 +32,16 @@ class Rows:
         time: The date by which the rows follow each other.
         unknown: `(rows, columns)`: the cells of a kind that training never showed.
         unknown_key: Equal for rows whose unknown cells are the same.
+        offset, error_variance: What is known to add to a member's mean, and to its noise, on the
+            networks' scale.
+        places: `(rows, curves)`: how far along each monotone curve the row lies.
         names, flat: The targets' names, and whether `y` was given with one axis.
     """
 
     inputs: Any
     y: Any = None
     side: Any = None
+    y_sd: Any = None
     weight: Any = None
     label: Any = None
     position: Any = None
@@ -45,6 +50,9 @@ class Rows:
     time: Any = None
     unknown: Any = None
     unknown_key: Any = None
+    offset: Any = None
+    error_variance: Any = None
+    places: Any = None
     names: tuple[str, ...] = ()
     flat: bool = True
 
@@ -58,6 +66,8 @@ class Rows:
 
     def of_target(self, column: int) -> Self:
         one = {"y": self.y[:, column], "side": self.side[:, column]}
+        if self.y_sd is not None:
+            one["y_sd"] = self.y_sd[:, column] if self.y_sd[:, column].any() else None
         return replace(self, **one, names=(self.names[column],), flat=True)
 
     @property

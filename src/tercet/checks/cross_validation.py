@@ -78,6 +78,7 @@ def cross_validate(
     folds: int = 5,
     sample_weight: Any = None,
     censored: Any = None,
+    y_sd: Any = None,
     level: float = 0.9,
     max_rows: int = 20_000,
 ) -> CrossValidation:
@@ -93,14 +94,14 @@ def cross_validate(
             cut into stretches, and each is predicted from all before it. Any `groups` then go
             only to `fit`.
         folds: fewer are made if there are fewer groups or times.
-        sample_weight, censored: as in `fit`.
+        sample_weight, censored, y_sd: as in `fit`.
         level: of the intervals that are scored.
         max_rows: at most so many rows are scored, chosen at random, since each keeps its draws.
     """
     require_count("folds", folds, least=2)
     require_count("max_rows", max_rows)
     require_level("level", level)
-    refitter = Refitter.of(model, X, y, sample_weight, censored, groups)
+    refitter = Refitter.of(model, X, y, sample_weight, censored, groups, y_sd)
     refitter = refitter if time is None else refitter.by_time(time)
     rows, made = refitter.rows, refitter.folds(folds)
     held_out = np.sort(np.concatenate([fold.held_out for fold in made]))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tercet.checks import impossible
-from tercet.checks.reading import by_output, by_target, read_known
+from tercet.checks.reading import by_output, by_target, predict_readings, read_known
 from tercet.ensemble.protocol import Model, Outline, require_model
 from tercet.errors import require_level
 from tercet.predictive import Predictive
@@ -23,6 +23,7 @@ def evaluate(
     sample_weight: Any = None,
     censored: Any = None,
     *,
+    y_sd: Any = None,
     level: float = 0.9,
 ) -> dict[str, Any]:
     """Return `rows`, `nll`, `crps`, `rmse`, `coverage` and `mean_width`.
@@ -35,16 +36,16 @@ def evaluate(
 
     Args:
         model: a fitted `StagedRegressor` or `StagedNetwork`.
-        X, y, sample_weight, censored: as for its `fit`.
+        X, y, sample_weight, censored, y_sd: as for its `fit`.
     """
     require_model(model)
     require_level("level", level)
     outline = model.outline()
-    rows = read_known(model, X, y, sample_weight, censored, outline)
+    rows = read_known(model, X, y, sample_weight, censored, outline, y_sd)
     size, blocks = max(1, _BLOCK_OUTCOMES // rows.y.shape[1]), []
     for start in range(0, len(rows), size):
         block = rows.take(slice(start, start + size))
-        blocks.append(score_rows(model.predict_distribution(block.inputs), block, outline, level))
+        blocks.append(score_rows(predict_readings(model, block), block, outline, level))
     scores = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     warn_of_infinite_nll(scores, rows)
     found, share = (

@@ -1,5 +1,6 @@
 """Fit a model again on a part of the rows: without some rows, groups or stretch of time."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -41,11 +42,18 @@ class Refitter:
 
     @classmethod
     def of(
-        cls, model: Model, X: Any, y: Any, sample_weight: Any, censored: Any, groups: Any
+        cls,
+        model: Model,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        censored: Any,
+        groups: Any,
+        y_sd: Any = None,
     ) -> Self:
         """By group, if a fit would have any, and else by row."""
         require_model(model)
-        rows, X = read_known(model, X, y, sample_weight, censored), as_inputs(X)
+        rows, X = read_known(model, X, y, sample_weight, censored, y_sd=y_sd), as_inputs(X)
         labelled = number_groups(groups, len(indexable(y))) if np.ndim(groups) else None
         found = model.find_dependence(rows, groups)
         key, column = found.rows.group_key, found.group_column
@@ -55,10 +63,15 @@ class Refitter:
             raise TercetError(f"this model takes groups as a label for each row; got {groups!r}")
         else:
             groups = column  # a part of the table may be too small to show the groups by itself
+        given = {"y": y, "sample_weight": sample_weight, "censored": censored, "groups": groups}
+        if y_sd is not None:
+            if "y_sd" not in inspect.signature(model.fit_temperatures).parameters:
+                raise TercetError(f"a {type(model).__name__} takes no y_sd")
+            given["y_sd"] = y_sd
         return cls(
             model=model,
             X=X,
-            given={"y": y, "sample_weight": sample_weight, "censored": censored, "groups": groups},
+            given=given,
             found=found,
             by="row" if column is None else "group",
             column=column or "",

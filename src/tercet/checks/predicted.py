@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tercet.checks.reading import predict_readings
 from tercet.ensemble.fingerprints import row_hashes
 from tercet.ensemble.protocol import Model, Outline
 from tercet.predictive import Predictive
@@ -36,7 +37,7 @@ class Predicted:
         outline, X = model.outline(), rows.inputs
         return cls(
             rows=rows,
-            dist=model.predict_distribution(X),
+            dist=predict_readings(model, rows),
             baseline=None if outline.baseline is None else outline.baseline(X),
             extrapolating=np.asarray(model.extrapolating(X), bool),
             known_group=_is_known_group(outline, rows),

@@ -21,7 +21,13 @@ from tercet.tabular.encoding.markers import find_target_markers
 
 
 def read_known(
-    model: Model, X: Any, y: Any, sample_weight: Any, censored: Any, outline: Outline | None = None
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    censored: Any,
+    outline: Outline | None = None,
+    y_sd: Any = None,
 ) -> Rows:
     """The rows that count: those with some weight and some target. NaN is a gap in a target.
 
@@ -35,7 +41,7 @@ def read_known(
             censored = np.reshape(censored, (len(y), -1))
         y = y.reshape(len(y), -1)
     names = None if outline is None or outline.pooled else outline.targets
-    rows = replace(read_outcomes(y, sample_weight, censored, _labels(X), names), inputs=X)
+    rows = replace(read_outcomes(y, sample_weight, censored, _labels(X), names, y_sd), inputs=X)
     if getattr(model, "outliers", "keep") != "keep":
         rows = _with_markers_as_gaps(rows)
     counts = (rows.weight > 0) & ~np.isnan(rows.y).all(axis=1)
@@ -43,6 +49,13 @@ def read_known(
     if not (rows.side[~np.isnan(rows.y)] == EXACT).any():
         raise TercetError("every row is censored or blank; some must show the target itself")
     return rows
+
+
+def predict_readings(model: Any, rows: Rows) -> Predictive:
+    """The predictive that these targets are judged by: with any known errors that they have."""
+    if rows.y_sd is None or model.outline().encoder is None:
+        return model.predict_distribution(rows.inputs)
+    return model.predict_distribution(rows.inputs, y_sd=rows.y_sd)
 
 
 def as_inputs(X: Any) -> Any:

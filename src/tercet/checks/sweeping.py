@@ -10,7 +10,7 @@ from tercet.checks import impossible, observations
 from tercet.checks.folds import Refitter
 from tercet.checks.plug_in import plug_in_predictive
 from tercet.checks.predicted import with_shared_errors
-from tercet.checks.reading import by_output, read_known, some_of
+from tercet.checks.reading import by_output, predict_readings, read_known, some_of
 from tercet.checks.temperature import TemperatureSweep, compare_temperatures, read_grid
 from tercet.ensemble.protocol import Model, Outline
 from tercet.errors import TercetError, require_level
@@ -34,8 +34,10 @@ def temperature_sweep(
     sample_weight: Any = None,
     censored: Any = None,
     groups: Any = None,
+    y_sd: Any = None,
     test_weight: Any = None,
     test_censored: Any = None,
+    test_sd: Any = None,
     level: float = 0.9,
 ) -> TemperatureSweep:
     """Fit copies of `model` at several temperatures, and score each on the test rows.
@@ -52,14 +54,14 @@ def temperature_sweep(
         X_test, y_test: by default a fifth of `X` is set aside, as a fit would to judge itself:
             whole groups, or else the latest dates, or else rows at random.
         temperatures: by default 1/8, 1/4, 1/2, 1, 2 and 4.
-        sample_weight, censored, groups: of the training rows, as in `fit`.
-        test_weight, test_censored: the same, of the test rows.
+        sample_weight, censored, groups, y_sd: of the training rows, as in `fit`.
+        test_weight, test_censored, test_sd: the same, of the test rows.
         level: of the intervals whose coverage is reported.
     """
     require_level("level", level)
     grid = read_grid(TEMPERATURES if temperatures is None else temperatures)
     observations.require_posterior(model)
-    refitter = Refitter.of(model, X, y, sample_weight, censored, groups)
+    refitter = Refitter.of(model, X, y, sample_weight, censored, groups, y_sd)
     if is_set_aside := X_test is None and y_test is None:
         training, test, description = _set_aside(refitter)
     elif X_test is None or y_test is None:
@@ -68,13 +70,13 @@ def temperature_sweep(
         training, description = np.arange(len(refitter.key)), ""
         try:  # before the fits, which take long
             like = Outline(targets=list(refitter.rows.names))
-            test = read_known(model, X_test, y_test, test_weight, test_censored, like)
+            test = read_known(model, X_test, y_test, test_weight, test_censored, like, test_sd)
             refitter.found.check_inputs(test.inputs)
         except TercetError as error:
             raise TercetError(f"in the test rows: {error}") from error
 
     fits = refitter.refit(training, grid)
-    predictives = [by_output(fit.predict_distribution(test.inputs), test) for fit in fits]
+    predictives = [by_output(predict_readings(fit, test), test) for fit in fits]
     reference = int(np.argmin(abs(np.log(grid) - np.log(model.temperature))))
     test = test if is_set_aside else with_shared_errors(fits[reference].outline(), test)
     # The temperatures share their bounds, so an outcome outside them cannot tell them apart.

@@ -30,7 +30,9 @@ def evaluate(
     rows = read_test_rows(
         test, model, options.Reading(sheet, encoding, category, header_row=header_row)
     )
-    scores = evaluation.evaluate(model, rows.X, rows.y, rows.weight, rows.censored, level=level)
+    scores = evaluation.evaluate(
+        model, rows.X, rows.y, rows.weight, rows.censored, y_sd=rows.y_sd, level=level
+    )
     if "training_share" in scores:
         say(evaluation.advise_on_training_rows(scores["training_share"]))
     if as_json:

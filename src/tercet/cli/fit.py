@@ -22,7 +22,7 @@ def fit(
     check_model_output(output, train)
     rows, model = training.read(train), training.estimator(temperature)
     with use_scheduler(training.scheduler):
-        model.fit(rows.X, rows.y, rows.weight, rows.censored, groups=training.group)
+        model.fit(rows.X, rows.y, rows.weight, rows.censored, training.group, rows.y_sd)
     model.metadata_[ROLES_KEY] = rows.roles
     model.save(output)
     used = count(len(model.encoder_.columns), "column")

@@ -16,7 +16,7 @@ from tercet.files.cells import as_stored, as_text, describe_first, lacks_value, 
 from tercet.files.dates import looks_like_date
 from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
-from tercet.files.numbers import compact, read_numbers
+from tercet.files.numbers import compact, read_errors, read_numbers
 from tercet.files.patterns import contains, matches
 from tercet.tabular.encoding.columns import Category
 from tercet.tabular.encoding.encoder import KEEP
@@ -26,10 +26,15 @@ if TYPE_CHECKING:
     from tercet.tabular.regressor import StagedRegressor
 
 ROLES_KEY = "column_roles"
-"""Where in `model.metadata_` the names of the weight and censoring columns are kept."""
+"""Where in `model.metadata_` the names of the weight, censoring and error columns are kept."""
 
 _AS_DETECTED = Reading()
 _ROLES = ("weight", "censored", "censored_below")
+_IF_ABSENT = {
+    "weight": "all rows count alike",
+    "censored": "it marks no row as censored",
+    "error": "its readings count as exact",
+}
 
 
 class FileRows(NamedTuple):
@@ -40,7 +45,8 @@ class FileRows(NamedTuple):
         y: A Series for one target, a DataFrame for several; float64. Each row has some target.
         weight: Shape (n,), or None.
         censored: Shaped like `y`, as in `predictive.observation`; None if no row is censored.
-        roles: The names of the columns that were given for `_ROLES`.
+        roles: The names of the columns that were given for `_ROLES`, and for the errors.
+        y_sd: Each reading's known error, shaped like `y` with NaN where none is stated; or None.
     """
 
     X: pd.DataFrame
@@ -48,6 +54,7 @@ class FileRows(NamedTuple):
     weight: np.ndarray | None
     censored: np.ndarray | None
     roles: dict[str, str]
+    y_sd: np.ndarray | None = None
 
 
 def read_training_rows(
@@ -60,6 +67,7 @@ def read_training_rows(
     decimal_mark: str | None = None,
     censored_below: str | None = None,
     group: str | None = None,
+    errors: Sequence[str] | None = None,
 ) -> FileRows:
     """Read rows to learn from. Rows without any target are skipped, with a note."""
     table = read_table(source, **layout_of(reading), decimal_mark=decimal_mark)
@@ -69,6 +77,9 @@ def read_training_rows(
         for role, name in zip(_ROLES, [weight, censored, censored_below], strict=True)
         if name
     }
+    if errors and len(errors) != len(targets):
+        raise TercetError(f"give --error once for each of the {len(targets)} targets, in order")
+    roles |= dict(zip(_error_roles(len(targets)), errors or [], strict=False))
     taken = find_roles(table.values, [*targets, *roles.values(), *dict.fromkeys(ignore or [])])
     if group is not None:  # it stays among the inputs, even as an index
         reading = reading._replace(category=[*(reading.category or []), group])
@@ -87,13 +98,13 @@ def read_test_rows(
     table = read_new_rows(source, model.fitted_, reading)
     present, saved = set(map(loosen, table.values.columns)), model.metadata_.get(ROLES_KEY, {})
     roles = {}
-    for role in _ROLES:
+    for role in (*_ROLES, *_error_roles(len(model.target_names_))):
         name = saved.get(role) if isinstance(saved, dict) else None
         if isinstance(name, str) and loosen(name) in present:
             roles[role] = name
         elif name is not None:
-            effect = "all rows count alike" if role == "weight" else "it marks no row as censored"
-            say(f"The table has no {role.split('_')[0]} column {quote(name)}, so {effect}.")
+            kind = role.split("_")[0]
+            say(f"The table has no {kind} column {quote(name)}, so {_IF_ABSENT[kind]}.")
     taken = find_roles(table.values, [*model.target_names_, *roles.values()])
     labels = [column.name for column in model.encoder_.columns if isinstance(column, Category)]
     labels += [model.fitted_.groups.column] if model.fitted_.groups else []
@@ -209,14 +220,28 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
         X, given, y, sides = X[labelled], given[labelled], y[labelled], sides[labelled]
 
     special = {role: given.iloc[:, i] for i, role in enumerate(roles, start=targets)}
-    sides = read_censoring(sides, special)
+    sides, errors = read_censoring(sides, special), np.empty(y.shape)
+    for at, role in enumerate(_error_roles(targets)):
+        cells = special.get(role)
+        errors[:, at] = read_errors(given.iloc[:, at]) if cells is None else _read_sds(cells)
     return FileRows(
         X=X,
         y=y.iloc[:, 0] if targets == 1 else y,
         weight=_read_weights(special["weight"]) if "weight" in special else None,
         censored=(sides[:, 0] if targets == 1 else sides) if sides.any() else None,
         roles={role: str(column.name) for role, column in special.items()},
+        y_sd=None if np.isnan(errors).all() else errors[:, 0] if targets == 1 else errors,
     )
+
+
+def _error_roles(targets: int) -> list[str]:
+    return [f"error_{at}" for at in range(targets)]
+
+
+def _read_sds(cells: pd.Series) -> np.ndarray:
+    sds = read_numbers(cells)
+    refuse_first(as_text(cells), sds < 0, "but an error cannot be negative")
+    return sds
 
 
 def _read_target(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:

@@ -43,7 +43,14 @@ def report(
         test, model, options.Reading(sheet, encoding, category, header_row=header_row)
     )
     page = make_report(
-        model, rows.X, rows.y, rows.weight, rows.censored, level=level, max_rows=max_rows
+        model,
+        rows.X,
+        rows.y,
+        rows.weight,
+        rows.censored,
+        y_sd=rows.y_sd,
+        level=level,
+        max_rows=max_rows,
     )
     page.save(output)
     if str(output) != "-":

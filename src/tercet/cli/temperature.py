@@ -46,7 +46,7 @@ def temperature(
     if test is not None:
         reading = replace(training, ignore=None, sheet=test_sheet)
         held_out = reading.read(test, TableEncoder.fit(rows.X).decimal_mark)
-        given = {"X_test": held_out.X, "y_test": held_out.y}
+        given = {"X_test": held_out.X, "y_test": held_out.y, "test_sd": held_out.y_sd}
         given |= {"test_weight": held_out.weight, "test_censored": held_out.censored}
 
     from tercet.checks import temperature_sweep
@@ -59,6 +59,7 @@ def temperature(
             temperatures=temperatures,
             sample_weight=rows.weight,
             censored=rows.censored,
+            y_sd=rows.y_sd,
             groups=training.group,
             level=level,
             **given,

@@ -45,6 +45,20 @@ class Training:
     censored_below: Annotated[
         str | None, _column("Yes or 1 where the truth is at most the target.")
     ] = None
+    exposure: Annotated[
+        str | None, _column("What the mean is proportional to, such as a policy's years.")
+    ] = None
+    rising: Annotated[
+        list[str] | None,
+        _column("The target can only rise with it. For labels: grade=low,mid,high. Repeatable."),
+    ] = None
+    falling: Annotated[list[str] | None, _column("The same, if it can only fall.")] = None
+    prior_mean: Annotated[
+        str | None, _column("A formula's or a simulator's value, which the model corrects.")
+    ] = None
+    error: Annotated[
+        list[str] | None, _column("The sd of each reading's known error; one for each target.")
+    ] = None
     target_scale: Annotated[
         Literal["auto", "linear", "log"], Option(help="The scale on which the target is modelled.")
     ] = "auto"
@@ -102,6 +116,7 @@ class Training:
             censored=self.censored,
             censored_below=self.censored_below,
             group=self.group,
+            errors=self.error,
             reading=options.Reading(
                 self.sheet, self.encoding, self.category, self.keep, self.header_row
             ),
@@ -123,9 +138,22 @@ class Training:
             bounds=bounds,
             resolution="auto" if self.resolution is None else self.resolution,
             outliers=self.outliers,
+            exposure=self.exposure,
+            monotone=self._directions() or None,
+            prior_mean=self.prior_mean,
             random_state=self.seed,
             n_jobs=self.jobs,
         )
+
+    def _directions(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for sign, given in ((1, self.rising), (-1, self.falling)):
+            for name, has_labels, labels in (each.partition("=") for each in given or []):
+                if name in found:
+                    raise TercetError(f"--rising and --falling name {name!r} more than once")
+                listed = [label.strip() for label in labels.split(",")]
+                found[name] = listed[::sign] if has_labels else sign
+        return found
 
 
 def with_training_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -54,6 +54,7 @@ def validate(
             folds=folds,
             sample_weight=rows.weight,
             censored=rows.censored,
+            y_sd=rows.y_sd,
             level=level,
         )
     page = None if as_json and output is None else result.report()

@@ -24,6 +24,7 @@ from tercet.files.numerals import (
 from tercet.files.patterns import contains, matches, starts_with, substitute
 
 _LIMIT = r"^(?:[<>]=?|[≤≥])\s*([^\d<>=]*\d)"
+_ERROR = r"(?:±|\+/?-) ?([\d.,]+)"
 _UNIT_SHARE = 0.9  # a few cells may have been typed without the column's unit
 _SCALING_UNITS = ("%", "K", "M", "B")  # but beside these, a bare number may be on another scale
 _MOST_FOOTNOTED = 0.1  # tables of lifetimes put a star on each run-out, and have more than this
@@ -138,6 +139,25 @@ def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
             bare = substitute(text, _LIMIT, r"\1")
             column = column.astype(object).mask(limited, bare)
     return read_numbers(column), side
+
+
+def read_errors(column: pd.Series) -> np.ndarray:
+    """The error that each of a target's cells states, or NaN. It is in the number's own unit.
+
+    >>> read_errors(pd.Series(["168 ± 5", "20 +/- 10%", "7"])).tolist()
+    [5.0, 2.0, nan]
+    """
+    errors = np.full(len(column), np.nan)
+    if column.dtype.kind not in "OU" or not contains(text := as_text(column), _ERROR).any():
+        return errors
+    stated, values = contains(text, _ERROR), read_limits(column)[0]
+    # Each error takes its number's place, and is read with the marks and the unit of the column.
+    sizes = substitute(text, rf"^[^\d.,]*?(\p{{Sc}}?)[\d.,][^±]*?{_ERROR}%?", r"\1\2")
+    both = pd.concat([text[stated], sizes[stated]])
+    errors[stated] = abs(read_limits(both)[0][stated.sum() :])
+    # `200 ± 3%` is 3% of 200. Among values that may be percentages, the wider reading holds.
+    is_share = contains(text, rf"{_ERROR}%") & bool(np.nanmax(abs(values)) > 100)
+    return np.where(is_share, errors * abs(values) / 100, errors)
 
 
 def find_failures(column: pd.Series) -> np.ndarray:

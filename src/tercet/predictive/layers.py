@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tercet.predictive.base import Predictive
+from tercet.predictive.events import Events
 from tercet.predictive.inflated import Inflated
 from tercet.predictive.joined import Joined
 from tercet.predictive.mixture import Mixed
@@ -28,6 +29,8 @@ def simple_parts(dist: Predictive) -> Predictive:
 
 def multiplies(dist: Predictive) -> bool:
     """Whether the model works on the target's logarithm, so that its inputs act as factors."""
+    if isinstance(simple_parts(dist), Events):
+        return True
     warp = unrecorded(dist)[1].warp
     return isinstance(warp.curve if isinstance(warp, Straightened) else warp, Log)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tercet.predictive.base import Predictive
+from tercet.predictive.events import Events
 from tercet.predictive.gaussian import Gaussian
 from tercet.predictive.inflated import Inflated
 from tercet.predictive.mixture import Mixed
@@ -27,6 +28,8 @@ def recorded_moments(latent: Predictive, recording: Recording) -> tuple[Array, A
         return latent.total_moments(*recorded_moments(latent.parts, recording))
     if isinstance(latent, Inflated):
         return _with_atoms(latent, recording)
+    if isinstance(latent, Events) and recording == latent.recording:
+        return latent.recorded_moments()
     if type(latent) is Gaussian and recording == Recording(Log()):
         xp, _ = namespaces(latent.loc)
         mean = xp.exp(latent.loc + latent.variance() / 2)

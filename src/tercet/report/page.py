@@ -53,6 +53,7 @@ def make_report(
     censored: Any = None,
     *,
     groups: Any = None,
+    y_sd: Any = None,
     level: float = 0.9,
     max_rows: int = 5000,
 ) -> Report:
@@ -60,7 +61,7 @@ def make_report(
 
     Args:
         model: a fitted `StagedRegressor` or `StagedNetwork`.
-        X, y, sample_weight, censored: the held-out rows, as for its `fit`.
+        X, y, sample_weight, censored, y_sd: the held-out rows, as for its `fit`.
         groups: a label for each row. Rows of one label may err together, and then count for fewer.
             An estimator that has a column of groups reads them there.
         level: the probability of the intervals that are judged and drawn.
@@ -70,7 +71,7 @@ def make_report(
     require_count("max_rows", max_rows)
     require_model(model)
     outline = model.outline()
-    given = read_known(model, X, y, sample_weight, censored, outline)
+    given = read_known(model, X, y, sample_weight, censored, outline, y_sd)
     rows = given.take(_sample(given.y, outline, max_rows))
     if groups is None:
         rows = with_shared_errors(outline, rows)

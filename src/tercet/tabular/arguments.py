@@ -11,9 +11,11 @@ from tercet.errors import TercetError
 from tercet.files.frames import to_pandas
 from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import list_names, quote
+from tercet.files.numbers import read_errors
 from tercet.predictive.observation import EXACT, sides_of
 from tercet.rows import Rows
 from tercet.tabular.detecting.target_cells import read_target
+from tercet.tabular.settings import Settings
 
 FEWEST_ROWS = 2
 
@@ -31,12 +33,12 @@ def as_table(X: Any) -> Any:
 
 
 def read_labelled(
-    X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool = False
+    X: Any, y: Any, sample_weight: Any, censored: Any, positive: bool = False, y_sd: Any = None
 ) -> Rows:
     """The rows that have some target and a weight above zero, if a fit can learn from them."""
     X = as_table(X)
     label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
-    rows = replace(read_outcomes(y, sample_weight, censored, label), inputs=X)
+    rows = replace(read_outcomes(y, sample_weight, censored, label, y_sd=y_sd), inputs=X)
     _require_values(rows)
     is_used = (rows.weight > 0) & ~np.isnan(rows.y).all(axis=1)
     rows = rows if is_used.all() else rows.take(is_used)
@@ -45,7 +47,12 @@ def read_labelled(
 
 
 def read_outcomes(
-    y: Any, sample_weight: Any, censored: Any, label: pd.Index, names: list[str] | None = None
+    y: Any,
+    sample_weight: Any,
+    censored: Any,
+    label: pd.Index,
+    names: list[str] | None = None,
+    y_sd: Any = None,
 ) -> Rows:
     """All but the inputs, for as many rows as there are labels. A gap in a target is NaN.
 
@@ -53,7 +60,7 @@ def read_outcomes(
     """
     if names and isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):
         y = y.rename(columns=str)[names]
-    targets, limits, given, flat = _read_targets(y)
+    targets, limits, written, given, flat = _read_targets(y)
     if len(given) != len(names := names or given):
         raise TercetError(f"y has {len(given)} targets, not {len(names)} as in training")
     if len(targets) != len(label):
@@ -63,12 +70,39 @@ def read_outcomes(
         inputs=None,
         y=targets,
         side=side * ~np.isnan(targets),
+        y_sd=_known_errors(written, y_sd, targets),
         weight=_read_weights(sample_weight, len(label)),
         label=label,
         position=np.arange(len(label)),
         names=tuple(names),
         flat=flat,
     )
+
+
+def read_y_sd(y_sd: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """As `(rows, targets)`, from one number, one for each row, or one for each row and target."""
+    try:
+        given = np.asarray(to_pandas(y_sd), float)
+    except (TypeError, ValueError) as error:
+        raise TercetError(f"y_sd must hold numbers: {error}") from error
+    if given.shape not in ((), shape[:1], shape):
+        raise TercetError(f"y_sd must be one number, or be shaped like y; got {given.shape}")
+    given = np.broadcast_to(given[:, None] if given.ndim == 1 else given, shape)
+    if (is_bad := (given < 0) | np.isinf(given)).any():
+        raise TercetError(
+            f"y_sd must be finite and not negative; it is {given[is_bad][0]:g} in row "
+            f"{is_bad.any(axis=1).argmax()}"
+        )
+    return given
+
+
+def require_compatible(rows: Rows, settings: Settings) -> None:
+    """Refuse what the user knows, where it cannot hold for these targets."""
+    roles = settings.roles
+    if roles.prior_mean is not None and len(rows.names) > 1:
+        raise TercetError(f"prior_mean is for one target; got {list_names(list(rows.names))}")
+    if rows.y_sd is not None and roles.exposure is not None:
+        raise TercetError("y_sd cannot go with an exposure, which sets the spread by itself")
 
 
 def require_learnable(rows: Rows, positive: bool) -> None:
@@ -102,8 +136,18 @@ def _require_values(rows: Rows, fewest: int = 1) -> None:
             raise TercetError(f"the target {quote(name)} is missing (NaN) in every row{but}")
 
 
-def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
-    """The values, the censoring that texts such as `<0.5` show, the names, and `flat`."""
+def _known_errors(written: np.ndarray, y_sd: Any, y: np.ndarray) -> np.ndarray | None:
+    """A reading that states no error gets the root mean square of its target's others."""
+    errors = written if y_sd is None else read_y_sd(y_sd, y.shape)
+    errors = np.where(np.isnan(y), np.nan, np.where(np.isnan(errors), written, errors))
+    if not (errors > 0).any():
+        return None
+    usual = np.sqrt(np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1))
+    return np.where(np.isnan(errors), usual, errors)
+
+
+def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str], bool]:
+    """The values; the censoring and errors of texts such as `<0.5` and `9 ± 2`; names; `flat`."""
     if y is None:
         raise TercetError("StagedRegressor requires y to be passed, but the target y is None")
     y = y.to_pandas() if hasattr(y, "to_pandas") else y
@@ -116,11 +160,11 @@ def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, list[str], bool]:
     if not 1 <= len(set(names)) == len(names):
         raise TercetError(f"y must have columns with different names; got {list_names(names)}")
     try:
-        columns = [read_target(cells) for _, cells in table.items()]
+        columns = [(*read_target(cells), read_errors(cells)) for _, cells in table.items()]
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
-    values, limits = map(np.column_stack, zip(*columns, strict=True))
-    return values, limits, names, flat
+    values, limits, errors = map(np.column_stack, zip(*columns, strict=True))
+    return values, limits, errors, names, flat
 
 
 def _read_weights(given: Any, rows: int) -> np.ndarray:

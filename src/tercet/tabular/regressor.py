@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -27,6 +27,8 @@ from tercet.tabular.arguments import (
     check_groups,
     read_labelled,
     read_outcomes,
+    read_y_sd,
+    require_compatible,
     require_learnable,
 )
 from tercet.tabular.model.diagnostics import Diagnostics
@@ -62,6 +64,10 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         outliers: `"auto"` sets a far target aside only if it looks like a slipped decimal point or
             a code such as -999. `"keep"` sets none aside. `"drop"` sets aside every far target
             that is not censored, heavy or accounted for by an input.
+        exposure: A column of `X`, such as a policy's years, to which the mean is proportional.
+        monotone: `{column: 1}` if the target can only rise with it, and -1 if it can only fall.
+            For a column of labels, list them by rising target.
+        prior_mean: A column of `X` with a formula's or a simulator's value, to be corrected.
 
     Attributes:
         diagnostics_: Convergence and fit; print it for a summary.
@@ -91,6 +97,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         bounds: Any = "auto",
         resolution: float | str = "auto",
         outliers: str = "auto",
+        exposure: str | int | None = None,
+        monotone: Mapping[Any, Any] | None = None,
+        prior_mean: str | int | None = None,
     ) -> None:
         self.effort = effort
         self.method = method
@@ -103,9 +112,18 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.bounds = bounds
         self.resolution = resolution
         self.outliers = outliers
+        self.exposure = exposure
+        self.monotone = monotone
+        self.prior_mean = prior_mean
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, censored: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        censored: Any = None,
+        groups: Any = None,
+        y_sd: Any = None,
     ) -> Self:
         """Learn from a table. A fit that fails leaves the estimator as it was.
 
@@ -119,8 +137,10 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 `y`, `"below"` where it is at most `y`, and otherwise False or `""`.
             groups: The name of the column of `X` that says which group each row belongs to, or
                 the rows' labels, shaped `(n,)`.
+            y_sd: The sd of each reading's known error: one number, `(n,)` or the shape of `y`. A
+                cell of `y` such as `168 ± 5` says the same. Predictions leave this error out.
         """
-        [fitted] = self._learn(X, y, sample_weight, censored, groups, [self.temperature])
+        [fitted] = self._learn(X, y, sample_weight, censored, groups, y_sd, [self.temperature])
         # A search gives a scorer only X and y, and the scorer should know what it then lacks.
         self.censored_apart_ = censored is not None and bool(read_sides(censored).any())
         return self._adopt(fitted, {})
@@ -133,9 +153,10 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         sample_weight: Any = None,
         censored: Any = None,
         groups: Any = None,
+        y_sd: Any = None,
     ) -> list[Self]:
         """A fitted copy for each temperature. They share their pilot runs."""
-        results = self._learn(X, y, sample_weight, censored, groups, temperatures)
+        results = self._learn(X, y, sample_weight, censored, groups, y_sd, temperatures)
         return [
             clone(self).set_params(temperature=temperature)._adopt(fitted, {})
             for temperature, fitted in zip(temperatures, results, strict=True)
@@ -157,17 +178,22 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         conformal = self._fitted.conformal
         return self._results(X, lambda dist: {"ends": interval_of(dist, level, conformal)})["ends"]
 
-    def predict_distribution(self, X: Any, draws: int | None = None) -> Predictive:
+    def predict_distribution(
+        self, X: Any, draws: int | None = None, y_sd: Any = None
+    ) -> Predictive:
         """The whole predictive, in float64. It holds a few numbers for each draw and row.
 
         Args:
             draws: Use at most so many, the same ones in every call. That is quicker and rougher.
+            y_sd: Predict readings that have these known errors, and not the values without them.
+                A target that was fitted without `y_sd` has all its error in its noise already.
         """
-        fitted = self._fitted
+        fitted, X = self._fitted, as_table(X)
+        y_sd = None if y_sd is None else read_y_sd(y_sd, (len(X), len(fitted.targets)))
         if draws is not None:
             require_count("draws", draws)
             fitted = fitted.thinned(draws)
-        return fitted.distribution(as_table(X), self.n_jobs)
+        return fitted.distribution(X, self.n_jobs, None if y_sd is None else np.nan_to_num(y_sd))
 
     def baseline_distribution(self, X: Any) -> Predictive:
         """The predictive of a Bayesian linear model of the same rows, to compare scores with."""
@@ -250,7 +276,9 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         settings = Settings.of(self)
         require_learnable(rows, settings.target_scale == "log")
-        return find_dependence(replace(rows, inputs=as_table(rows.inputs)), groups, settings.seed)
+        require_compatible(rows, settings)
+        rows = replace(rows, inputs=as_table(rows.inputs))
+        return find_dependence(rows, groups, settings.roles, settings.seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, all at once or not at all. `tercet.load` reads it."""
@@ -272,6 +300,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         sample_weight: Any,
         censored: Any,
         groups: Any,
+        y_sd: Any,
         temperatures: Sequence[float],
     ) -> list[Fitted]:
         # These bring in JAX, which predicting does without.
@@ -279,31 +308,41 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         from tercet.tabular.fitting.past import past_results
         from tercet.tabular.fitting.planning import TargetPlan
         from tercet.tabular.fitting.target import fit_target
+        from tercet.tabular.fitting.together import describe_correlation, find_correlation
 
         settings = Settings.of(self)
         for temperature in temperatures:
             require_positive("temperature", temperature)
         check_groups(groups, len(X := as_table(X)))
-        data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log")
-        layout, rows = encode(data, groups)
+        data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log", y_sd)
+        require_compatible(data, settings)
+        layout, rows = encode(data, groups, settings.roles)
         if unused := len(X) - len(data):
             layout.notes.append(f"{unused:,} of the rows have no target, or a weight of zero.")
-        by_target = [
-            fit_target(TargetPlan(layout, rows, column, settings), temperatures)
-            for column in range(len(rows.names))
-        ]
-        return [
-            Fitted(
+        by_target, held_out = [], []
+        for column in range(len(rows.names)):
+            by_target.append(
+                fit_target(plan := TargetPlan(layout, rows, column, settings), temperatures)
+            )
+            held_out.append(plan.held_out_levels)
+
+        def fitted_at(temperature: float, *results: Any) -> Fitted:
+            ensembles, assessments = map(list, zip(*results, strict=True))
+            levels = [each.get(temperature, pd.Series()) for each in held_out]
+            correlation = find_correlation(rows, ensembles, levels)
+            notes = layout.notes + describe_correlation(correlation, rows.names)
+            return Fitted(
                 encoder=layout.encoder,
-                ensembles=[ensemble for ensemble, _ in results],
-                diagnostics=Diagnostics([assessment for _, assessment in results], layout.notes),
+                ensembles=ensembles,
+                diagnostics=Diagnostics(assessments, notes),
                 flat=data.flat,
                 groups=layout.groups,
                 fingerprints=Fingerprints.of(rows.inputs, rows.y),
-                past_results=past_results(rows, [ensemble for ensemble, _ in results]),
+                past_results=past_results(rows, ensembles),
+                correlation=correlation,
             )
-            for results in zip(*by_target, strict=True)
-        ]
+
+        return list(map(fitted_at, temperatures, *by_target))
 
     def _adopt(self, fitted: Fitted, metadata: dict[str, Any]) -> Self:
         encoder = fitted.encoder

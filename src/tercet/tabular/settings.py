@@ -9,6 +9,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from tercet.errors import TercetError, require_choice, require_positive
+from tercet.tabular.encoding.roles import Roles
+from tercet.terms.monotone import MAX_COLUMNS
 
 _CHOICES = {
     "effort": ("quick", "standard", "thorough"),
@@ -16,6 +18,14 @@ _CHOICES = {
     "noise": ("averaged", "fixed"),
     "target_scale": ("auto", "linear", "log"),
     "outliers": ("auto", "keep", "drop"),
+}
+# Any other limit or scale would break the proportion, and only a sampler learns the dispersion.
+_WITH_AN_EXPOSURE: dict[str, tuple[Any, ...]] = {
+    "method": ("auto", "mclmc", "sghmc", "psgld"),
+    "noise": ("averaged",),
+    "target_scale": ("auto",),
+    "bounds": ("auto", (0, None)),
+    "resolution": ("auto", 0, 1),
 }
 
 
@@ -31,6 +41,7 @@ class Settings:
     bounds: str | tuple[float | None, float | None]
     resolution: str | float
     outliers: str
+    roles: Roles
     seed: int
     n_jobs: int | None
     verbose: Any
@@ -47,6 +58,7 @@ class Settings:
             bounds=_read_bounds(model.bounds),
             resolution=model.resolution,
             outliers=model.outliers,
+            roles=Roles.of(model),
             seed=check_random_state(model.random_state).randint(2**31),
             n_jobs=model.n_jobs,
             verbose=model.verbose,
@@ -58,6 +70,7 @@ def check_parameters(model: Any) -> None:
         require_choice(name, getattr(model, name), choices)
     require_positive("temperature", model.temperature)
     _read_bounds(model.bounds)
+    _check_roles(model)
     step = model.resolution
     if not (0 <= float(step) < math.inf if isinstance(step, Real) else str(step) == "auto"):
         raise TercetError(f"resolution must be 'auto', a step such as 1, or 0; got {step!r}")
@@ -65,6 +78,21 @@ def check_parameters(model: Any) -> None:
         raise TercetError(f"n_jobs must be a whole number other than 0; got {model.n_jobs!r}")
     if model.verbose != "auto" and not isinstance(model.verbose, Integral):
         raise TercetError(f"verbose must be 'auto', True or False; got {model.verbose!r}")
+
+
+def _check_roles(model: Any) -> None:
+    roles = Roles.of(model)
+    if len(roles.monotone) > MAX_COLUMNS:
+        raise TercetError(f"monotone takes up to {MAX_COLUMNS} columns; got {len(roles.monotone)}")
+    if roles.monotone and model.method == "laplace":
+        raise TercetError("monotone cannot go with method='laplace', whose draws are tangents")
+    for name, allowed in _WITH_AN_EXPOSURE.items() if roles.exposure is not None else ():
+        given = _read_bounds(model.bounds) if name == "bounds" else getattr(model, name)
+        if given not in allowed:
+            raise TercetError(
+                f"an exposure cannot go with {name}={getattr(model, name)!r}; it takes "
+                f"{' or '.join(map(repr, allowed))}"
+            )
 
 
 def _read_bounds(bounds: Any) -> str | tuple[float | None, float | None]:

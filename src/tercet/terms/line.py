@@ -8,7 +8,7 @@ import numpy as np
 from tercet.likelihoods import Outputs
 from tercet.rows import Rows
 from tercet.storage.fields import Fields, within
-from tercet.terms.member import MAX_DRAWS, Draws
+from tercet.terms.member import MAX_DRAWS, Draws, with_known
 
 _VAGUE = 2e-6  # twice the shape and twice the rate of each precision's Gamma prior
 _MOST_UPDATES, _SETTLED = 300, 1e-3
@@ -137,15 +137,15 @@ class LineMember:
 
     def draws(self, rows: Rows) -> Draws:
         mean = self.slopes @ rows.inputs.T + self.intercepts
-        return Draws(Outputs(mean, np.broadcast_to(self.noise, mean.shape)))
+        return Draws(with_known(Outputs(mean, np.broadcast_to(self.noise, mean.shape)), rows))
 
     def write(self) -> dict[str, Any]:
         return {"slopes": self.slopes, "intercepts": self.intercepts, "noise": self.noise}
 
     @classmethod
-    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> Self:
-        if groups:
-            raise ValueError("a line has no effects for groups")
+    def read(cls, fields: Fields, view: int, inputs: int, groups: int, curves: int) -> Self:
+        if groups or curves:
+            raise ValueError("a line has no effects for groups, and no monotone curves")
         slopes = fields.array("slopes", (None, inputs))
         column = within("draws", len(slopes), MAX_DRAWS), 1
         intercepts, noise = (fields.array(name, column) for name in ("intercepts", "noise"))

@@ -49,6 +49,15 @@ class Member(Protocol):
         """Its fields in a model file. The class's `read` makes it again from them."""
 
 
+def with_known(outputs: Outputs, rows: Rows) -> Outputs:
+    """A member's own outputs, plus what is known to add to them at these rows."""
+    if rows.offset is not None:
+        outputs = outputs._replace(mean=outputs.mean + rows.offset)
+    if rows.error_variance is not None and outputs.variance is not None:
+        outputs = outputs._replace(variance=outputs.variance + rows.error_variance)
+    return outputs
+
+
 def thinned(member: Member, count: int) -> Member:
     """`count` draws, evenly spaced. They repeat if there are too few."""
     return member.select(((np.arange(count) + 0.5) * member.num_draws / count).astype(int))

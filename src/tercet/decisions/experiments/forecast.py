@@ -14,6 +14,7 @@ from tercet.ensemble.protocol import Model, Outline
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.predictive import Predictive
+from tercet.predictive.copula import chance_of_all
 
 Limits = dict[int, tuple[float, float]]
 """The least and the greatest acceptable value of some targets, by their place in the model."""
@@ -68,10 +69,11 @@ class Forecaster:
             at: each[np.linspace(0, each.shape[0] - 1, count).astype(int)]
             for at, each in every.items()
         }
-        chance = np.ones((count, len(table)))
-        for index, (low, high) in self.limits.items():  # each target has its own noise
-            below = draws[index].cdf_below(low) if low > -math.inf else 0
-            chance *= np.maximum((draws[index].cdf(high) if high < math.inf else 1) - below, 0)
+        below, up_to = np.empty((2, len(self.limits), count, len(table)))
+        for at, (index, (low, high)) in enumerate(self.limits.items()):
+            below[at] = draws[index].cdf_below(low) if low > -math.inf else 0
+            up_to[at] = draws[index].cdf(high) if high < math.inf else 1
+        chance = chance_of_all(dist, list(self.limits), below, up_to)
         means, noises = zip(*(draws[at]._mean_and_variance() for at in self.targets), strict=True)
         return Forecast(np.stack(means), np.mean(noises, axis=1), chance)
 

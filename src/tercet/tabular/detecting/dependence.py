@@ -11,11 +11,12 @@ from tercet.ensemble.protocol import Dependence
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.detecting.copies import find_copies
 from tercet.tabular.detecting.layout import FEWEST_GROUPS, Layout, encode
+from tercet.tabular.encoding.roles import Roles
 from tercet.tabular.model.reading import read_rows
 
 
-def find_dependence(rows: Rows, groups: Any, seed: int) -> Dependence:
-    layout, _ = encode(rows, groups)
+def find_dependence(rows: Rows, groups: Any, roles: Roles, seed: int) -> Dependence:
+    layout, _ = encode(rows, groups, roles)
     encoder, found, time = layout.encoder, layout.groups, layout.time
     encoded = read_rows(rows.inputs, encoder, found)
     key = find_copies(row_hashes(encoded.inputs, encoded.group, np.float64), rows.y, rows.side)

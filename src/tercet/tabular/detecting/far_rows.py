@@ -21,6 +21,7 @@ _LEAST_RATIO = 2.0
 # exponential with mean xi (Renyi, 1953). This many xi have a chance of about 1 in 100.
 _GAP_IN_TAIL_INDICES = 5.0
 _EXPLAINED_SHARE = 0.25  # of a deviation: a line that predicts this much of it accounts for the row
+_KNOWN_ERRORS = 5  # a reading within so many of its own known errors is accounted for
 _NEAR = 0.1  # of a column's range
 _HEAVY = 3.0  # times the median weight
 # A slip, times a power of ten, lands within so many noise sds of its prediction. That is evidence
@@ -84,9 +85,11 @@ def _unexplained(rows: Rows, continuous: np.ndarray) -> tuple[np.ndarray, bool]:
     line = LinearBaseline.fit(near, deviations[some] / size, rows.weight[some], 1e-8)
     predicted, sd = size * line.mean(far), size * np.sqrt(line.variance(far))
 
+    known_sd = 0 if rows.y_sd is None else rows.y_sd[suspects]
     is_explained = (
         (rows.side[suspects] != EXACT)
         | (predicted / deviations[suspects] > _EXPLAINED_SHARE)
+        | (abs(rows.y[suspects] - median - predicted) < _KNOWN_ERRORS * known_sd)
         | _are_neighbours(far, near)
         | _are_singled_out(rows, suspects)
     )

@@ -14,6 +14,7 @@ from tercet.tabular.detecting.copies import as_evidence, find_copies
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
 from tercet.tabular.encoding.markers import find_target_markers
+from tercet.tabular.encoding.roles import Role, Roles
 from tercet.tabular.model.reading import Groups, group_labels
 
 MAX_GROUPS = 100_000
@@ -28,31 +29,39 @@ class Layout:
 
     Attributes:
         time: The encoded column that holds the date by which rows follow each other, if any.
+        roles: What the user knows of the encoded columns at some places.
         notes: What was left out or read in a special way.
     """
 
     encoder: TableEncoder
     groups: Groups | None
     time: int | None
+    roles: dict[int, Role]
     notes: list[str]
 
 
-def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
+def encode(given: Rows, groups: Any = None, known: Roles | None = None) -> tuple[Layout, Rows]:
     """The table's layout, and its rows encoded, with copies merged."""
     X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), list[str]()
     targets = np.where(np.apply_along_axis(find_target_markers, 0, given.y), np.nan, given.y)
-    named = _named_groups(given, groups, notes)
+    named, roles = _named_groups(given, groups, notes), (known or Roles()).by_position(X)
     declared = expects_new = named is not None
     if not declared:
-        encoder = TableEncoder.fit(X, targets)
+        encoder = TableEncoder.fit(X, targets, roles)
         values = encoder.transform(X).values
         if (column := _found_groups(encoder, values)) is not None:
             position, expects_new = encoder.input_names.index(column.name), column.expects_new
             named = _column(X, position), position
     if named is not None:
         found, group = _number_groups(*named, expects_new)
-        X = X if found.position is None else _without_column(X, found.position)
-        encoder = TableEncoder.fit(X, targets)
+        if (place := found.position) is not None:
+            if place in roles:
+                raise TercetError(
+                    f"column {quote(found.column)} names the groups, so it cannot also be the "
+                    "exposure, the prior mean or a monotone column"
+                )
+            X, roles = _without_column(X, place), {at - (at > place): r for at, r in roles.items()}
+        encoder = TableEncoder.fit(X, targets, roles)
         values = encoder.transform(X).values
         notes.append(_note_on_groups(found, declared))
 
@@ -66,7 +75,13 @@ def encode(given: Rows, groups: Any = None) -> tuple[Layout, Rows]:
             "evidence."
         )
     time = time_column(encoder, rows.inputs)
-    layout = Layout(encoder=encoder, groups=found, time=time, notes=[*encoder.notes, *notes])
+    in_use = [column.name for column in encoder.columns]
+    firsts = np.searchsorted(
+        encoder.source, [in_use.index(encoder.input_names[at]) for at in roles]
+    )
+    roles = dict(zip(firsts.tolist(), roles.values(), strict=True))
+    notes = [*encoder.notes, *notes]
+    layout = Layout(encoder=encoder, groups=found, time=time, roles=roles, notes=notes)
     dates = None if time is None else rows.inputs[:, time]
     return layout, replace(rows, weight=as_evidence(weight), time=dates)
 
@@ -150,7 +165,7 @@ def _found_groups(encoder: TableEncoder, values: np.ndarray) -> Category | None:
     """
     measured = [np.unique(values[:, at], return_inverse=True)[1] for at in _measurements(encoder)]
     for index, column in enumerate(encoder.columns):
-        if not isinstance(column, Category) or not measured:
+        if type(column) is not Category or not measured:
             continue
         block = values[:, encoder.source == index]
         label, distinct = pd.factorize(row_hashes(block, block[:, :0]))

@@ -9,6 +9,7 @@ from tercet.rows import Rows
 from tercet.tabular.detecting.support import between_atoms
 from tercet.tabular.encoding.scaling import weighted_moments, weighted_quantile
 from tercet.tabular.model.assumption import Assumption
+from tercet.terms.exposure import LEAST_DISPERSION
 from tercet.terms.line import LinearBaseline
 
 _LEAST_VARIANCE = 1e-8  # of the noise, on the networks' scale, where float32 ends
@@ -58,8 +59,10 @@ def noise_floor(trained: Assumption, rows: Rows) -> float:
 
     With no floor, the density would pile up on the values that a rounded target can take.
     """
+    if trained.exposure is not None:
+        return LEAST_DISPERSION
     rows = rows.take(between_atoms(trained, rows.y))
-    levels, level_of = np.unique(trained.likelihood.to_networks_scale(rows.y), return_inverse=True)
+    levels, level_of = np.unique(trained.left_to_members(rows), return_inverse=True)
     if len(levels) == 1:
         return 1 / 12
     gaps = np.diff(levels, prepend=-np.inf, append=np.inf)

@@ -58,6 +58,8 @@ def between_atoms(support: Assumption, y: np.ndarray) -> np.ndarray:
 
 def as_trained(assumption: Assumption, y: np.ndarray) -> Assumption:
     """The same, less what no training row would notice, and so only slows the stages."""
+    if assumption.exposure is not None:  # its likelihood gives each atom's chance by itself
+        return replace(assumption, low=None, step=0.0)
     if not np.ptp(y):
         return replace(assumption, low=None, high=None, step=0.0)
     low = assumption.low if y.min() == assumption.low else None

@@ -19,6 +19,7 @@ from tercet.tabular.encoding.free_text import fit_free_text, is_free_text
 from tercet.tabular.encoding.kinds import Far, fit_column
 from tercet.tabular.encoding.markers import is_borne_out
 from tercet.tabular.encoding.numbering import counts_rows, numbers_sorted_rows
+from tercet.tabular.encoding.roles import Role, fit_role
 from tercet.tabular.encoding.saving import (
     column_from_json,
     column_to_json,
@@ -85,12 +86,12 @@ class TableEncoder:
     labels_by_value: bool = False
 
     @classmethod
-    def fit(cls, X: Any, targets: Any = None) -> Self:
+    def fit(cls, X: Any, targets: Any = None, roles: dict[int, Role] | None = None) -> Self:
         """Learn the columns of a pandas or polars DataFrame, or of a 2-D array.
 
         `targets`, `(rows,)` or `(rows, targets)` with NaN for a gap, tell a far reading from a
         marker, an input that runs 1 to n from the numbers of sorted rows, and free text from an
-        identifier.
+        identifier. `roles` says what the user knows of the columns at some places.
         """
         table, named = _as_pandas(X)
         if not len(table):
@@ -103,7 +104,8 @@ class TableEncoder:
         y = np.empty((len(table), 0)) if targets is None else np.asarray(targets, float)
         if len(y) != len(table):
             raise TercetError(f"X has {len(table):,} rows but the targets have {len(y):,}")
-        columns, notes = _fit_columns(table, y.reshape(len(y), -1) if y.size else y, named)
+        y = y.reshape(len(y), -1) if y.size else y
+        columns, notes = _fit_columns(table, y, named, roles or {})
         encoder = cls(columns, names, named, notes + (summarise(columns) if named else []))
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
         return encoder
@@ -210,7 +212,9 @@ class TableEncoder:
         )
 
 
-def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[Column], list[str]]:
+def _fit_columns(
+    table: pd.DataFrame, y: np.ndarray, named: bool, roles: dict[int, Role]
+) -> tuple[list[Column], list[str]]:
     """Each column by its own cells; then the targets settle those that have two readings."""
     kept, marks = set(table.attrs.get(KEEP, ())), find_shared_marks(table)
     cells = [column for _, column in table.items()]
@@ -218,7 +222,9 @@ def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[
     columns = {}
     for i, each in enumerate(cells):
         far: Far = "as any other" if each.name in kept else "by its look"
-        if column := fit_column(each, notes[i], marks[i], far):
+        if i in roles:
+            columns[i] = fit_role(each, roles[i], notes[i], marks[i], far)
+        elif column := fit_column(each, notes[i], marks[i], far):
             columns[i] = column
 
     def beside(i: int) -> np.ndarray:
@@ -226,7 +232,7 @@ def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[
         return np.hstack([y[:, :0], *islice(others, _MOST_COVARIATES)])
 
     for i, column in list(columns.items()):
-        if not isinstance(column, Number) or cells[i].name in kept:
+        if not isinstance(column, Number) or cells[i].name in kept or i in roles:
             continue
         if column.marker is not None and y.size:
             values = replace(column, marker=None).read(cells[i])
@@ -244,8 +250,8 @@ def _fit_columns(table: pd.DataFrame, y: np.ndarray, named: bool) -> tuple[list[
                 notes[i].append(_COUNTS_ROWS.format(quote(column.name)))
 
     for i, each in enumerate(cells):
-        is_text = y.size and isinstance(columns.get(i), Category | None) and is_free_text(each)
-        if is_text and (words := fit_free_text(each, y, beside(i))):
+        is_open = y.size and i not in roles and isinstance(columns.get(i), Category | None)
+        if is_open and is_free_text(each) and (words := fit_free_text(each, y, beside(i))):
             columns[i], notes[i] = words, []
     return [columns[i] for i in sorted(columns)], list(chain.from_iterable(notes))
 

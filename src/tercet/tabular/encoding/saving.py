@@ -20,6 +20,7 @@ from tercet.tabular.encoding.columns import (
     Time,
 )
 from tercet.tabular.encoding.free_text import FreeText
+from tercet.tabular.encoding.roles import EXPOSURE, PRIOR_MEAN, Ordered, Required
 
 _MOST_SEASONS = _MOST_HARMONICS = 8
 _WIDEST_COLUMN = 1024
@@ -85,6 +86,8 @@ def _is_seasons(value: object) -> bool:
 _TYPES: dict[str, type[Column]] = {
     "category": Category,
     "free text": FreeText,
+    "ordered": Ordered,
+    "required": Required,
     "number": Number,
     "boolean": Boolean,
     "date": Date,
@@ -99,6 +102,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "averages": lambda value: is_list(value, _is_real, _WIDEST_COLUMN),
     "gap_share": lambda value: _is_real(value) and 0 <= value < 1,
     "decimal_mark": [None, ".", ","].__contains__,
+    "role": [EXPOSURE, PRIOR_MEAN].__contains__,
     "seasons": _is_seasons,
     "harmonics": lambda value: _is_whole(value, 1, _MOST_HARMONICS),
     "order": [None, "day first", "month first"].__contains__,

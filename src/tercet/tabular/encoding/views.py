@@ -1,5 +1,6 @@
 """What a member sees of the encoded columns: all of them, or a digest of a very wide table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,18 +45,28 @@ class View:
 
 
 def fit_views(
-    values: np.ndarray, continuous: np.ndarray, y: np.ndarray, weight: np.ndarray
+    values: np.ndarray,
+    continuous: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    hidden: Sequence[int] = (),
 ) -> list[View]:
-    """The plain view, and then the one with compressed tails if it differs."""
+    """The plain view, and then the one with compressed tails if it differs.
+
+    Neither depends on the `hidden` columns.
+    """
     rows, width = values.shape
     plain, compressed = (Scaling.fit(values, continuous, weight, flag) for flag in (False, True))
     if width <= min(max(_ALWAYS_WHOLE, rows / _ROWS_PER_COLUMN), _NEVER_WHOLE):
         scalings = [plain, compressed] if compressed.knee.any() else [plain]
-        columns = _continuous_first(np.arange(width), continuous)
+        columns = _continuous_first(np.delete(np.arange(width), list(hidden)), continuous)
         return [View.of(scaling, columns, np.zeros((width, 0))) for scaling in scalings]
     scaled = compressed(values)
+    scaled[:, list(hidden)] = 0
     columns = _continuous_first(_select(scaled, y), continuous)
-    return [View.of(compressed, columns, _components(scaled))]
+    components = _components(scaled)
+    components[list(hidden)] = 0
+    return [View.of(compressed, columns, components)]
 
 
 def _continuous_first(columns: np.ndarray, continuous: np.ndarray) -> np.ndarray:

@@ -34,18 +34,26 @@ class KernelDraws(NamedTuple):
 
 def suits_process(assumption: Assumption, rows: Rows) -> bool:
     """Whether a process can describe this target. It has no chance of its own for an atom."""
+    if assumption.exposure or assumption.monotone:
+        return False
     is_open = (rows.side != EXACT) | (rows.y == assumption.low) | (rows.y == assumption.high)
     return not assumption.hurdle and is_open.mean() <= _MOST_OPEN_SHARE
 
 
 def suits_line(assumption: Assumption, rows: Rows) -> bool:
-    """A line takes each target at its value, so none may be censored."""
-    return suits_process(assumption, rows) and rows.censoring is None
+    """A line takes each target at its value, so none may be censored or have a known error."""
+    if assumption.exposure is not None:
+        is_described = assumption.exposure.size is None and not assumption.monotone
+    else:
+        is_described = suits_process(assumption, rows)
+    return is_described and rows.censoring is None and rows.y_sd is None
 
 
 def is_a_line(run: Run) -> bool:
     """Whether the inputs give every target exactly, as they give a sum or a change of units."""
-    z = run.assumption.likelihood.to_networks_scale(run.rows.y)
+    if run.assumption.exposure is not None:
+        return False
+    z = _less_offset(run.assumption.likelihood.to_networks_scale(run.rows.y), run.rows)
     design = np.column_stack([np.ones(len(z)), run.rows.inputs])
     slopes, _, rank, _ = np.linalg.lstsq(design, z)
     has_spare_rows = len(np.unique(z)) >= rank + _SPARE_ROWS
@@ -55,8 +63,12 @@ def is_a_line(run: Run) -> bool:
 def fit_exact(run: Run) -> tuple[Member, KernelDraws | None]:
     """The member, and what another run of a process can start from."""
     plan, generator = run.plan, np.random.default_rng([run.seed, 1])
+    if (exposure := run.assumption.exposure) is not None:
+        line = exposure.line_member(run.rows, run.temperature, plan.view, plan.draws, generator)
+        return line, None
     if plan.kind == LINE:
-        rows = replace(run.rows, y=run.assumption.likelihood.to_networks_scale(run.rows.y))
+        z = run.assumption.likelihood.to_networks_scale(run.rows.y)
+        rows = replace(run.rows, y=_less_offset(z, run.rows))
         line = LineMember.fit(rows, run.floor, run.temperature, plan.view, plan.draws, generator)
         return line, None
     drawn = run.start
@@ -67,9 +79,14 @@ def fit_exact(run: Run) -> tuple[Member, KernelDraws | None]:
     return draw_member(kept, max(1, plan.draws // len(kept)), plan.view, generator), drawn
 
 
+def _less_offset(z: np.ndarray, rows: Rows) -> np.ndarray:
+    return z if rows.offset is None else z - rows.offset
+
+
 def _sample_kernels(run: Run) -> KernelDraws:
     inputs, weight = run.rows.inputs, run.rows.weight
     seen = run.assumption.likelihood.observe(run.rows.y, run.rows.censoring)
+    seen = seen._replace(value=_less_offset(seen.value, run.rows))
     is_closed = np.broadcast_to(True if seen.side is None else seen.side == EXACT, weight.shape)
     width, start = 1 + max(np.flatnonzero(inputs.any(axis=0)), default=0), None  # less padding
     if run.start is not None:
@@ -79,6 +96,7 @@ def _sample_kernels(run: Run) -> KernelDraws:
         weight=weight,
         missing_weight=float(np.sum(1 - weight[is_closed])),
         floor=run.floor,
+        known=0.0 if run.rows.error_variance is None else run.rows.error_variance,
     )
     is_few = len(inputs) <= _FEW_ROWS
     steps, kernels = (

@@ -8,6 +8,7 @@ from tercet.inference.posteriors import FinitePosterior
 from tercet.networks.functional import Network, named_leaves
 from tercet.tabular.fitting.running import Run
 from tercet.terms.groups import with_drawn_population
+from tercet.terms.monotone import with_ends
 from tercet.terms.network.assembling import assemble
 from tercet.terms.network.member import NetworkMember
 from tercet.terms.network.perceptron import map_weights
@@ -31,6 +32,8 @@ def export(run: Run, posterior: FinitePosterior) -> NetworkMember:
         noise_factor=1.0 if family.noise_factor is None else family.noise_factor.item(),
         shape_size=run.assumption.likelihood.shape_size,
     )
+    if member.curves is not None:
+        member = replace(member, curves=with_ends(member.curves, np.random.default_rng(run.seed)))
     weights, effects = member.weights, member.effects
     if effects is not None and run.plan.is_chain and run.epochs:
         seen, generator = np.unique(run.rows.group), np.random.default_rng(run.seed)

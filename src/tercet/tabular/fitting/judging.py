@@ -10,10 +10,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tercet.ensemble.folds import Fold, LatestSplit, Split
 from tercet.ensemble.scoring import HeldOutScores, cross_fitted
 from tercet.ensemble.stacking import in_turn
+from tercet.predictive import Predictive
+from tercet.predictive.observation import EXACT
+from tercet.predictive.scores import pit_range
 from tercet.rows import Rows
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.race import Race, Standings, fold_members
@@ -44,11 +48,18 @@ class Check(NamedTuple):
         return cls(ensemble, rows, ensemble.draws(rows))
 
     def scores(self) -> HeldOutScores:
-        outputs = self.ensemble.from_draws(self.draws, self.rows).outputs
-        return HeldOutScores.of(self.ensemble.distribution(outputs), self.rows)
+        return HeldOutScores.of(self._distribution(), self.rows)
+
+    def levels(self) -> pd.Series:
+        """Where each uncensored target lies in its predictive, from 0 to 1, by its position."""
+        middles = np.mean(pit_range(self._distribution(), self.rows.y), axis=0)
+        return pd.Series(middles, self.rows.position)[self.rows.side == EXACT]
+
+    def _distribution(self) -> Predictive:
+        return self.ensemble.distribution(self.ensemble.from_draws(self.draws, self.rows).outputs)
 
 
-def on_held_out_rows(race: Race, standings: Standings) -> HeldOutScores:
+def of_held_out_rows(race: Race, standings: Standings) -> list[Check]:
     """From the race's own trials. A lone fold is cut in two, and each half weighs the other."""
     plan, trials = race.plan, standings.trials
     held_out = np.concatenate([fold.held_out for fold in plan.folds])
@@ -58,13 +69,13 @@ def on_held_out_rows(race: Race, standings: Standings) -> HeldOutScores:
     def shares_on(parts: list[int]) -> np.ndarray:
         return weigh(trials, plan.held_out_weight, np.isin(part, parts))
 
-    parts, scores = np.unique(part).tolist(), []
+    parts, checks = np.unique(part).tolist(), []
     for own, shares in zip(parts, cross_fitted(shares_on, parts), strict=True):
         fold = int(number[part == own][0])
         members = fold_members(trials, shares, fold, math.ceil(plan.recipe.draws / len(plan.folds)))
         ensemble = plan.ensemble(members, race.assumption, plan.folds[fold])
-        scores.append(Check.of(ensemble, plan.rows.take(held_out[part == own])).scores())
-    return HeldOutScores.joined(scores)
+        checks.append(Check.of(ensemble, plan.rows.take(held_out[part == own])))
+    return checks
 
 
 def checks_of(race: Race, standings: Standings, split: Split, temperature: float) -> list[Check]:

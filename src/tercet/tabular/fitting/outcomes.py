@@ -91,4 +91,6 @@ def _fault(run: Run, rows: Rows, outputs: Outputs) -> Fault | None:
     likelihood = run.assumption.likelihood
     seen = likelihood.observe(rows.y, rows.censoring)
     score = np.median(seen.log_score(likelihood.noise.distribution(*outputs).pooled()))
+    if run.assumption.exposure is not None:  # its scores are in the target's own units
+        score += np.median(np.log(np.where(rows.y > 0, rows.y, 1)))
     return Fault.COLLAPSED if -score > _COLLAPSED_NLL else None

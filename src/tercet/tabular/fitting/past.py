@@ -1,5 +1,7 @@
 """What the training rows achieved, which a suggested experiment has to beat."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tercet.ensemble.past import on_a_coarse_grid
@@ -14,7 +16,7 @@ def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
 
     A fitted mean leaves out a row's luck, and the grid keeps the rows out of the model's file.
     """
-    count, targets = rows.y.shape
+    rows, (count, targets) = replace(rows, y_sd=None), rows.y.shape
     if count > _MOST_ROWS:
         order = np.where(np.isnan(rows.y), np.nanmedian(rows.y, axis=0), rows.y).argsort(axis=0)
         ends = max(1, _MOST_ROWS // (4 * targets))

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit, Split, StratifiedSplit
 from tercet.likelihoods import Log, Straightened, Warp
 from tercet.predictive.observation import EXACT
-from tercet.rows import Rows
+from tercet.rows import Rows, rows_at
 from tercet.tabular.detecting.copies import as_evidence
 from tercet.tabular.detecting.far_rows import find_far_rows
 from tercet.tabular.detecting.layout import FEWEST_GROUPS, Layout
@@ -19,11 +20,12 @@ from tercet.tabular.encoding.views import fit_views
 from tercet.tabular.fitting import recipe, remarks
 from tercet.tabular.fitting.combining import build_ensemble
 from tercet.tabular.fitting.exact_members import suits_line, suits_process
+from tercet.tabular.fitting.knowledge import Knowledge
 from tercet.tabular.fitting.plans import LINE, PROCESS, MemberPlan
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.diagnostics import Finding
-from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.ensemble import Ensemble, baseline_inputs
 from tercet.tabular.model.rare import RareEvents, peaks_at
 from tercet.tabular.settings import Settings
 from tercet.terms.member import Member
@@ -33,7 +35,9 @@ _SUMMARY_ROWS, _SUMMARY_CELLS, _FEWEST_SUMMARY_ROWS = 50_000, 20_000_000, 1000
 _ROWS_FOR_A_SCALE, _SUMMARY_ROWS_OF_A_FOLD = 4000, 3000  # enough for a line, and quicker than all
 _CELLS_AT_ONCE = 2**22
 _FEWEST_ROWS_FOR_A_SPLIT = 30
+_LEAST_SHARED = 0.75  # a target with a smaller share of the rows gets folds of its own
 _PROBE_ROWS = 32
+_TERMS = ("offset", "error_variance", "places")  # the fields that `with_terms` fills in
 _MOST_ROWS_FOR_A_PEAK = 150  # among more, the neighbours of a rare event show that it was luck
 
 
@@ -46,12 +50,15 @@ class TargetPlan:
         some: Enough of `rows` for any summary, at random.
         folds, all_rows: The folds of random rows, and the one that holds nothing out.
         held_out_weight: That of the folds' held-out rows, one fold after another.
+        shares_folds: Whether it holds out the same rows as the table's other targets.
+        held_out_levels: Then, by temperature, where the fit found those rows in their predictives.
         split: How to judge the whole fit if its rows share groups or follow in time, or else None.
     """
 
     def __init__(self, layout: Layout, table: Rows, target: int, settings: Settings) -> None:
         self.layout, self.settings, self._target = layout, settings, target
         self.remarks: list[Finding] = []
+        self.knowledge = Knowledge.of(layout)
         self._sort_rows(table.of_target(target))
         rows, continuous = self.rows, layout.encoder.continuous
 
@@ -61,8 +68,8 @@ class TargetPlan:
         self.some = some = rows.take(self._order[: min(_SUMMARY_ROWS, most)])
         self._forced_log = Straightened(Log(), high=float(rows.y.max()))
         first = self.assumption(self._forced_log if settings.target_scale == "log" else None)
-        y = first.likelihood.to_networks_scale(some.y)
-        self.views = fit_views(some.inputs, continuous, y, some.weight)
+        y = first.left_to_members(some)
+        self.views = fit_views(some.inputs, continuous, y, some.weight, self.knowledge.hidden)
         groups = len(layout.groups.labels) if layout.groups else 0
         suited = {PROCESS: suits_process(self.support, rows), LINE: suits_line(self.support, rows)}
         self.recipe = recipe.choose(
@@ -74,8 +81,13 @@ class TargetPlan:
             groups=groups,
             varies_in_groups=bool(groups) and _varies_in_groups(some),
             exact_kinds=[kind for kind, suits in suited.items() if suits],
+            curves=self.support.monotone.curves if self.support.monotone else 0,
         )
-        self.all_rows, self.folds = Fold(self._order, self._order[:0]), self._random_folds()
+        enough = max(_FEWEST_ROWS_FOR_A_SPLIT, _LEAST_SHARED * len(table))
+        self.shares_folds = len(table.names) > 1 and len(rows.exact) >= enough
+        self.held_out_levels: dict[float, pd.Series] = {}
+        self.all_rows = Fold(self._order, self._order[:0])
+        self.folds = self._shared_folds(table) if self.shares_folds else self._random_folds()
         self.held_out_weight = np.concatenate([rows.weight[each.held_out] for each in self.folds])
         self.split = self._find_split()
         self._runs, self._viewed = 0, dict[tuple[int, bytes], Rows]()
@@ -88,12 +100,14 @@ class TargetPlan:
         """The scales to try."""
         if self.settings.target_scale != "auto":
             return [self._forced_log if self.settings.target_scale == "log" else None]
+        if settled := self.knowledge.warps(self.rows):
+            return settled
         y, some = self.rows.y, self.some.take(slice(_ROWS_FOR_A_SCALE))
-        inputs = self.views[-1](some.inputs)
+        inputs = baseline_inputs(self.views[-1], self.support, some.inputs)
         return candidate_warps(self.support, some, inputs, (float(y.min()), float(y.max())))
 
     def assumption(self, warp: Warp | None) -> Assumption:
-        return on_scale(self.support, warp, self.rows)
+        return self.knowledge.on_scale(on_scale(self.support, warp, self.rows), self.rows)
 
     def floor(self, assumption: Assumption) -> float:
         """The least noise variance, on the networks' scale."""
@@ -103,23 +117,28 @@ class TargetPlan:
         self, kind: MemberPlan, assumption: Assumption, fold: Fold, epochs: int, temperature: float
     ) -> Run:
         """A new run, with a seed of its own, that learns from the fold's training rows."""
-        if assumption.warp is not None:  # or the target would grow exponentially in a long tail
+        if assumption.is_curved:  # or the target would grow exponentially in a long tail
             kind = replace(kind, view=len(self.views) - 1)
         if kind.is_network:
             key = kind.view, fold.training.tobytes()
             if key not in self._viewed:  # a long table's runs share one copy
                 self._viewed[key] = self._in_view(kind, fold.training, np.float32)
-            rows = self._viewed[key]
+            rows, training = self._viewed[key], fold.training
         else:
             assumption = replace(assumption, noise="normal")
-            rows = self._in_view(kind, fold.training[: len(self.some)])
+            rows = self._in_view(kind, training := fold.training[: len(self.some)])
+
+        def with_terms(rows: Rows, places: np.ndarray) -> Rows:
+            return replace(rows, **{name: rows_at(getattr(told, name), places) for name in _TERMS})
+
+        told, probed = assumption.with_terms(self.rows), self._order[:_PROBE_ROWS]
         self._runs += 1
         return Run(
             plan=kind,
             assumption=as_trained(assumption, self.rows.y),
-            rows=rows,
-            held_out=self._in_view(kind, fold.held_out),
-            probes=self._in_view(kind, self._order[:_PROBE_ROWS]) if kind.is_chain else None,
+            rows=with_terms(rows, training),
+            held_out=with_terms(self._in_view(kind, fold.held_out), fold.held_out),
+            probes=with_terms(self._in_view(kind, probed), probed) if kind.is_chain else None,
             epochs=epochs,
             temperature=temperature,
             floor=self.floor(assumption),
@@ -148,20 +167,28 @@ class TargetPlan:
             is_marker = find_target_markers(np.where(rows.side == EXACT, rows.y, np.nan))
             self.remarks += remarks.on_markers(rows.take(is_marker))
             rows = _without(rows, is_marker)
-        set_aside, is_rare = find_far_rows(rows, self.layout.encoder.continuous, settings.outliers)
+        set_aside = is_rare = np.zeros(len(rows), bool)
+        if self.knowledge.exposure is None:  # or a far target may be only a long exposure
+            continuous = self.layout.encoder.continuous
+            set_aside, is_rare = find_far_rows(rows, continuous, settings.outliers)
         self.remarks += remarks.on_rows_set_aside(rows.take(set_aside), settings.outliers)
         rows, is_rare = _without(rows, set_aside), is_rare[~set_aside]
 
-        step, origin = find_grid(rows.exact, settings.resolution)
+        # A reading's digits say nothing of the value without its error.
+        is_unrounded = rows.y_sd is not None and settings.resolution == "auto"
+        step, origin = find_grid(rows.exact, 0 if is_unrounded else settings.resolution)
         grid = Assumption(step=step, origin=origin)
         self.kept = kept = replace(rows, y=tidied(rows.y, grid))
-        self.support = find_support(kept, grid, settings.bounds)
+        found = find_support(kept, grid, settings.bounds)
+        self.support = self.knowledge.support(found, kept, settings)
         is_rare &= between_atoms(self.support, kept.y)
         self.rows, self.rare = _without(kept, is_rare), kept.take(is_rare)
         self.remarks += [*remarks.on_rare_events(self.rare), *remarks.on_a_constant(kept, step)]
 
     def _rare_events(self, assumption: Assumption) -> RareEvents | None:
         """Those that were seen, or else half a row of a count that was not (Jeffreys's prior)."""
+        if assumption.exposure is not None:
+            return None
         y, weight = self.rare.y, self.rare.weight
         total = self.kept.weight[between_atoms(assumption, self.kept.y)].sum()
         if (unseen := unseen_count(assumption, self.kept.y)) is not None:
@@ -170,7 +197,7 @@ class TargetPlan:
             return None
         scaled = assumption.likelihood.to_networks_scale
         events = RareEvents.of(scaled(y), weight / total, scaled(self.rows.y))
-        if not len(self.rare) or len(self.rows) > _MOST_ROWS_FOR_A_PEAK:
+        if not len(self.rare) or self.layout.roles or len(self.rows) > _MOST_ROWS_FOR_A_PEAK:
             return events
         view = self.views[0]
         return replace(
@@ -185,6 +212,18 @@ class TargetPlan:
             recipe.folds, recipe.fold_share, self.generator
         )
         return [Fold(np.r_[others[seen], self._order[kept]], others[out]) for seen, out in folds]
+
+    def _shared_folds(self, table: Rows) -> list[Fold]:
+        """Folds of the whole table, so that the targets' held-out errors can be compared."""
+        ranks = pd.DataFrame(table.y).rank(pct=True).mean(axis=1).to_numpy()
+        generator, recipe, order = (
+            np.random.default_rng(self.settings.seed),
+            self.recipe,
+            self._order,
+        )
+        folds = StratifiedSplit(ranks).folds(recipe.folds, recipe.fold_share, generator)
+        masks = [np.isin(self.rows.position[order], table.position[out]) for _, out in folds]
+        return [Fold(order[~out], order[out]) for out in masks if out.any()] or self._random_folds()
 
     def _find_split(self) -> Split | None:
         if len(self.rows) < _FEWEST_ROWS_FOR_A_SPLIT:

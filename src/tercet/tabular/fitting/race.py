@@ -181,6 +181,8 @@ class Race:
 
     def _assumption(self, scale: Assumption) -> Assumption:
         """`scale`, with the bounds and the kind of noise that its pilots show."""
+        if scale.exposure is not None:
+            return scale
         plan, assumption = self.plan, scale
         trained = as_trained(scale, plan.rows.y)
         unrounded, some = replace(trained, step=0.0), plan.some.take(slice(_SURVEYED_ROWS))
@@ -192,6 +194,8 @@ class Race:
         # rounding gets none, since its narrow parts would pile density on the recorded values.
         is_rounding = np.median(outputs.variance) < _FLOORS_OF_ROUNDING * plan.floor(scale)
         if not self.recipe.samples_noise or is_rounding or scale.noise == "mixture":
+            return assumption
+        if plan.rows.y_sd is not None:  # a mixture's wide parts would multiply the known errors
             return assumption
         tested = plan.some.take(slice(_MOST_TESTED))
         outputs = self._survey(self.pilots, trained, tested).outputs

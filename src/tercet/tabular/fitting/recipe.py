@@ -104,6 +104,7 @@ def choose(
     groups: int = 0,
     varies_in_groups: bool = False,
     exact_kinds: Sequence[str] = (),
+    curves: int = 0,
 ) -> Recipe:
     """The recipe for `rows` rows, seen through `views` views of `width` columns.
 
@@ -126,6 +127,7 @@ def choose(
                 _architecture(PRIORS[kind], rows, width, continuous or width, method),
                 groups=groups,
                 effects=effects,
+                curves=curves,
             ),
             batch_size=128 if small else 256,
             warm_epochs=math.ceil((_SMALL_WARM_STEPS if small else warm_steps) / WARM_EPOCH_STEPS),

@@ -12,6 +12,7 @@ from tercet.predictive.scores import pit_range
 from tercet.rows import Rows
 from tercet.tabular.detecting.far_rows import isolated
 from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.encoding.roles import Required
 from tercet.tabular.model.diagnostics import Finding
 from tercet.tabular.model.totals import LEFT_OUT
 from tercet.terms.member import Member
@@ -105,6 +106,8 @@ def on_leaks(encoder: TableEncoder, rows: Rows) -> Iterator[Finding]:
     for index in np.unique(
         encoder.source[encoder.continuous][abs(correlations) > _LEAK_CORRELATION]
     ):
+        if isinstance(encoder.columns[index], Required):  # the user expects as much
+            continue
         yield Finding(
             f"Column {quote(encoder.columns[index].name)} all but equals the target, up to its "
             "units. Leave it out, unless it is known before the target is.",

@@ -18,6 +18,7 @@ from tercet.rows import Rows
 from tercet.stages.recipe import StageRecipe
 from tercet.tabular.fitting.plans import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
 from tercet.tabular.model.assumption import Assumption
+from tercet.terms.monotone import STEPS
 from tercet.terms.network.modules import (
     FurtherHeads,
     MeanNetwork,
@@ -79,6 +80,12 @@ class Run:
 
     def warm_up(self) -> TrainingState:
         """Train the mean network, then the noise network."""
+        if (exposure := self.assumption.exposure) is not None:  # squared errors need log means
+            rows = self.rows
+            linear = rows.inputs if rows.places is None else np.c_[rows.inputs, rows.places / STEPS]
+            y = exposure.log_means(replace(rows, inputs=linear.astype(float)))
+            rows = replace(rows, y=y, side=np.zeros_like(rows.side))
+            return replace(self, assumption=Assumption(), rows=rows).warm_up()
         plan, (mean, noise) = self.plan, self._networks()
         recipe = self._recipe(FEW_STEPS if plan.warm_epochs <= _BRIEF_EPOCHS else ())
         state = recipe.warm_up(mean, noise, self._minibatches(WARM_EPOCH_STEPS, self.seed))

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from tercet.ensemble.folds import LatestSplit
 from tercet.ensemble.scoring import HeldOutScores
 from tercet.ensemble.stacking import apportion
 from tercet.tabular.fitting import judging, remarks
+from tercet.tabular.fitting.knowledge import on_directions
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.race import Race, Standings
 from tercet.tabular.fitting.weighing import convergence
@@ -38,7 +40,11 @@ def _fit_at(race: Race, temperature: float) -> tuple[Ensemble, Assessment]:
         basis = Basis.LATEST_ROWS if isinstance(split, LatestSplit) else Basis.HELD_OUT_GROUPS
         ensemble, scores = judging.widened(plan, ensemble, checks)
     else:
-        basis, scores = Basis.HELD_OUT, judging.on_held_out_rows(race, standings)
+        basis, checks = Basis.HELD_OUT, judging.of_held_out_rows(race, standings)
+        scores = HeldOutScores.joined([check.scores() for check in checks])
+    if plan.shares_folds:
+        checks = checks if basis == Basis.HELD_OUT else judging.of_held_out_rows(race, standings)
+        plan.held_out_levels[temperature] = pd.concat([check.levels() for check in checks])
     rhat, ess = convergence(standings.finals, standings.shares)
     return ensemble, Assessment(
         target=plan.rows.names[0],
@@ -79,11 +85,13 @@ def _remarks(plan: TargetPlan, ensemble: Ensemble, basis: Basis) -> Iterator[Fin
     few = with_draws(ensemble.members, _REMARKED_DRAWS)
     outputs = pool(few, plan.views, ensemble.assumption, first).outputs
     dist = ensemble.distribution(outputs)
+    yield from on_directions(plan.layout, first, dist)
     yield from remarks.on_far_rows(first, dist)
     if basis == Basis.HELD_OUT:
         yield from remarks.on_file_order(first, dist)
     yield from remarks.on_leaks(plan.layout.encoder, plan.some)
-    yield from remarks.on_noise_and_doubt(few, outputs)
+    if ensemble.assumption.exposure is None:
+        yield from remarks.on_noise_and_doubt(few, outputs)
 
 
 def _on_gross_errors(scores: HeldOutScores) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from tercet.tabular.model.assumption import NOISES, Assumption
 from tercet.tabular.model.extrapolation import Extrapolation
 from tercet.tabular.model.rare import RareEvents
 from tercet.terms.line import LinearBaseline
-from tercet.terms.member import Draws, Member, concatenate, thinned
+from tercet.terms.member import Draws, Member, concatenate, thinned, with_known
 
 
 class Prediction(NamedTuple):
@@ -85,22 +85,27 @@ class Ensemble:
         return self.from_draws(self.draws(rows), rows, joint)
 
     def draws(self, rows: Rows) -> Draws:
-        """The members' own, before the extrapolation rule and the limits."""
-        return pool(self.members, self.views, self.assumption, rows)
+        """The members' own, before the extrapolation rule, the limits and what is known."""
+        return pool(self.members, self.views, self.assumption, rows, alone=True)
 
     def from_draws(self, draws: Draws, rows: Rows, joint: bool = False) -> Prediction:
         rule, ((mean, variance, shape), loadings) = self.extrapolation, draws
         if self.tilt:
             mean = mean + self.tilt * np.sqrt(variance)
         by_cause = rule.variances(rows)
+        farthest = rule.sd(by_cause.sum(axis=1))
+        if (monotone := self.assumption.monotone) is not None:
+            by_cause[:, monotone.columns] = 0  # their curves hold that doubt, in one direction
         beyond = rule.sd(from_distance := by_cause.sum(axis=1))
         if beyond.any():
-            mean = rule.reverted(mean, beyond, self.baseline.mean(self.views[0](rows.inputs)))
+            has_formula = self.assumption.prior_mean is not None
+            line = 0.0 if has_formula else self.baseline.mean(self._baseline_inputs(rows))
+            mean = rule.reverted(mean, beyond, line)
         noise = np.sqrt(variance.mean(axis=0))
         variance, excess = self._limit_noise(variance, shape)
         spread = np.broadcast_to(rule.sd(from_distance + excess), mean.shape)
         doubt = (mean + rule.multiples[:, None] * spread).std(axis=0)
-        is_far = (doubt > self.limits.doubt) | (beyond > noise)
+        is_far = (doubt > self.limits.doubt) | (farthest > noise)
         spread = np.sqrt(spread**2 + rule.rare_level_variance(rows))
         held = rule.multiples[:, None] * spread
         mean = mean + held
@@ -116,16 +121,30 @@ class Ensemble:
             mean, held = mean + effect, held + effect
             sources += [(loading, rows.group_key) for loading in loadings]
         return Prediction(
-            self.within_limits(Outputs(mean, variance, shape)),
+            self._finished(Outputs(mean, variance, shape), rows),
             _shared(held, sources) if joint else None,
             is_far if rows.unknown is None else is_far | rows.unknown.any(axis=1),
         )
 
     def predict_baseline(self, rows: Rows) -> Outputs:
         """The linear model's mean and total variance, as a single draw."""
-        inputs = self.views[0](rows.inputs)
+        inputs = self._baseline_inputs(rows)
         found = Outputs(self.baseline.mean(inputs)[None], self.baseline.variance(inputs)[None])
-        return self.within_limits(found)
+        return self._finished(found, rows)
+
+    def _baseline_inputs(self, rows: Rows) -> np.ndarray:
+        return baseline_inputs(self.views[0], self.assumption, rows.inputs)
+
+    def _finished(self, outputs: Outputs, rows: Rows) -> Outputs:
+        """Within the limits, and with what is known of these rows added in."""
+        if (exposure := self.assumption.exposure) is not None:
+            outputs = outputs._replace(mean=np.minimum(outputs.mean, exposure.highest))
+        if rows.y_sd is not None and rows.y is None:  # a warp's slope is then taken at the mean
+            offset, likelihood = self.assumption.offset(rows.inputs), self.assumption.likelihood
+            z = outputs.mean.mean(axis=0) + (0 if offset is None else offset)
+            y = likelihood.recording.warp.inverse(likelihood.standardisation.inverse(z))
+            rows = replace(rows, y=y)
+        return self.within_limits(with_known(outputs, self.assumption.with_terms(rows)))
 
     def distribution(self, outputs: Outputs, effects: SharedEffects | None = None) -> Predictive:
         """The predictive of these draws, in the target's own units."""
@@ -167,13 +186,29 @@ class Ensemble:
         return Outputs(mean, np.minimum(outputs.variance, limits.variance), outputs.shape)
 
 
-def pool(members: list[Member], views: list[View], assumption: Assumption, rows: Rows) -> Draws:
-    """The members' own draws, one after another."""
+def pool(
+    members: list[Member],
+    views: list[View],
+    assumption: Assumption,
+    rows: Rows,
+    alone: bool = False,
+) -> Draws:
+    """The members' draws, one after another; if `alone`, with no offset and no known error."""
+    rows = assumption.with_terms(rows)
+    if alone:
+        rows = replace(rows, offset=None, error_variance=None)
     used = {member.view for member in members}
     seen = {index: replace(rows, inputs=views[index](rows.inputs)) for index in used}
     size = assumption.likelihood.shape_size
     found = [member.draws(seen[member.view]) for member in members]
     return concatenate([with_shape_size(each, size) for each in found], axis=-2)
+
+
+def baseline_inputs(view: View, assumption: Assumption, values: np.ndarray) -> np.ndarray:
+    """The view, and then the monotone columns, which it hides."""
+    if assumption.monotone is None:
+        return view(values)
+    return np.hstack([view(values), view.scaling(values)[:, assumption.monotone.columns]])
 
 
 def with_draws(members: list[Member], total: int) -> list[Member]:

@@ -45,7 +45,8 @@ class Extrapolation:
             as a multiple of a row's sd given the draw.
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
         group_multiples: The same for a new group's effect, in another order.
-        reverting: `(draws,)`: which draws first fall back to the linear baseline, far out.
+        reverting: `(draws,)`: which draws first fall back to the linear baseline, far out, or
+            to the prior mean if there is one.
         median, knee: If given, distances and gaps are those of the `compressed` columns.
         damped: Whether the sd passes through an asinh. On a log scale, doubt then grows as a power
             of the distance in the target's units, and not as an exponential that swamps the mean.
@@ -122,7 +123,7 @@ class Extrapolation:
         gap = ((gaps[..., 0] < value) & (value < gaps[..., 1])).argmax(axis=1)
         return np.where(is_unknown, rows.unknown_key, -1 - column * gaps.shape[1] - gap)
 
-    def reverted(self, means: np.ndarray, sd: np.ndarray, line: np.ndarray) -> np.ndarray:
+    def reverted(self, means: np.ndarray, sd: np.ndarray, line: np.ndarray | float) -> np.ndarray:
         """A slope at the edge of the data may be one swing of a curve that returns to its trend."""
         pull = np.outer(self.reverting, -np.expm1(-(sd**2)))
         return means + pull * (line - means)

@@ -11,6 +11,7 @@ from tercet.ensemble.conformal import Conformal, interval_of
 from tercet.ensemble.fingerprints import Fingerprints
 from tercet.likelihoods import Outputs
 from tercet.predictive import PosteriorPredictive, Predictive
+from tercet.predictive.copula import coupled
 from tercet.predictive.joined import Joined
 from tercet.predictive.shared_effects import SharedEffects
 from tercet.rows import NEW_GROUP, Rows
@@ -38,6 +39,7 @@ class Fitted:
         conformal: What held-out rows showed, if intervals are to carry their guarantee.
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid. A
             model of format 1 has none.
+        correlation: Between the normal scores of the targets' errors, if they err together.
     """
 
     encoder: TableEncoder
@@ -48,6 +50,7 @@ class Fitted:
     fingerprints: Fingerprints | None = None
     conformal: Conformal | None = None
     past_results: np.ndarray | None = None
+    correlation: np.ndarray | None = None
 
     @property
     def input_names(self) -> list[str]:
@@ -70,6 +73,7 @@ class Fitted:
         for start in range(0, len(table), size):
             part = table if len(table) <= size else table[start : start + size]
             rows = read_rows(part, self.encoder, self.groups, first + start)
+            rows = replace(rows, position=start + np.arange(len(rows)))
             for at in range(0, len(rows), _BLOCK_ROWS):
                 yield rows.take(slice(at, at + _BLOCK_ROWS))
 
@@ -82,17 +86,22 @@ class Fitted:
         with one_blas_thread():
             return list(Parallel(n_jobs, "threading")(map(delayed(compute), self.blocks(table))))
 
-    def distribution(self, table: Any, n_jobs: int | None) -> Predictive:
-        """The whole predictive, in the targets' own units."""
+    def distribution(
+        self, table: Any, n_jobs: int | None, y_sd: np.ndarray | None = None
+    ) -> Predictive:
+        """The whole predictive, in the targets' own units; with `y_sd`, that of their readings."""
 
         def of_block(rows: Rows) -> list[Prediction]:
-            return [ensemble.predict(rows, joint=True) for ensemble in self.ensembles]
+            errors = [None] * len(self.ensembles) if y_sd is None else y_sd[rows.position].T
+            pairs = zip(self.ensembles, errors, strict=True)
+            return [each.predict(replace(rows, y_sd=sd), joint=True) for each, sd in pairs]
 
         by_target = zip(self.ensembles, *self.by_block(table, of_block, n_jobs), strict=True)
-        return self._joined(
+        dist = self._joined(
             ensemble.distribution(_outputs([b.outputs for b in blocks]), _effects(blocks))
             for ensemble, *blocks in by_target
         )
+        return dist if self.correlation is None else coupled(dist, self.correlation)
 
     def baseline_distribution(self, table: Any, n_jobs: int | None) -> Predictive:
         """The linear model's: Gaussian noise, recorded as the ensemble's target is."""

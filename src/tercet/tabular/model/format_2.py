@@ -13,6 +13,7 @@ from tercet.tabular.encoding.format_2 import migrate_encoder
 _NAMED_ROWS = re.compile(r"(?<=target|.noise): row .*\)(?: and [\d,]+ more)?(?=\. C)", re.DOTALL)
 _BASES = {"held-out units": "held-out groups"}
 _NOISES = {"mixture": "unlimited mixture"}
+_NOTHING_KNOWN = {"exposure": None, "prior_mean": None, "monotone": None, "known_errors": False}
 _FOLD_SHARE = 0.1  # of the rows, on which the basis "held-out fold" rested
 
 
@@ -20,6 +21,7 @@ def migrate(archive: Archive) -> Archive:
     fitted = _renamed(archive.metadata["fitted"], units="groups")
     fitted["encoder"] = migrate_encoder(fitted["encoder"])
     fitted["groups"] = fitted["groups"] and _renamed(fitted["groups"], declared="expects_new")
+    fitted["correlation"] = None
     fitted["targets"] = list(map(_target, fitted["targets"]))
     arrays, scores = dict(archive.arrays), fitted.pop("conformal_scores")
     fitted["conformal"] = scores and {"scores": scores, "breaches": "breaches"}
@@ -31,7 +33,9 @@ def migrate(archive: Archive) -> Archive:
 def _target(old: dict[str, Any]) -> dict[str, Any]:
     noise = old["assumption"]["noise"]
     return old | {
-        "assumption": _renamed(old["assumption"], unit="sd") | {"noise": _NOISES.get(noise, noise)},
+        "assumption": _renamed(old["assumption"], unit="sd")
+        | {"noise": _NOISES.get(noise, noise)}
+        | _NOTHING_KNOWN,
         "extrapolation": _renamed(
             old["extrapolation"],
             unit="length",

@@ -24,12 +24,16 @@ from tercet.tabular.model.fitted import Fitted
 from tercet.tabular.model.rare import Peak, RareEvents
 from tercet.tabular.model.reading import Groups
 from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
+from tercet.terms.exposure import Exposure
 from tercet.terms.line import LinearBaseline, LineMember
 from tercet.terms.member import MAX_DRAWS, Member
+from tercet.terms.monotone import Monotone
 from tercet.terms.network.member import LinearisedMember, NetworkMember
+from tercet.terms.prior_mean import PriorMean
 from tercet.terms.process.member import ProcessMember
 
 _MAX_MEMBERS, _MAX_VIEWS, _MAX_INPUTS, _MAX_RARE_KINDS = 256, 8, 1024, 256
+_TERMS: dict[str, Any] = {"exposure": Exposure, "prior_mean": PriorMean, "monotone": Monotone}
 _MEMBERS: dict[str, Any] = {
     each.kind: each for each in (NetworkMember, LinearisedMember, ProcessMember, LineMember)
 }
@@ -52,6 +56,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
         "fingerprints": prints and {"bits": prints.bits, "repeat_share": prints.repeat_share},
         "conformal": fitted.conformal and vars(fitted.conformal),
         "past_results": fitted.past_results,
+        "correlation": fitted.correlation,
         "targets": [
             _write_ensemble(ensemble) | {"assessment": write_assessment(assessment)}
             for ensemble, assessment in pairs
@@ -76,6 +81,9 @@ def read_fitted(fields: Fields) -> Fitted:
     if part := fields.optional("conformal", fields.part):
         scores = part.array("scores", (None, len(targets)))
         conformal = Conformal(scores, part.array("breaches", (len(CLAIMS), len(targets))))
+    correlation = fields.optional("correlation", fields.array, (len(targets), len(targets)))
+    if correlation is not None and not np.linalg.eigvalsh(correlation).min() > 0:
+        raise ValueError("its targets' correlations are impossible")
     assessments = [read_assessment(each.part("assessment")) for each in targets]
     return Fitted(
         encoder=encoder,
@@ -86,6 +94,7 @@ def read_fitted(fields: Fields) -> Fitted:
         fingerprints=prints,
         conformal=conformal,
         past_results=fields.optional("past_results", fields.array, (None, len(targets))),
+        correlation=correlation,
     )
 
 
@@ -119,14 +128,17 @@ def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
 def _read_ensemble(fields: Fields, encoder: TableEncoder, groups: Groups | None) -> Ensemble:
     width, columns = len(encoder.source), len(encoder.columns)
     views = [_read_view(each, width) for each in fields.parts("views", _MAX_VIEWS)]
+    assumption = _read_assumption(fields.part("assumption"), width)
+    curves = assumption.monotone.curves if assumption.monotone else 0
     members = [
-        _read_member(each, views, len(groups.labels) if groups else 0)
+        _read_member(each, views, len(groups.labels) if groups else 0, curves)
         for each in fields.parts("members", _MAX_MEMBERS)
     ]
     draws = within("draws", sum(member.num_draws for member in members), MAX_DRAWS)
     limits, baseline, inputs = fields.part("limits"), fields.part("baseline"), views[0].width
+    slopes = inputs + (len(assumption.monotone.columns) if assumption.monotone else 0)
     return Ensemble(
-        assumption=_read_assumption(fields.part("assumption")),
+        assumption=assumption,
         views=views,
         members=members,
         extrapolation=_read_extrapolation(fields.part("extrapolation"), width, columns, draws),
@@ -139,8 +151,8 @@ def _read_ensemble(fields: Fields, encoder: TableEncoder, groups: Groups | None)
             variance=limits.optional("variance", limits.number),
         ),
         baseline=LinearBaseline(
-            slopes=baseline.array("slopes", (inputs,)),
-            covariance=baseline.array("covariance", (inputs, inputs)),
+            slopes=baseline.array("slopes", (slopes,)),
+            covariance=baseline.array("covariance", (slopes, slopes)),
             intercept=baseline.number("intercept"),
             noise=baseline.number("noise"),
         ),
@@ -179,9 +191,10 @@ def _write_member(member: Member) -> dict[str, Any]:
     return {"kind": member.kind, "view": member.view} | member.write()
 
 
-def _read_member(fields: Fields, views: list[View], groups: int) -> Member:
+def _read_member(fields: Fields, views: list[View], groups: int, curves: int) -> Member:
     view = fields.count("view", len(views) - 1)
-    return _MEMBERS[fields.choice("kind", _MEMBERS)].read(fields, view, views[view].width, groups)
+    kind = _MEMBERS[fields.choice("kind", _MEMBERS)]
+    return kind.read(fields, view, views[view].width, groups, curves)
 
 
 def _write_assumption(assumption: Assumption) -> dict[str, Any]:
@@ -195,10 +208,12 @@ def _write_assumption(assumption: Assumption) -> dict[str, Any]:
         "hurdle": assumption.hurdle,
         "step": assumption.step,
         "origin": assumption.origin,
-    }
+        "known_errors": assumption.known_errors,
+    } | {name: (term := getattr(assumption, name)) and term.write() for name in _TERMS}
 
 
-def _read_assumption(fields: Fields) -> Assumption:
+def _read_assumption(fields: Fields, encoded: int) -> Assumption:
+    terms = {name: fields.optional(name, fields.part) for name in _TERMS}
     warp = fields.optional("warp", fields.part)
     assumption = Assumption(
         noise=fields.choice("noise", NOISES),
@@ -210,6 +225,8 @@ def _read_assumption(fields: Fields) -> Assumption:
         hurdle=fields.plain("hurdle", str | None),
         step=fields.number("step"),
         origin=fields.number("origin"),
+        known_errors=fields.plain("known_errors", bool),
+        **{name: _TERMS[name].read(part, encoded) for name, part in terms.items() if part},
     )
     _ = assumption.likelihood  # building it checks the numbers
     return assumption

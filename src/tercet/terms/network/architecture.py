@@ -12,6 +12,7 @@ class Architecture:
         waved: How many of the inputs, from the first, have them.
         groups: How many groups have effects.
         effects: How many each group has, from 1 to 3.
+        curves: How many monotone curves add to the mean.
     """
 
     inputs: int
@@ -21,6 +22,7 @@ class Architecture:
     dropout: float = 0.0
     groups: int = 0
     effects: int = 0
+    curves: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

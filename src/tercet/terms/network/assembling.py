@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.terms.monotone import step_shares
 from tercet.terms.network.member import LinearisedMember, NetworkMember
 from tercet.terms.network.perceptron import Weights, map_weights
 from tercet.terms.network.scaled import weights_of_draws
@@ -32,14 +33,18 @@ def assemble(
     def weights_at(positions: np.ndarray) -> Weights:
         return _stacked(weights_of_draws(arrays, inferred, positions))
 
+    def draws_of(path: str) -> np.ndarray:
+        start = sum(arrays[each].size for each in inferred[: inferred.index(path)])
+        own = positions[:, start : start + arrays[path].size]
+        return own.reshape(-1, *arrays[path].shape).astype(float)
+
     if frozen is not None:
         settings["fixed_noise"] = _stacked(weights_of_draws(frozen, [], np.zeros((1, 0))))
     settings["noise_floor"] = float((frozen or arrays)["variance_model/floor"])
     if "mean_model/effects" in inferred:
-        start = sum(arrays[path].size for path in inferred[: inferred.index("mean_model/effects")])
-        shape = arrays["mean_model/effects"].shape
-        effects = positions[:, start : start + shape[0] * shape[1]]
-        settings["effects"] = effects.reshape(-1, *shape).astype(float)
+        settings["effects"] = draws_of("mean_model/effects")
+    if "mean_model/curves" in inferred:
+        settings["curves"] = step_shares(draws_of("mean_model/curves"))
     if anchor is not None:
         centre = anchor.astype(float)[None]
         ahead, behind = (weights_at(centre + h * (positions - centre)) for h in (_STEP, -_STEP))

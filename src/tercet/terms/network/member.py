@@ -11,10 +11,11 @@ import numpy as np
 
 from tercet.likelihoods.base import Outputs, linearised
 from tercet.networks.activations import ACTIVATIONS
-from tercet.rows import NEW_GROUP, Rows
+from tercet.rows import NEW_GROUP, Rows, rows_at
 from tercet.storage.fields import Fields, within
 from tercet.terms.groups import group_shifts
-from tercet.terms.member import Draws
+from tercet.terms.member import Draws, with_known
+from tercet.terms.monotone import STEPS, monotone_shifts
 from tercet.terms.network.perceptron import (
     Weights,
     forward,
@@ -41,6 +42,7 @@ class NetworkMember:
         fixed_noise: If the noise was not inferred, the one network that gives it, in its second
             head. `weights` then have no such head.
         effects: `(draws, groups, loadings)`: each known group's own, or None.
+        curves: `(draws, curves, steps)`: each monotone curve's climb in each step, or None.
     """
 
     kind: ClassVar[str] = "network"
@@ -53,14 +55,16 @@ class NetworkMember:
     shape_size: int = 0
     fixed_noise: Weights | None = None
     effects: np.ndarray | None = None
+    curves: np.ndarray | None = None
 
     @property
     def num_draws(self) -> int:
         return len(self.weights.heads)
 
     def select(self, draws: np.ndarray) -> Self:
-        effects = None if self.effects is None else self.effects[draws]
-        return replace(self, weights=map_weights(lambda a: a[draws], self.weights), effects=effects)
+        weights = map_weights(lambda a: a[draws], self.weights)
+        effects, curves = (rows_at(each, draws) for each in (self.effects, self.curves))
+        return replace(self, weights=weights, effects=effects, curves=curves)
 
     def draws(self, rows: Rows) -> Draws:
         outputs, loadings = self._outputs(rows.inputs)
@@ -70,6 +74,11 @@ class NetworkMember:
             outputs = outputs._replace(variance=np.broadcast_to(variance, outputs.mean.shape))
         if self.noise_factor != 1:
             outputs = outputs._replace(variance=self.noise_factor * outputs.variance)
+        if self.curves is not None:
+            rises, loadings = np.split(loadings, [self.curves.shape[1]])
+            shifts = monotone_shifts(self.curves, rises, rows.places)
+            outputs = outputs._replace(mean=outputs.mean + shifts)
+        outputs = with_known(outputs, rows)
         if self.effects is None:
             return Draws(outputs)
         is_new = rows.groups_or_new == NEW_GROUP
@@ -85,15 +94,19 @@ class NetworkMember:
             "shape_size": self.shape_size,
             "fixed_noise": self.fixed_noise and write_weights(self.fixed_noise),
             "effects": self.effects,
+            "curves": self.curves,
         }
 
     @classmethod
-    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> "NetworkMember":
+    def read(
+        cls, fields: Fields, view: int, inputs: int, groups: int, curves: int
+    ) -> "NetworkMember":
         weights = read_weights(fields.part("weights"), None, inputs)
         fixed = fields.optional("fixed_noise", fields.part)
         draws, heads, _ = weights.heads.shape
         shape_size = fields.count("shape_size", MAX_HEADS)
-        loadings = within("loadings", heads - 1 - (fixed is None) - shape_size, MAX_HEADS, least=0)
+        others = 1 + (fixed is None) + shape_size + curves
+        loadings = within("loadings", heads - others, MAX_HEADS, least=0)
         return NetworkMember(
             view=view,
             activation=fields.choice("activation", ACTIVATIONS),
@@ -103,6 +116,7 @@ class NetworkMember:
             shape_size=shape_size,
             fixed_noise=read_weights(fixed, 1, inputs, least_heads=2) if fixed else None,
             effects=fields.array("effects", (draws, groups, loadings)) if groups else None,
+            curves=fields.array("curves", (draws, curves, STEPS + 2)) if curves else None,
         )
 
     def _outputs(self, inputs: np.ndarray) -> tuple[Outputs, np.ndarray]:
@@ -124,9 +138,11 @@ class LinearisedMember(NetworkMember):
         return super().write() | {"anchor": write_weights(self.anchor)}
 
     @classmethod
-    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> "LinearisedMember":
+    def read(
+        cls, fields: Fields, view: int, inputs: int, groups: int, curves: int
+    ) -> "LinearisedMember":
         anchor = read_weights(fields.part("anchor"), 1, inputs)
-        return cls(anchor=anchor, **vars(super().read(fields, view, inputs, groups)))
+        return cls(anchor=anchor, **vars(super().read(fields, view, inputs, groups, curves)))
 
     def _outputs(self, inputs: np.ndarray) -> tuple[Outputs, np.ndarray]:
         import jax

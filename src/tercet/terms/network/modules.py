@@ -19,6 +19,8 @@ from tercet.predictive import Gamma
 from tercet.predictive.numerics import Array
 from tercet.rows import Rows
 from tercet.terms.groups import LOADING_SDS, group_shifts
+from tercet.terms.member import with_known
+from tercet.terms.monotone import RISE_SDS, STEPS, monotone_shifts, step_shares
 from tercet.terms.network.architecture import Architecture, NetworkPrior
 from tercet.terms.network.perceptron import forward, read_heads
 from tercet.terms.network.scaled import NOISE_LEVEL_GAIN, scaled_weights
@@ -32,7 +34,10 @@ NetworkInputs = dict[str, Array]
 
 def network_inputs(rows: Rows, shape: Architecture) -> NetworkInputs:
     """What the terms read of these rows, whose inputs are those of the network's view."""
-    return {"x": rows.inputs} | ({"group": rows.group.astype(np.int32)} if shape.groups else {})
+    known = {name: getattr(rows, name) for name in ("offset", "error_variance", "places")}
+    inputs = {name: each.astype(np.float32) for name, each in known.items() if each is not None}
+    inputs["x"] = rows.inputs
+    return inputs | ({"group": rows.group.astype(np.int32)} if shape.groups else {})
 
 
 class Setting(nnx.Variable):
@@ -103,6 +108,10 @@ class MeanNetwork(nnx.Module):
             count, loading_sds = shape.effects, LOADING_SDS[: shape.effects]
             self.effects = _parameter(rng.normal(0, _SMALL_START, (shape.groups, count)))
             self.loadings = FurtherHeads(shape, loading_sds, (1, 1, 1), spread, np.ones(count))
+        if shape.curves:
+            self.curves = _parameter(rng.normal(0, _SMALL_START, (shape.curves, STEPS)))
+            rise_sds = np.tile(RISE_SDS, (shape.curves, 1))
+            self.rises = FurtherHeads(shape, rise_sds, (1, 1, 0), spread, np.zeros(shape.curves))
         self.dropout = nnx.data(None)
         if shape.dropout:
             self.dropout = nnx.Dropout(shape.dropout, broadcast_dims=(0,), rngs=nnx.Rngs(0))
@@ -116,9 +125,16 @@ class MeanNetwork(nnx.Module):
         size = 0 if shape is None else len(shape.heads.output[...])
         floor = None if noise is None else noise.floor[...]
         outputs, loadings = read_heads(heads, noise is not None, size, floor)
+        if hasattr(self, "curves"):
+            shares = step_shares(jnp.asarray(self.curves[...]))
+            rises, loadings = jnp.split(loadings, [len(shares)])
+            shifts = monotone_shifts(shares, rises, inputs["places"])
+            outputs = outputs._replace(mean=outputs.mean + shifts)
         if hasattr(self, "effects"):
             shifts = group_shifts(jnp.asarray(self.effects[...]), loadings, inputs["group"])
             outputs = outputs._replace(mean=outputs.mean + shifts)
+        known = {name: inputs.get(name) for name in ("offset", "error_variance")}
+        outputs = with_known(outputs, Rows(inputs=None, **known))
         return jax.tree.map(lambda output: output[..., None], outputs)
 
     def __call__(self, inputs: NetworkInputs) -> Array:

@@ -16,8 +16,8 @@ from tercet.predictive.numerics import Array, namespaces
 class Weights(NamedTuple):
     """A network as it computes. Every array may have a first axis of draws.
 
-    The heads are, in order: the mean; the noise; a likelihood's shape; and the loadings of a
-    group's effects. A network may lack any but the first.
+    The heads are, in order: the mean; the noise; a likelihood's shape; the rises of monotone
+    curves; and the loadings of a group's effects. A network may lack any but the first.
 
     Attributes:
         kernels, biases: For each layer, `(units, units before)` and `(units, 1)`.
@@ -78,7 +78,7 @@ def noise_variance(head: Array, floor: Array) -> Array:
 def read_heads(
     heads: Array, has_noise: bool, shape_size: int, floor: Array
 ) -> tuple[Outputs, Array]:
-    """The outputs and the loadings, from `forward`'s result with the heads on its first axis."""
+    """The outputs and the other heads, from `forward`'s result with heads on its first axis."""
     first, xp = 1 + has_noise, namespaces(heads)[0]
 
     def pick(index: int | slice) -> Array:

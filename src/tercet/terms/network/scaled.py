@@ -39,8 +39,8 @@ def scaled_weights(mean: Any, noise: Any = None, shape: Any = None) -> Weights:
         gain = noise.gain[...] * xp.exp(layer_spread * noise.log_scale[...])
         level = NOISE_LEVEL_GAIN * noise.level[...] + xp.log(xp.expm1(noise.scale[...] ** 0.5))
         heads.append((gain * noise.output[...], xp.zeros_like(line), level))
-    for part in (getattr(shape, "heads", None), getattr(mean, "loadings", None)):
-        if part is not None:
+    for owner, name in ((shape, "heads"), (mean, "rises"), (mean, "loadings")):
+        if (part := getattr(owner, name, None)) is not None:
             heads.append(_further_heads(part, relevance))
     outputs, lines, intercepts = (xp.concatenate(parts) for parts in zip(*heads, strict=True))
     biases = tuple(bias[...] for bias in mean.biases)

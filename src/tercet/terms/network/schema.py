@@ -6,7 +6,7 @@ from tercet.storage.fields import Fields, within
 from tercet.terms.member import MAX_DRAWS
 from tercet.terms.network.perceptron import Weights
 
-MAX_HEADS = 32
+MAX_HEADS = 128
 _MAX_LAYERS, _MAX_LAYER_WIDTH, _MAX_PERIODIC_FEATURES = 8, 1024, 8192
 
 

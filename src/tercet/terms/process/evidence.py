@@ -6,7 +6,8 @@ noise variances of `member.py`. With C = K + diag(noise / weight) and a = C^-1 z
     log p(z | position) = -z.a / 2 - log det C / 2 + sum_i (1 - weight_i) log(noise) / 2,
     its derivative      = trace((a a' - C^-1) dC) / 2   (Rasmussen and Williams, 2006, eq. 5.9).
 
-The last term makes a weight the power of its row's likelihood, as it is for the networks.
+The last term makes a weight the power of its row's likelihood, as it is for the networks. A
+reading's known variance adds to the noise: its own in C, and their average in that last term.
 """
 
 from dataclasses import dataclass
@@ -42,12 +43,14 @@ class Design:
     Attributes:
         missing_weight: The sum of 1 - weight, over the rows whose likelihood is a density.
         floor: The least noise variance.
+        known: The variance of each reading's known error.
     """
 
     inputs: np.ndarray
     weight: np.ndarray
     missing_weight: float
     floor: float
+    known: np.ndarray | float = 0.0
 
     @cached_property
     def products(self) -> np.ndarray:
@@ -78,7 +81,8 @@ class Covariance:
         )
         noise = self._own_noise + design.floor + _JITTER * (smooth + rough + LEVEL_VARIANCE)
         self.hyperparameters = Hyperparameters(lengths, smooth, rough, line, noise)
-        self.row_noise = noise / (temperature * design.weight)
+        self.row_noise = (noise + design.known) / (temperature * design.weight)
+        self._learnt_noise = noise / (temperature * design.weight)
         self._scaled = design.inputs / lengths
         near = Correlations.between(self._scaled, self._scaled)
         self._parts = smooth * near.smooth, rough * near.rough, line * design.products
@@ -99,7 +103,8 @@ class Covariance:
         design, noise, a = self.design, self.hyperparameters.noise, self.solve(z)
         offset, missing_weight = self.position - design.prior_mean, design.missing_weight
         pull = design.prior_precision @ offset
-        value = (missing_weight * np.log(noise) - z @ a - offset @ pull) / 2
+        usual_noise = noise + np.mean(design.known)
+        value = (missing_weight * np.log(usual_noise) - z @ a - offset @ pull) / 2
         value -= np.log(self._root.diagonal()).sum()
 
         excess = np.outer(a, a) - self.precision
@@ -107,7 +112,8 @@ class Covariance:
         u, tension = self._scaled, excess * self._slope
         by_length = 2 * ((u * (tension @ u)).sum(axis=0) - tension.sum(axis=0) @ u**2)
         by_variance = [np.vdot(excess, part) / 2 for part in self._parts]
-        by_noise = (excess.diagonal() @ self.row_noise + missing_weight) * self._own_noise / noise
+        by_noise = excess.diagonal() @ self._learnt_noise + missing_weight * (noise / usual_noise)
+        by_noise = by_noise * self._own_noise / noise
         return value, np.concatenate([by_length, by_variance, [by_noise / 2]]) - pull
 
     def information(self, z: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from scipy.spatial.distance import cdist
 from tercet.likelihoods import Outputs
 from tercet.rows import Rows
 from tercet.storage.fields import Fields, within
-from tercet.terms.member import Draws
+from tercet.terms.member import Draws, with_known
 
 _MAX_CENTRES, _MAX_KERNELS, _MAX_WAVES = 4096, 64, 1024
 # Draws with next to no noise would make the density a comb of spikes, with no tails. So a draw that
@@ -103,7 +103,7 @@ class ProcessMember:
     def draws(self, rows: Rows) -> Draws:
         mean = self.means(rows.inputs[:, : self.centres.shape[1]])
         noise = self.kernels.noise[self.functions.kernel, None]
-        return Draws(Outputs(mean, np.maximum(noise, _blur(mean) ** 2)))
+        return Draws(with_known(Outputs(mean, np.maximum(noise, _blur(mean) ** 2)), rows))
 
     def means(self, inputs: np.ndarray) -> np.ndarray:
         """f, `(draws, rows)`."""
@@ -127,9 +127,9 @@ class ProcessMember:
         }
 
     @classmethod
-    def read(cls, fields: Fields, view: int, inputs: int, groups: int) -> Self:
-        if groups:
-            raise ValueError("a Gaussian process has no effects for groups")
+    def read(cls, fields: Fields, view: int, inputs: int, groups: int, curves: int) -> Self:
+        if groups or curves:
+            raise ValueError("a Gaussian process has no effects for groups, and no monotone curves")
         centres = fields.array("centres", (None, None))
         within("centres", len(centres), _MAX_CENTRES)
         kernels = _read_kernels(fields.part("kernels"), within("inputs", centres.shape[1], inputs))
