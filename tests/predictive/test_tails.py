@@ -12,7 +12,15 @@ from scipy import stats
 from tercet import TercetError
 from tercet.decisions import decide, newsvendor_cost
 from tercet.latent import BinomialLogitNormal, PoissonLogNormal
-from tercet.predictive import Gamma, Gaussian, MomentMatched, PosteriorPredictive, StudentT
+from tercet.predictive import (
+    Gamma,
+    Gaussian,
+    MomentMatched,
+    PosteriorPredictive,
+    Recorded,
+    StudentT,
+)
+from tercet.predictive.events import EventAmount, EventCount
 from tercet.predictive.joined import Joined
 
 MEANS = np.array([0.1, 1.4])
@@ -70,6 +78,12 @@ def test_a_family_of_counts_meets_the_contract_before_and_after_it_has_lasted():
     dist = BinomialLogitNormal(MEANS, 0.0, 0.0, 12)
     check_tails(dist)
     check_against_its_own_masses(dist.given_above(4))
+
+
+@pytest.mark.parametrize("events", [EventCount(MEANS, 0.3), EventAmount(MEANS, 0.3, 0.5, 2.0)])
+def test_a_total_of_events_above_zero_has_all_of_its_mean(events):
+    dist = Recorded(events, events.recording)
+    assert_allclose(dist.given_above(0).mean() * (1 - dist.cdf(0)), dist.mean(), rtol=2e-3)
 
 
 @given(st.floats(-5, 60))
