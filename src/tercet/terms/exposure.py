@@ -71,7 +71,8 @@ class Exposure:
 
         It is a negative binomial regression, of amounts as so many of the usual size. Each round
         takes a step of Fisher scoring, MacKay's update of the slopes' penalty, and the dispersion
-        with the best adjusted likelihood (Cox and Reid, 1987).
+        that the adjusted likelihood favours (Cox and Reid, 1987). The line's covariance has a
+        first row and column for the intercept.
         """
         size, x = self.size or 1.0, np.column_stack([np.ones(len(rows)), rows.inputs])
         y, offset, is_slope = rows.y / size, rows.offset - np.log(size), np.arange(x.shape[1]) > 0
@@ -88,8 +89,8 @@ class Exposure:
             leverage = damping * mean * np.einsum("ij,ij->i", x @ covariance, x)
             chances = _dispersion_chances(y, offset + x @ b, rows.weight, leverage)
             dispersion = float(np.exp(chances @ np.log(_DISPERSIONS)))
-        fitted = {"slopes": b[1:], "covariance": covariance, "intercept": float(b[0])}
-        return LinearBaseline(**fitted, noise=dispersion), chances
+        line = LinearBaseline(slopes=b[1:], covariance=covariance, intercept=b[0], noise=dispersion)
+        return line, chances
 
     def line_member(
         self, rows: Rows, temperature: float, view: int, draws: int, generator: np.random.Generator

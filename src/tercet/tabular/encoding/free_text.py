@@ -61,8 +61,11 @@ def is_free_text(cells: pd.Series) -> bool:
     if cells.dtype.kind not in "OU" or isinstance(cells.dtype, pd.CategoricalDtype):
         return False
     text = as_text(cells.iloc[:: 1 + len(cells) // _MOST_ROWS])
-    words = _plain(text[text != ""]).str.findall(r"\b[^\W\d]{2,}\b").str.join(" ")
-    return bool(words.nunique() >= max(_FEWEST_TEXTS, _LEAST_OWN_SHARE * len(words)))
+    text = text[text != ""]
+    fewest = max(_FEWEST_TEXTS, _LEAST_OWN_SHARE * len(text))
+    if text.nunique() < fewest:  # which is quick to see, and so of nearly every category
+        return False
+    return bool(_plain(text).str.findall(r"\b[^\W\d]{2,}\b").str.join(" ").nunique() >= fewest)
 
 
 def fit_free_text(cells: pd.Series, y: np.ndarray, covariates: np.ndarray) -> FreeText | None:

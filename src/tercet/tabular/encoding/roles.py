@@ -91,7 +91,7 @@ class Roles:
         """Each role, under the place of its column in `X`."""
         wanted: list[tuple[Any, Role]] = [(self.exposure, EXPOSURE), (self.prior_mean, PRIOR_MEAN)]
         for name, order in self.monotone.items():
-            wanted.append((name, int(order) if isinstance(order, Real) else tuple(map(str, order))))
+            wanted.append((name, tuple(map(str, order)) if np.ndim(order) else int(order)))
         is_named, found = isinstance(X, pd.DataFrame), {}
         names = list(map(str, X.columns)) if is_named else [f"x{i}" for i in range(X.shape[1])]
         for name, role in (each for each in wanted if each[0] is not None):

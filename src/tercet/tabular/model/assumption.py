@@ -76,7 +76,7 @@ class Assumption:
 
     def offset(self, values: np.ndarray) -> np.ndarray | None:
         """The known part of the mean at encoded rows, on the networks' scale."""
-        formula = self.prior_mean and self.prior_mean(values)
+        formula = None if self.prior_mean is None else self.prior_mean(values)
         if self.exposure is not None:
             return self.exposure.offset(values) + (0 if formula is None else np.log(formula))
         return None if formula is None else self.likelihood.to_networks_scale(formula)

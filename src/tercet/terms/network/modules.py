@@ -133,7 +133,7 @@ class MeanNetwork(nnx.Module):
         if hasattr(self, "effects"):
             shifts = group_shifts(jnp.asarray(self.effects[...]), loadings, inputs["group"])
             outputs = outputs._replace(mean=outputs.mean + shifts)
-        known = {name: inputs.get(name) for name in ("offset", "error_variance")}
+        known: dict[str, Any] = {name: inputs.get(name) for name in ("offset", "error_variance")}
         outputs = with_known(outputs, Rows(inputs=None, **known))
         return jax.tree.map(lambda output: output[..., None], outputs)
 
