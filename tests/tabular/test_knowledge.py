@@ -142,6 +142,13 @@ def test_readings_are_judged_with_their_errors(strength, tmp_path):
     assert 0.85 < evaluate(model, X, y, y_sd=30)["coverage"] < 0.95
 
 
+def test_on_a_log_scale_a_small_error_still_adds_its_variance(fits):
+    X, y = coupons(40, 0)
+    model = StagedRegressor(target_scale="log").fit(X, y, y_sd=1)
+    plain, read = (model.predict_distribution(X[:5], y_sd=sd).variance() for sd in (None, 5))
+    assert read - plain == pytest.approx(25, rel=0.05)
+
+
 def test_each_fold_gets_its_own_rows_errors(fits):
     X, y = coupons(40, 0)
     cross_validate(StagedRegressor(), X, y, y_sd=np.arange(40) + 1.0, folds=2)

@@ -194,9 +194,10 @@ def pool(
     alone: bool = False,
 ) -> Draws:
     """The members' draws, one after another; if `alone`, with no offset and no known error."""
-    rows = assumption.with_terms(rows)
     if alone:
-        rows = replace(rows, offset=None, error_variance=None)
+        rows = replace(assumption.with_terms(replace(rows, y_sd=None)), offset=None)
+    else:
+        rows = assumption.with_terms(rows)
     used = {member.view for member in members}
     seen = {index: replace(rows, inputs=views[index](rows.inputs)) for index in used}
     size = assumption.likelihood.shape_size
