@@ -72,6 +72,7 @@ class TargetPlan:
         self.views = fit_views(some.inputs, continuous, y, some.weight, self.knowledge.hidden)
         groups = len(layout.groups.labels) if layout.groups else 0
         suited = {PROCESS: suits_process(self.support, rows), LINE: suits_line(self.support, rows)}
+        self.split = self._find_split()
         self.recipe = recipe.choose(
             len(rows),
             self.views[0].width,
@@ -80,6 +81,7 @@ class TargetPlan:
             continuous=int(continuous[self.views[0].columns].sum()),
             groups=groups,
             varies_in_groups=bool(groups) and _varies_in_groups(some),
+            is_dated=self.split is not None and not groups,
             exact_kinds=[kind for kind, suits in suited.items() if suits],
             curves=self.support.monotone.curves if self.support.monotone else 0,
         )
@@ -89,7 +91,6 @@ class TargetPlan:
         self.all_rows = Fold(self._order, self._order[:0])
         self.folds = self._shared_folds(table) if self.shares_folds else self._random_folds()
         self.held_out_weight = np.concatenate([rows.weight[each.held_out] for each in self.folds])
-        self.split = self._find_split()
         self._runs, self._viewed = 0, dict[tuple[int, bytes], Rows]()
 
     def reseed(self) -> None:

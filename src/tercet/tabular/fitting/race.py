@@ -26,7 +26,7 @@ from tercet.tabular.fitting.exact_members import is_a_line
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.plans import LINE, PROCESS, MemberPlan, Recipe
 from tercet.tabular.fitting.running import Run
-from tercet.tabular.fitting.weighing import Entrant, mixture_loss, weigh
+from tercet.tabular.fitting.weighing import Entrant, evened, mixture_loss, weigh
 from tercet.tabular.fitting.workers import Workers
 from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.ensemble import pool
@@ -63,7 +63,7 @@ class Race:
 
     def at(self, temperature: float) -> Standings:
         trials = self._trials(temperature)
-        shares = weigh(trials, self.plan.held_out_weight)
+        shares = self._shares(trials)
         if self.plan.recipe.schedule.final is None:
             return Standings(trials, shares, trials)
         teams = [
@@ -76,11 +76,15 @@ class Race:
         ]
         return Standings(trials, shares, finals)
 
+    def _shares(self, entrants: list[Entrant]) -> np.ndarray:
+        shares = weigh(entrants, self.plan.held_out_weight)
+        return evened(shares, entrants) if self.plan.split else shares
+
     def _trials(self, temperature: float) -> list[Entrant]:
         recipe, weight = self.recipe, self.plan.held_out_weight
         before, exact = self.pilots[: len(recipe.networks)], self.pilots[len(recipe.networks) :]
         # By the roots of the shares, since kinds that disagree are the doubt away from the data.
-        places = in_turn(weigh(before, weight) ** 0.5, recipe.runs_in_a_fold) if before else []
+        places = in_turn(self._shares(before) ** 0.5, recipe.runs_in_a_fold) if before else []
         teams = [
             self._leg(before[place], temperature, goes_on=place not in places[:turn])
             for turn, place in enumerate(places)
@@ -161,7 +165,8 @@ class Race:
             return scales[0], ran
         losses = [mixture_loss(each, plan.held_out_weight) for each in by_scale]
         if plan.layout.groups is not None:
-            losses = np.add(losses, list(map(self._nll_of_new_groups, scales, by_scale))).tolist()
+            new = np.array(list(map(self._nll_of_new_groups, scales, by_scale)))
+            losses = (losses + 2 * new).tolist()  # twice, as the loss of known groups has two terms
         best = int(np.argmin(losses))
         return scales[best], by_scale[best]
 

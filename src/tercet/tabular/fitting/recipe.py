@@ -105,6 +105,7 @@ def choose(
     varies_in_groups: bool = False,
     exact_kinds: Sequence[str] = (),
     curves: int = 0,
+    is_dated: bool = False,
 ) -> Recipe:
     """The recipe for `rows` rows, seen through `views` views of `width` columns.
 
@@ -149,14 +150,17 @@ def choose(
     has_process = any(each.kind != LINE for each in exact)
     is_lean = has_process and settings.effort == "quick" and rows <= _LEAN_ROWS
     runs = effort.runs if small and not groups else max(2, round(effort.runs * 2 / 3))
+    folds = effort.folds + (rows <= _FEW_ROWS)
+    if not small or groups or is_dated:  # one fold is enough to weigh by, and more kinds go on
+        folds, runs = 1, runs * effort.folds
     return Recipe(
         networks=networks[:_LEAN_KINDS] if is_lean else networks,
         exact=exact,
         judges_of_a_scale=0 if is_lean else 2,
         schedule=_schedule(networks[0], steps, small, 1 if groups else effort.legs),
-        folds=effort.folds + (rows <= _FEW_ROWS and not groups) if small else 1,
-        fold_share=_fold_share(rows, effort.folds),
-        runs_in_a_fold=runs if small else runs * effort.folds,
+        folds=folds,
+        fold_share=_fold_share(rows, min(folds, effort.folds)),
+        runs_in_a_fold=runs,
         check_folds=_CHECK_FOLDS if small else _LARGE_CHECK_FOLDS,
         # One chain alone is too sure of itself, unless it has many rows.
         checks_in_a_fold=2 if small else 1,

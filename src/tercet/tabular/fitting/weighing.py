@@ -17,7 +17,7 @@ from tercet.tabular.model.diagnostics import Fault, MemberRecord
 # Even a small share for a member that is far less exact than the best would spoil the mean. So
 # networks whose errors on a typical row are 3 to 20 times as large keep only enough between them to
 # guard the tails, and worse ones keep none. A lag is the logarithm of that ratio.
-_LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.02
+_LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.01
 _LEAST_EXACT_SHARE = 0.15  # of a process or a line; less is not worth its time in each prediction
 
 
@@ -77,6 +77,15 @@ def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
     if (guards := is_network & ~is_close & (lags < _MOST_LAG)).any():
         shares[guards] = _GUARDS_SHARE / guards.sum()
     return shares / shares.sum()
+
+
+def evened(shares: np.ndarray, entrants: list[Entrant]) -> np.ndarray:
+    """The sound networks' shares moved halfway to equal, for a table with groups or dates.
+
+    Rows of known groups and dates say little about new ones, where the kinds' disagreement counts.
+    """
+    is_even = np.array([each.plan.is_network and not each.fault for each in entrants])
+    return np.where(is_even, (shares + shares @ is_even / max(is_even.sum(), 1)) / 2, shares)
 
 
 def mixture_loss(entrants: list[Entrant], weight: np.ndarray) -> float:
