@@ -34,6 +34,9 @@ from tercet.terms.member import Draws, Member, thinned
 
 _SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
 _LEAST_GAIN = 0.2  # in one leg of a trial, for there to be another: errors smaller by a tenth
+# A pilot is too short to learn how far groups differ. So with groups, a tie between the scales goes
+# to the warp, which is tried only if a line prefers it.
+_HEAD_START_OF_A_WARP = 0.05
 _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 _FLOORS_OF_ROUNDING = 4
 # How often Gaussian noise gets a mixture. On weaker evidence, its six further heads gain nothing.
@@ -166,6 +169,7 @@ class Race:
         losses = [mixture_loss(each, plan.held_out_weight) for each in by_scale]
         if plan.layout.groups is not None:
             new = np.array(list(map(self._nll_of_new_groups, scales, by_scale)))
+            new -= _HEAD_START_OF_A_WARP * np.array([each.warp is not None for each in scales])
             losses = (losses + 2 * new).tolist()  # twice, as the loss of known groups has two terms
         best = int(np.argmin(losses))
         return scales[best], by_scale[best]
