@@ -1,4 +1,4 @@
-"""Doubt that some rows have in common, and others do not: a new unit, or one extrapolation."""
+"""Doubt that some rows have in common, and others do not: a new group, or one extrapolation."""
 
 from dataclasses import dataclass
 from typing import Any, Self

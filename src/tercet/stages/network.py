@@ -35,7 +35,7 @@ from tercet.training.events import EventSink
 from tercet.training.holdout import copy_labels
 
 # Longer steps than SGHMC's own default predict better in a given time, and unseen rows check them.
-_METHOD = SGHMC(heat=0.15, burn_in_heat=0.75)
+_METHOD = SGHMC(heat=0.1, burn_in_heat=0.75)
 _TRAINED_CAVEAT = "The mean network came trained, and may have seen the rows that were held out."
 _POSTERIOR_SETTINGS = (
     *STAGE_SETTINGS,
@@ -206,7 +206,10 @@ class StagedNetwork:
         return interval_of(self.predict(inputs), level, self.fitted.conformal)
 
     def extrapolating(self, inputs: Inputs) -> np.ndarray:
-        """True for each row that is unlike those of training, and so has added doubt."""
+        """True for each row that is unlike those of training, and so has added doubt.
+
+        No row is flagged under `safeguard=False`, or by a file of format 2, which add none.
+        """
         if (novelty := self.fitted.novelty) is None:
             return np.zeros(row_count(self.fitted.read(inputs)), bool)
         return novelty.extrapolating(self.fitted.read(inputs))

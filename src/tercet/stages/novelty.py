@@ -20,7 +20,7 @@ from tercet.stages.safeguards import by_output, output_shape
 from tercet.stages.saving import under
 from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.feed import Feed, Survey
-from tercet.training.holdout import read_rows
+from tercet.training.holdout import HeldOut, read_rows
 from tercet.training.observing import Observer
 
 # The added sd, in sds of the target, is `_SLOPE` times the excess distance. It starts gently, over
@@ -59,7 +59,7 @@ class Novelty:
         """From a trained mean network, the rows that it learnt from, and its likelihood."""
         observe = Observer(likelihood or Normal(), warm_start=True)
         feed = Feed(ArrayLoader(inputs, targets), "train", "novelty", observe=observe)
-        return cls.of(mean, feed.survey, read_rows(feed))
+        return cls.of(mean, feed.survey, HeldOut.of(read_rows(feed)).parts)
 
     @classmethod
     def of(

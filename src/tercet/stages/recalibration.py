@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from tercet.ensemble.stacking import stack
 from tercet.inference.posteriors import FinitePosterior, by_draw, pooled_predictive
@@ -18,10 +18,10 @@ from tercet.training.feed import live_rows
 _TELLING_ROWS = 64
 _AVERAGED_DRAWS = 8
 _WILDEST_SCORE = 4.0  # so that one wild row makes no factor of its own
-# The prior sds of the logarithms of the two factors. The noise was measured on every training row,
-# while short chains often understate the doubt. Where the rows cannot tell which of the two is
-# too small, these therefore put it down to the doubt.
-_NOISE_SD, _DOUBT_SD = 0.15, 0.5
+# The priors of the two factors' logarithms: a Student's t for the noise, and a half normal for the
+# doubt. The noise was measured on every training row and is seldom far off, while short chains
+# often understate the doubt. An excess that the rows cannot place therefore goes to the doubt.
+_NOISE_SCALE, _NOISE_DEGREES, _DOUBT_SD = 0.07, 4, 0.5
 
 
 class Recalibration(NamedTuple):
@@ -44,8 +44,9 @@ class Recalibration(NamedTuple):
         def loss(logs: np.ndarray) -> float:
             scaled = cls(*np.exp(logs)).applied(draws)
             scores = rows.observation.log_score(pooled_predictive(noise, scaled))
-            penalty = np.sum((logs / [_NOISE_SD, _DOUBT_SD]) ** 2) / 2
-            return float(penalty - np.sum(weight * np.where(weight > 0, scores, 0)))
+            prior = stats.t.logpdf(logs[0] / _NOISE_SCALE, _NOISE_DEGREES)
+            prior += stats.norm.logpdf(logs[1] / _DOUBT_SD)
+            return -float(prior + np.sum(weight * np.where(weight > 0, scores, 0)))
 
         bounds = [(None, None), (0, None)]
         best = optimize.minimize(loss, np.zeros(2), bounds=bounds, options={"ftol": 1e-5})

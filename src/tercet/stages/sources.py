@@ -16,7 +16,8 @@ from tercet.training.batch import ArrayLoader, Batch, Loader, WithValidation
 from tercet.training.feed import Feed, live_rows
 from tercet.training.holdout import HeldOut, copy_labels, held_out_share, read_rows
 
-_SAMPLED_ROWS, _SAMPLED_BYTES = 4096, 64 * 2**20
+# Enough rows for a covariance, and few enough values to decompose it in seconds.
+_FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_BYTES = 128, 2048, 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,12 @@ class Source:
         return replace(self, rows=rows, validation=of(self.validation))
 
     def sample(self, feed: Feed) -> tuple[list[Batch], np.ndarray | None]:
-        """Some thousands of the rows that `feed` reads, in parts of one shape, and their groups."""
+        """A sample of the rows that `feed` reads, in parts of one shape, and their groups."""
         if not isinstance(self.rows, Batch):
             return HeldOut.of(read_rows(feed)).parts, None
         live, most = self._live(self.rows), _SAMPLED_BYTES // bytes_per_row(self.rows.inputs)
-        chosen = np.random.default_rng(0).permutation(live)[: np.clip(most, 64, _SAMPLED_ROWS)]
+        count = np.clip(most, _FEWEST_SAMPLED, _MOST_SAMPLED)
+        chosen = np.random.default_rng(0).permutation(live)[:count]
         inputs, targets, groups = take_rows(
             (self.rows.inputs, self.rows.targets, self.groups), np.sort(chosen)
         )
