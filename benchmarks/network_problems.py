@@ -77,8 +77,8 @@ def noisy(rng, inputs, mean, sd):
     return Sample(inputs, rng.normal(mean, sd), mean, np.broadcast_to(sd, mean.shape))
 
 
-def table(rng, count):
-    x = rng.uniform(-2, 2, (count, 10))
+def table(rng, count, columns=10):
+    x = rng.uniform(-2, 2, (count, columns))
     return noisy(rng, x, np.sin(2 * x[:, :1]) + x[:, 1:2] / 2, 0.3)
 
 

@@ -1,159 +1,128 @@
-"""Are the stages calibrated on networks that can overfit? Every setting is a default.
+"""Is a default StagedNetwork calibrated, near its data and away from them, and as good as a deep
+ensemble?
+
+The peer is five networks with Gaussian heads (Lakshminarayanan, Pritzel and Blundell, 2017). Each
+has its own start and its own fifth of the rows for validation, takes 2,000 steps of AdamW in the
+same compiled loop as ours, and is kept at its best epoch. Times are CPU seconds. They include
+compiling, which the first seed pays for, so run this without a compilation cache.
 
 Each fit adds a line to RESULTS/own-networks.jsonl, and a second run skips the finished ones.
 """
 
 import argparse
 import json
-from dataclasses import dataclass
+import time
 from itertools import product
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from flax import nnx
+from network_problems import PROBLEMS
 
 import tercet
+from tercet.training.schedule import cosine_adam
 
-ROWS, TEST_ROWS, STEPS, LEVEL = 640, 2000, 8, 0.9
-DROPOUT = 0.1  # MCDropout needs some, so it has a network of its own
-KEYS = ["problem", "units", "seed", "method", "rounds"]
-METHODS = {
-    "MCLMC": tercet.MCLMC(),
-    "SGHMC": tercet.SGHMC(),
-    "Laplace": tercet.Laplace(),
-    "pSGLD": tercet.PreconditionedSGLD(1e-3),  # its step has no default
-    "BBB": tercet.BayesByBackprop(),
-    "dropout": tercet.MCDropout(),
-}
-UNITS = {"y": (1, 0), "40y+900": (40, 900)}
-
-
-class Perceptron(nnx.Module):
-    def __init__(self, inputs, rngs, width=64):
-        self.first = nnx.Linear(inputs, width, rngs=rngs)
-        self.second = nnx.Linear(width, width, rngs=rngs)
-        self.dropout = nnx.Dropout(0.0, rngs=rngs)
-        self.head = nnx.Linear(width, 1, rngs=rngs)
-
-    def __call__(self, x):
-        return self.head(self.dropout(jnp.tanh(self.second(jnp.tanh(self.first(x))))))
-
-
-class Recurrent(nnx.Module):
-    def __init__(self, rngs, head=nnx.Linear, width=16):
-        self.cell = nnx.GRUCell(3, width, rngs=rngs)
-        self.norm = nnx.LayerNorm(width, rngs=rngs)
-        self.dropout = nnx.Dropout(0.1, rngs=rngs)
-        self.head = head(width, 2, rngs=rngs)
-
-    def __call__(self, x):
-        start = jnp.zeros((len(x), self.cell.hidden_features))
-        last, _ = jax.lax.scan(self.cell, start, x.swapaxes(0, 1))
-        return self.head(self.dropout(self.norm(last)))
-
-
-class Attention(nnx.Module):
-    def __init__(self, rngs, width=16):
-        self.embed = nnx.Linear(3, width, rngs=rngs)
-        self.attend = nnx.MultiHeadAttention(2, width, decode=False, rngs=rngs)
-        self.norm = nnx.LayerNorm(width, rngs=rngs)
-        self.hidden = nnx.Linear(width, width, rngs=rngs)
-        self.dropout = nnx.Dropout(0.0, rngs=rngs)
-        self.head = nnx.Linear(width, 1, rngs=rngs)
-
-    def __call__(self, x):
-        tokens = self.embed(x)
-        tokens = nnx.gelu(self.hidden(self.norm(tokens + self.attend(tokens))))
-        return self.head(self.dropout(tokens.mean(axis=1)))
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Inputs, and each target's true mean and noise sd."""
-
-    inputs: np.ndarray
-    mean: np.ndarray
-    sd: np.ndarray
-
-
-def table_rows(rng, count, columns=10):
-    x = rng.uniform(-2, 2, (count, columns))
-    return Rows(x, np.sin(2 * x[:, :1]) + x[:, 1:2] / 2, np.full((count, 1), 0.3))
-
-
-def sequence_rows(rng, count):
-    x = rng.normal(size=(count, STEPS, 3))
-    mean = np.c_[np.tanh(x[:, :, 0].sum(axis=1) / 2), x[:, -1, 1] * x[:, -2, 1] / 2]
-    return Rows(x, mean, np.tile([0.2, 0.4], (count, 1)))
-
-
-def set_rows(rng, count):
-    """The value of the tokens with the highest keys, under noise that grows with a third input."""
-    x = rng.normal(size=(count, STEPS, 3))
-    shares = np.exp(2 * x[:, :, 0])
-    mean = np.average(x[:, :, 1], axis=1, weights=shares)
-    return Rows(x, 1.5 * mean[:, None], 0.3 * np.exp(x[:, :, 2:].mean(axis=1)))
-
-
-def xsin_rows(rng, count):
-    x = rng.uniform(0, 10, (count, 1))
-    return Rows((x - 5) / 2.5, x * np.sin(x), 0.3 * np.sqrt(x**2 + 1))
-
-
-PROBLEMS = {
-    "MLP": (table_rows, lambda rngs: Perceptron(10, rngs)),
-    "GRU": (sequence_rows, Recurrent),
-    "attention": (set_rows, Attention),
-    "XSin": (xsin_rows, lambda rngs: Perceptron(1, rngs, 32)),
+LEVEL, PEERS, PEER_STEPS, EPOCH_STEPS, PEER_DECAY = 0.9, 5, 2000, 20, 0.3
+COMPARED = ["MLP", "CNN", "GRU", "attention"]
+KEYS = ["problem", "model", "seed"]
+SETTINGS = {
+    "default": {},
+    "one member": {"members": 1},
+    "fixed noise": {"noise": "fixed"},
+    "two rounds": {"rounds": 2},
+    "MCLMC": {"method": tercet.MCLMC()},
+    "Laplace": {"method": tercet.Laplace()},
+    "pSGLD": {"method": tercet.PreconditionedSGLD(1e-3)},  # its step has no default
+    "BBB": {"method": tercet.BayesByBackprop()},
+    "dropout": {"method": tercet.MCDropout()},
 }
 
 
-def measure(problem, units, seed, fits):
-    """Yield the scores of each (method, rounds). They share the mean and variance stages."""
-    (make_rows, build), (unit, origin) = PROBLEMS[problem], UNITS[units]
-    rng, network = np.random.default_rng(seed), build(nnx.Rngs(seed))
-    train, test = make_rows(rng, ROWS), make_rows(rng, TEST_ROWS)
-    y, y_test = (origin + unit * rng.normal(rows.mean, rows.sd) for rows in (train, test))
-    if fits[0][0] == "dropout":
-        network.dropout.rate = DROPOUT
-    variants = [{"method": METHODS[method], "rounds": rounds} for method, rounds in fits]
-    for model in tercet.StagedNetwork(network, seed=seed).fit_variants(variants, train.inputs, y):
-        yield scores(model.predict(test.inputs), test, y_test, unit, origin)
+class DeepEnsemble:
+    def __init__(self, problem, train, seed):
+        self.centre, self.spread = train.targets.mean(axis=0), train.targets.std(axis=0)
+        targets = (train.targets - self.centre) / self.spread
+        self.networks = []
+        for own in range(PEERS * seed, PEERS * (seed + 1)):
+            network = problem.network(own, tercet.GaussianHead)
+            settings = {"validation_fraction": 0.2, "batches_per_epoch": EPOCH_STEPS, "seed": own}
+            loader = tercet.ArrayLoader(train.inputs, targets, **settings)
+            adam = cosine_adam(0.01, PEER_STEPS, PEER_DECAY, decays_vectors=False)
+            options = tercet.SupervisedStageOptions(PEER_STEPS // EPOCH_STEPS)
+            stage = tercet.MeanStage(
+                network, tercet.create_optimizer(network, adam), loader, options
+            )
+            stage.prepare(state := tercet.TrainingState(own))
+            stage.train(state)
+            self.networks.append(network)
+
+    def predict(self, inputs):
+        dists = [call(network, inputs).to_numpy() for network in self.networks]
+        means = np.stack([self.centre + self.spread * dist.loc for dist in dists])
+        return tercet.PosteriorPredictive(
+            means, np.stack([(self.spread * dist.scale) ** 2 for dist in dists])
+        )
 
 
-def scores(dist, test, y_test, unit=1, origin=0):
-    """`noise` is the aleatoric sd over the truth, `doubt` the epistemic sd, `error` the mean's."""
-    parts, levels = dist.moment_matched(), dist.cdf(y_test)
-    return {
-        "coverage": np.mean(abs(levels - 0.5) < LEVEL / 2, axis=0).tolist(),
-        "noise": np.mean(parts.aleatoric_variance**0.5 / (unit * test.sd), axis=0).tolist(),
-        "doubt": float(np.sqrt(parts.epistemic_variance.mean()) / unit),
-        "error": float(np.sqrt(np.mean(((dist.mean() - origin) / unit - test.mean) ** 2))),
-        "nll": float(-dist.log_prob(y_test).mean() - np.log(unit)),
+@nnx.jit
+def call(network, inputs):
+    return network(inputs)
+
+
+def fit(problem, name, train, seed):
+    if name == "deep ensemble":
+        return DeepEnsemble(problem, train, seed)
+    network = problem.network(seed)
+    if name == "dropout":
+        network.dropout.rate = 0.1
+    model = tercet.StagedNetwork(network, seed=seed, **SETTINGS[name])
+    return model.fit(train.inputs, train.targets)
+
+
+def holds(samples, truth):
+    lower, upper = np.quantile(samples, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    return np.mean((lower <= truth) & (truth <= upper))
+
+
+def scores(model, rows):
+    """`band` is how often the draws hold the true mean, and `area` a curve's sum its interval."""
+    dist, y = model.predict(rows.inputs).to_numpy(), rows.targets
+    parts = dist.moment_matched()
+    found = {
+        "nll": -dist.log_prob(y).mean(),
+        "rmse": np.sqrt(np.mean((dist.mean() - y) ** 2)),
+        "coverage": np.mean(abs(dist.cdf(y) - 0.5) < LEVEL / 2),
+        "noise sd": np.sqrt(parts.aleatoric_variance.mean()),
+        "doubt sd": np.sqrt(parts.epistemic_variance.mean()),
     }
+    if y.shape[1] > 2:
+        found["area"] = holds(dist.sample(0, (200,)).sum(axis=-1), y.sum(axis=1))
+    else:
+        found["crps"] = dist.crps(y).mean()
+    if rows.mean is not None:
+        found["true noise sd"] = np.sqrt(np.mean(rows.sd**2))
+        found["band"] = holds(dist.draws, rows.mean)
+    if hasattr(model, "extrapolating"):
+        found["flagged"] = model.extrapolating(rows.inputs).mean()
+    return {name: float(value) for name, value in found.items()}
 
 
-def summary(groups):
-    """Coverage and noise range over the seeds and the outputs. The others are averages."""
-
-    def extremes(column):
-        values = np.concatenate(column.tolist())
-        return f"{values.min():.3f} to {values.max():.3f}"
-
-    columns = dict.fromkeys(["coverage", "noise"], extremes)
-    columns |= dict.fromkeys(["doubt", "error", "nll"], "mean")
-    return groups.agg(columns).to_string(float_format="{:.3f}".format)
+def measure(problem, name, seed):
+    train, test, outside = PROBLEMS[problem].samples(np.random.default_rng(seed))
+    start = time.process_time()
+    model = fit(PROBLEMS[problem], name, train, seed)
+    found = {"seconds": time.process_time() - start} | scores(model, test)
+    if outside is not None:
+        found |= {f"outside {key}": value for key, value in scores(model, outside).items()}
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS)[:3])
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--units", nargs="+", choices=UNITS, default=list(UNITS))
-    parser.add_argument("--rounds", nargs="+", type=int, default=[1])
+    models = [*SETTINGS, "deep ensemble"]
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    parser.add_argument("--models", nargs="+", choices=models, default=["default", "deep ensemble"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results")
     args = parser.parse_args()
@@ -161,18 +130,21 @@ def main():
     (path := args.results / "own-networks.jsonl").touch()
     lines = map(json.loads, path.read_text().splitlines())
     known = {tuple(record[key] for key in KEYS): record for record in lines}
-    cases = list(product(args.problems, args.units, args.seeds))
-    fits = list(product(args.methods, args.rounds))
-    for case, has_dropout in product(cases, [False, True]):
-        due = [
-            fit for fit in fits if (fit[0] == "dropout") == has_dropout and case + fit not in known
-        ]
-        for fit, found in zip(due, measure(*case, due) if due else [], strict=True):
-            known[case + fit] = dict(zip(KEYS, case + fit, strict=True)) | found
+    cases = [
+        case
+        for case in product(args.problems, args.models, args.seeds)
+        if case[1] != "deep ensemble" or case[0] in COMPARED
+    ]
+    for case in sorted(cases, key=lambda each: each[-1]):
+        if case not in known:
+            known[case] = dict(zip(KEYS, case, strict=True)) | measure(*case)
             with path.open("a") as stream:
-                print(json.dumps(known[case + fit]), file=stream)
-    records = [known[case + fit] for case, fit in product(cases, fits)]
-    print(summary(pd.DataFrame(records).groupby([k for k in KEYS if k != "seed"], sort=False)))
+                print(json.dumps(known[case]), file=stream)
+    table = pd.DataFrame([known[case] for case in cases]).drop(columns="seed")
+    table = table.groupby(KEYS[:2], sort=False).mean()
+    outside = table.filter(like="outside").dropna(how="all")
+    for part in table.drop(columns=outside.columns), outside:
+        print(part.to_string(float_format="{:.3f}".format, na_rep=""), end="\n\n")
 
 
 if __name__ == "__main__":

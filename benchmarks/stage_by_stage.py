@@ -11,11 +11,12 @@ import numpy as np
 import optax
 import pandas as pd
 from flax import nnx
-from own_networks import ROWS, TEST_ROWS, Recurrent, scores, sequence_rows, summary, table_rows
+from network_problems import TEST_ROWS, Recurrent, sequences, table
+from own_networks import scores
 
 import tercet
 
-ADAM = optax.adam(1e-2)
+ROWS, ADAM = 640, optax.adam(1e-2)
 LAST_LAYER = {"inferred_subnetwork": nnx.PathContains("head")}
 POSTERIORS = {
     "SGHMC": (tercet.SGHMC(), 500, {}),
@@ -34,14 +35,14 @@ class OneLayer(nnx.Module):
 
 
 PROBLEMS = {
-    "MLP": (table_rows, OneLayer, None),
-    "MLP, stopped early": (table_rows, OneLayer, tercet.EarlyStopper()),
+    "MLP": (table, OneLayer, None),
+    "MLP, stopped early": (table, OneLayer, tercet.EarlyStopper()),
     "wide MLP": (
-        lambda rng, count: table_rows(rng, count, columns=50),
+        lambda rng, count: table(rng, count, columns=50),
         lambda rngs, head: OneLayer(rngs, head, inputs=50),
         None,
     ),
-    "GRU": (sequence_rows, Recurrent, None),
+    "GRU": (sequences, lambda rngs, head: Recurrent(3, 2, 16, rngs, head), None),
 }
 
 
@@ -54,8 +55,7 @@ def run(stage, state):
 def measure(problem, seed, methods):
     (make_rows, build, stopper), rng = PROBLEMS[problem], np.random.default_rng(seed)
     train, test = make_rows(rng, ROWS), make_rows(rng, TEST_ROWS)
-    y, y_test = (rng.normal(rows.mean, rows.sd) for rows in (train, test))
-    loader = tercet.ArrayLoader(train.inputs, y, batch_size=64, validation_fraction=0.2)
+    loader = tercet.ArrayLoader(train.inputs, train.targets, batch_size=64, validation_fraction=0.2)
     rngs, state = nnx.Rngs(seed), tercet.TrainingState(seed)
     watching = {"validation_loader": loader, "early_stopper": stopper} if stopper else {}
     options = tercet.SupervisedStageOptions(200, **watching)
@@ -66,8 +66,7 @@ def measure(problem, seed, methods):
         method, epochs, settings = POSTERIORS[name]
         options = tercet.PosteriorStageOptions(epochs)
         stage = tercet.PosteriorStage(method, loader, loader.dataset_size, options, **settings)
-        dist = run(stage, state.branch()).predict(test.inputs).to_numpy()
-        yield {"problem": problem, "method": name} | scores(dist, test, y_test)
+        yield {"problem": problem, "method": name} | scores(run(stage, state.branch()), test)
 
 
 def main():
@@ -78,7 +77,8 @@ def main():
     args = parser.parse_args()
     cases = product(args.problems, args.seeds)
     records = [record for case in cases for record in measure(*case, args.methods)]
-    print(summary(pd.DataFrame(records).groupby(["problem", "method"], sort=False)))
+    averages = pd.DataFrame(records).groupby(["problem", "method"], sort=False).mean()
+    print(averages.to_string(float_format="{:.3f}".format))
 
 
 if __name__ == "__main__":
