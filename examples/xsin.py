@@ -1,7 +1,8 @@
 """Every inference method on y = x sin x, whose noise grows with x.
 
 The networks see x between 0 and 10 and are tested from -5 to 15. Inside that range the methods
-agree. Outside it, they differ in how much doubt they admit.
+agree. Outside it, they differ in how much doubt they admit, and all admit too little until
+`Novelty` adds some.
 """
 
 import argparse
@@ -52,7 +53,7 @@ def run(stage, state):
 
 
 def predictives(problem, chosen, epochs, seed):
-    """Yield each model's name and its predictive at the test inputs."""
+    """Yield each model's name, its predictive at the test inputs, and any with `Novelty`."""
     rngs, inputs = nnx.Rngs(seed), problem.X_test
     loader = tercet.ArrayLoader(problem.X, problem.y[:, None], BATCH_SIZE, seed=seed)
 
@@ -61,17 +62,18 @@ def predictives(problem, chosen, epochs, seed):
         return run(stage(network, optimizer, loader, tercet.SupervisedStageOptions(epochs)), state)
 
     state = tercet.TrainingState(rng_state=seed)
-    supervised(tercet.MeanStage, Network(nnx.Linear, rngs), epochs, state)
+    supervised(tercet.MeanStage, mean := Network(nnx.Linear, rngs), epochs, state)
+    novelty = tercet.Novelty.fit(mean, problem.X, problem.y[:, None])
     noise = Network(tercet.GammaHead, rngs)
     variance = supervised(tercet.GammaVarianceStage, noise, max(1, epochs // 5), state)
-    yield "variance stage", variance.predict(inputs)
+    yield "variance stage", variance.predict(inputs), None
 
     # A head that gives its own sd cannot be rescaled, so this one learns on targets of unit size.
     joint, unit = Network(tercet.GaussianHead, rngs), problem.y.std()
     scaled = tercet.ArrayLoader(problem.X, problem.y[:, None] / unit, BATCH_SIZE, seed=seed)
     supervised(tercet.MeanStage, joint, epochs, tercet.TrainingState(rng_state=seed), scaled)
     dist = joint(inputs).to_numpy()
-    yield "joint head", tercet.Gaussian(unit * dist.loc, unit * dist.scale)
+    yield "joint head", tercet.Gaussian(unit * dist.loc, unit * dist.scale), None
 
     for name, (method, length) in methods(epochs).items():
         if name in chosen:
@@ -79,7 +81,8 @@ def predictives(problem, chosen, epochs, seed):
             stand_in = Network(nnx.Linear, rngs, dropout=0.05) if name == "dropout" else None
             stage = tercet.PosteriorStage(method, loader, len(problem.y), options, model=stand_in)
             # Each method starts from the same two networks, which it never changes.
-            yield name, run(stage, state.branch()).predict(inputs)
+            draws = run(stage, state.branch()).draws()
+            yield name, draws.predictive(inputs), novelty.predictive(draws, inputs)
 
 
 def scores(dist, problem):
@@ -98,7 +101,7 @@ def scores(dist, problem):
     }
 
 
-def draw(problem, dists):
+def draw(problem, dists, widened):
     rows = -(-len(dists) // 2)
     figure = Figure(figsize=(10, 2.3 * rows + 0.4), layout="constrained")
     x, reference = problem.X_test[:, 0], dists["variance stage"].interval(LEVEL)
@@ -106,25 +109,33 @@ def draw(problem, dists):
         ax = plot_band(x, dist, LEVEL, figure.add_subplot(rows, 2, index))
         ax.plot(x, reference[:, 0], ":", color=INK, lw=1, label="the variance stage's band")
         ax.plot(x, reference[:, 1], ":", color=INK, lw=1)
+        if name in widened:
+            lower, upper = widened[name].interval(LEVEL).T
+            ax.plot(x, lower, "--", color=INK, lw=1, label="the band with Novelty")
+            ax.plot(x, upper, "--", color=INK, lw=1)
         ax.plot(x, problem.truth.mean(), color=MISS, lw=1, label="true mean")
         ax.plot(problem.X, problem.y, ".", color="grey", ms=1.5, label="training rows")
-        ax.set(title=name, xlim=(x[0], x[-1]), ylim=(-30, 22))
+        ax.set(title=name, xlim=(x[0], x[-1]), ylim=(-35, 25))
         ax.get_legend().remove()
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 
 def main(output, chosen, epochs, seed):
     problem = tercet.problems.xsin(seed=seed)
-    found = predictives(problem, chosen, epochs, seed)
-    dists = {name: dist.to_numpy()[:, 0] for name, dist in found}
+    found = list(predictives(problem, chosen, epochs, seed))
+    dists = {name: dist.to_numpy()[:, 0] for name, dist, _ in found}
+    widened = {name: dist[:, 0] for name, _, dist in found if dist is not None}
     table = pd.DataFrame({name: scores(dist, problem) for name, dist in dists.items()}).T
     table.loc["truth"] = scores(problem.truth, problem)
     table["growth"] = table["epistemic sd out"] / table["epistemic sd in"]
+    for name, dist in widened.items():
+        covered = abs(dist.cdf(problem.y_test) - 0.5) <= LEVEL / 2
+        table.loc[name, "coverage out with Novelty"] = covered[~problem.inside].mean()
     print(f"Inside and outside the training range; coverage is of the {LEVEL:.0%} interval.")
     print(table.to_string(float_format="{:.2f}".format, na_rep="-"))
     output.mkdir(parents=True, exist_ok=True)
-    draw(problem, dists).savefig(output / "xsin.png", dpi=90)
+    draw(problem, dists, widened).savefig(output / "xsin.png", dpi=90)
     print(f"The picture is {output / 'xsin.png'}")
     return table
 

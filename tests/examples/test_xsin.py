@@ -13,6 +13,7 @@ def test_the_band_fits_inside_the_data_and_widens_outside(tmp_path, capsys, band
     assert table["coverage in"].between(0.9, 0.99).all()
     assert table.loc["laplace", "growth"] > 2
     assert table.loc["laplace", "NLL out"] < table.loc["variance stage", "NLL out"]
+    assert table.loc["laplace", "coverage out with Novelty"] > 0.85
     assert "CRPS out" in capsys.readouterr().out
     assert 0.9 < band_holds("laplace", "training rows") < 0.99
     assert band_holds("laplace", "training rows", shift=12) < 0.02  # four sds of the widest noise
