@@ -83,11 +83,22 @@ class Race:
         shares = weigh(entrants, self.plan.held_out_weight)
         return evened(shares, entrants) if self.plan.split else shares
 
+    def _places(self, pilots: list[Entrant]) -> list[int]:
+        """Which of the networks go on from their pilots; one may do so several times.
+
+        Kinds that disagree are the doubt away from the data, so places go by the roots of the
+        shares. But chains with periodic features differ so much from each other that they do far
+        better together than alone, so if those have a majority, places go by the squares.
+        """
+        shares = self._shares(pilots)
+        leader = pilots[shares.argmax()].plan
+        has_majority = shares.max() > 1 / 2 and leader.prior.ripple and leader.shape.waves
+        return in_turn(shares ** (2 if has_majority else 0.5), self.recipe.runs_in_a_fold)
+
     def _trials(self, temperature: float) -> list[Entrant]:
         recipe, weight = self.recipe, self.plan.held_out_weight
         before, exact = self.pilots[: len(recipe.networks)], self.pilots[len(recipe.networks) :]
-        # By the roots of the shares, since kinds that disagree are the doubt away from the data.
-        places = in_turn(self._shares(before) ** 0.5, recipe.runs_in_a_fold) if before else []
+        places = self._places(before) if before else []
         teams = [
             self._leg(before[place], temperature, goes_on=place not in places[:turn])
             for turn, place in enumerate(places)
