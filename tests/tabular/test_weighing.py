@@ -41,7 +41,7 @@ def test_a_member_that_calls_its_largest_rows_noise_loses_though_it_suits_all_ot
     assert weigh(members, np.ones(200))[0] > 0.85
 
 
-@pytest.mark.parametrize(("times", "share"), [(10, 0.01), (100, 0)])
+@pytest.mark.parametrize(("times", "share"), [(10, 0.02), (100, 0)])
 def test_a_far_less_exact_network_only_guards_the_tails(times, share):
     errors = stats.t(2).ppf(stats.norm.cdf(ERRORS))
     members = [entrant(stats.norm(), errors, False), entrant(stats.norm(0, times), errors)]

@@ -17,7 +17,8 @@ from tercet.tabular.model.diagnostics import Fault, MemberRecord
 # Even a small share for a member that is far less exact than the best would spoil the mean. So
 # networks whose errors on a typical row are 3 to 20 times as large keep only enough between them to
 # guard the tails, and worse ones keep none. A lag is the logarithm of that ratio.
-_LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.01
+_LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.02
+_FEWEST_GUARDED_ROWS = 40  # held out; on fewer, the networks are too wild to be worth even that
 _LEAST_EXACT_SHARE = 0.15  # of a process or a line; less is not worth its time in each prediction
 
 
@@ -74,7 +75,8 @@ def weigh(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
     shares[~is_network & (shares < min(_LEAST_EXACT_SHARE, shares.max()))] = 0
     # A line calls every bend noise, which would spoil the mixture's own account of it.
     shares[[each.plan.kind == LINE for each in entrants] & (shares < shares.max())] = 0
-    if (guards := is_network & ~is_close & (lags < _MOST_LAG)).any():
+    guards = is_network & ~is_close & (lags < _MOST_LAG)
+    if guards.any() and len(weight) >= _FEWEST_GUARDED_ROWS:
         shares[guards] = _GUARDS_SHARE / guards.sum()
     return shares / shares.sum()
 
