@@ -13,6 +13,10 @@ from tercet.checks import cross_validate, evaluate
 from tercet.cli.training import Training
 from tercet.files.numbers import read_errors
 from tercet.rows import Rows
+from tercet.tabular.arguments import read_labelled
+from tercet.tabular.detecting.layout import encode
+from tercet.tabular.fitting.planning import TargetPlan
+from tercet.tabular.settings import Settings
 from tercet.terms.exposure import Exposure
 from tercet.terms.monotone import STEPS, Monotone, monotone_shifts, step_shares, with_ends
 from tercet.terms.process.evidence import Covariance, Design
@@ -208,3 +212,19 @@ def test_what_cannot_work_is_refused_by_name(settings, arguments, message):
 def test_a_new_row_needs_an_exposure_too(tariff):
     with pytest.raises(TercetError, match="above zero"):
         tariff.predict(policies(2, 1)[0].assign(years=[1.0, 0.0]))
+
+
+@pytest.mark.parametrize(
+    ("y", "resolution", "kind"),
+    [
+        ([0, 0, 0, 1, 0, 2], "auto", "a count"),
+        ([310, 450, 129, 980, 77, 240], "auto", "a count"),
+        ([0, 0, 0, 450, 0, 980], "auto", "a sum of amounts"),
+        ([0, 0, 0, 450, 0, 980], 1, "a count"),
+        ([0, 0.5, 0, 1.25, 0, 2], "auto", "a sum of amounts"),
+    ],
+)
+def test_counts_are_told_from_amounts(y, resolution, kind):
+    settings = Settings.of(StagedRegressor(exposure="years", resolution=resolution))
+    rows = read_labelled(policies(30, 0)[0], np.resize(y, 30), None, None)
+    assert kind in TargetPlan(*encode(rows, None, settings.roles), 0, settings).support.sentence
