@@ -62,3 +62,10 @@ def test_two_thousand_columns_that_do_not_matter_are_not_believed():
     mean, sd = StagedRegressor(effort="quick").fit(X, y).predict(curve(200, 2000, 1)[0], True)
     assert mean.std() < 0.2
     assert_allclose(sd.mean(), 1, atol=0.2)
+
+
+@pytest.mark.parametrize("rows", [8, 22, 45])
+def test_a_method_that_sets_rows_aside_still_fits_a_few_and_is_not_too_sure(rows):
+    model = StagedRegressor(effort="quick", method="none").fit(*curve(rows)[:2])
+    X, y, _ = curve(300, seed=1)
+    assert np.mean(abs(model.predict_distribution(X).cdf(y) - 0.5) < 0.45) > 0.8

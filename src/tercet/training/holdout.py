@@ -36,7 +36,9 @@ class SetAside:
         # user's own may pad or perturb its inputs, so that only the targets tell a row again.
         parts, is_plain = read_rows(feed), feed.array_loader is not None
         by = "inputs" if is_plain and _are_distinct(parts, "inputs") else _telling(parts)
-        share = held_out_share(feed.survey.rows)
+        # An epoch of a fixed length may deliver each row of a short table many times.
+        rows = min(feed.survey.rows, getattr(feed.loader, "dataset_size", feed.survey.rows))
+        share = held_out_share(rows)
         return cls(float(np.quantile(_hashes(parts, by), share)), by)
 
     def hashes(self, rows: Batch) -> np.ndarray:

@@ -28,11 +28,15 @@ from tercet.terms.network.modules import (
 )
 from tercet.training.batch import ArrayLoader
 from tercet.training.events import EventSink
+from tercet.training.holdout import held_out_share
 from tercet.training.state import StageState, TrainingState
 
 _DECAY_ROWS = 30  # weight decay is this over the number of rows, as a prior's pull would be
 _MEAN_EPOCHS_PER_VARIANCE_EPOCH = 5  # the noise head alone learns quickly
 _SURVEYED_ROWS = 10_000
+_FEWEST_SAFEGUARDED_ROWS = (
+    32  # fewer have none to set aside, so noise that is not sampled stays wide
+)
 _BRIEF_EPOCHS = 3  # a warm start no longer than this takes more time to compile than to run
 # The usual prior sd of a shape head's bend, line and level, and the spread of their learnt scales.
 # An atom's chance often depends on the inputs. The shape of the noise seldom does.
@@ -89,14 +93,20 @@ class Run:
         plan, (mean, noise) = self.plan, self._networks()
         recipe = self._recipe(FEW_STEPS if plan.warm_epochs <= _BRIEF_EPOCHS else ())
         state = recipe.warm_up(mean, noise, self._minibatches(WARM_EPOCH_STEPS, self.seed))
-        noise.settle(self._extra_variance() if plan.full_batch and plan.samples_noise else 0)
+        is_unchecked = plan.full_batch if plan.samples_noise else not recipe.safeguard
+        noise.settle(self._extra_variance() if is_unchecked else 0)
         return state
 
     def infer(self, warm: TrainingState) -> FinitePosterior:
         """Run the posterior stage on a branch of `warm`."""
         recipe = self._recipe() if self.epochs else replace(self._recipe(), method=None)
         shape_model = self._shape_network(warm.model_components["mean_model"])
-        return recipe.infer(warm.branch(), self._posterior_loader(), shape_model)
+        draws = recipe.infer(warm.branch(), self._posterior_loader(), shape_model)
+        if self.plan.method is not None:
+            return draws
+        # With no posterior, nothing else allows for the error of a variance measured on few rows.
+        measured_on = held_out_share(len(self.rows)) * len(self.rows)
+        return replace(draws, family=draws.family.with_noise_times(1 + (2 / measured_on) ** 0.5))
 
     def rehearse(self) -> None:
         """Compile the posterior stage, by an epoch on untrained networks that is thrown away.
@@ -123,6 +133,7 @@ class Run:
             temperature=self.temperature,
             weight_decay=_DECAY_ROWS / max(_DECAY_ROWS, float(np.sum(self.rows.weight))),
             judged_out_of_fold=True,
+            safeguard=len(self.rows) >= _FEWEST_SAFEGUARDED_ROWS,
             event_sinks=self.sinks,
             devices=[devices[self.index % len(devices)]],
             cpu_options=SHARED_CORES + cpu_options,
