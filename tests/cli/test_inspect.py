@@ -127,7 +127,7 @@ def test_commas_in_one_column_never_regroup_another(tmp_path, as_model, train, r
 
 def test_a_models_groups_are_shown_as_such(as_model):
     encoder = TableEncoder.fit(pd.DataFrame({"x": [1.5, 2.5]}))
-    model = as_model(encoder, Groups("batch", 1, ("1", "2", "3"), declared=True))
+    model = as_model(encoder, Groups("batch", 1, ("1", "2", "3"), expects_new=True))
     batch = columns(*model, "--category", "batch", table="x,Batch\n1,7\n2,\n")["Batch"]
     assert (batch["kind"], batch["gaps"], batch["categories"]) == ("group", 1, ["7"])
 

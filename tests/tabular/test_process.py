@@ -1,5 +1,7 @@
 """The Gaussian process against closed forms. No network is trained, so nothing is compiled."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -45,10 +47,11 @@ def processes(plan):
     return [kind for kind in plan.recipe.exact if kind.kind == PROCESS]
 
 
-def fitted(plan, temperature=1.0, fold=None):
+def fitted(plan, temperature=1.0, fold=None, start=None):
     """The process's outcome, and its predictive at any rows."""
     assumption, [kind] = plan.assumption(plan.warps()[0]), processes(plan)
-    outcome = conclude(plan.run(kind, assumption, fold or plan.all_rows, 0, temperature))
+    run = plan.run(kind, assumption, fold or plan.all_rows, 0, temperature)
+    outcome = conclude(replace(run, start=start))
 
     def predict(X):
         rows = read_rows(X, plan.layout.encoder, None)
@@ -109,11 +112,12 @@ def test_the_chain_agrees_with_importance_sampling_from_the_prior():
 def test_its_own_scores_foretell_those_of_new_rows(record, parameters):
     (X, z), (X_new, z_new) = wave(100, 0.3), wave(1000, 0.3, seed=1)
     plan = plan_of(X, record(z), **parameters)
-    found = fitted(plan)[1](X_new).log_prob(record(z_new)).mean()
-    folds = GroupSplit.of_rows(100).folds(10, 1 / 10, np.random.default_rng(0))
-    assert np.mean([fitted(plan, fold=fold)[0].log_scores for fold in folds]) == pytest.approx(
-        found, abs=0.2
-    )
+    whole, predict = fitted(plan)
+    found = predict(X_new).log_prob(record(z_new)).mean()
+    folds = GroupSplit.of_rows(100).folds(20, 1 / 20, np.random.default_rng(0))
+    assert np.mean(
+        [fitted(plan, fold=fold, start=whole.end)[0].log_scores for fold in folds]
+    ) == pytest.approx(found, abs=0.2)
 
 
 def test_censored_rows_say_only_that_the_truth_is_higher():
@@ -151,8 +155,8 @@ def test_it_stays_out_where_it_cannot_describe_the_target():
 def test_a_file_gives_it_back_and_a_draw_without_a_kernel_is_refused():
     member, arrays = draw_member([(Covariance(DESIGN, POSITION), Z)], 3, 0, RANDOM), {}
     data = named_arrays(member.write(), "member", arrays)
-    loaded = ProcessMember.read(Fields(data, dict(arrays)), 0, 4, 0)
+    loaded = ProcessMember.read(Fields(data, dict(arrays)), 0, 4, 0, 0)
     assert np.array_equal(loaded.means(NEW), member.means(NEW))
     arrays["member/functions/kernel"] = np.array([0, 0, 1])
     with pytest.raises(ValueError, match="kernel is missing"):
-        ProcessMember.read(Fields(data, arrays), 0, 4, 0)
+        ProcessMember.read(Fields(data, arrays), 0, 4, 0, 0)

@@ -169,7 +169,7 @@ def test_groups_are_told_apart_as_their_model_was_trained():
         (encoder, ("1.1", "1.10", "1.50"), [0, 1, NEW_GROUP]),
         (old, ("1.1000000000000001", "1.5", "2"), [0, 0, 1]),
     ]:
-        groups = Groups("plot", 2, labels, declared=True)
+        groups = Groups("plot", 2, labels, expects_new=True)
         assert read_rows(table, trained, groups).group.tolist() == found
 
 

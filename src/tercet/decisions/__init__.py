@@ -1,20 +1,6 @@
 """Decisions that maximise expected utility over the whole predictive."""
 
-from tercet.decisions.choice import Decision, decide
-from tercet.decisions.experiments.suggestion import suggest
-from tercet.decisions.reliability import FailureProbability, failure_probability
-from tercet.decisions.search import Between
-from tercet.decisions.stock import StockPlan, newsvendor, newsvendor_cost, plan_stock
+import lazy_loader
 
-__all__ = [
-    "Between",
-    "Decision",
-    "FailureProbability",
-    "StockPlan",
-    "decide",
-    "failure_probability",
-    "newsvendor",
-    "newsvendor_cost",
-    "plan_stock",
-    "suggest",
-]
+# The public names are listed in __init__.pyi. Only the checks of an inference method need JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

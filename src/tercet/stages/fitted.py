@@ -19,7 +19,7 @@ from tercet.stages.recalibration import Recalibration
 from tercet.stages.training_record import TrainingRecord
 
 
-class Member(NamedTuple):
+class FittedMember(NamedTuple):
     """The modules as their own stages left them, and the posterior, chain after chain."""
 
     mean: nnx.Module
@@ -41,7 +41,7 @@ class FittedNetworks:
         noise_loadings: Those of `SharedNoise`, if the outputs of a row err together.
     """
 
-    members: list[Member]
+    members: list[FittedMember]
     shares: np.ndarray
     chains: int | None
     history: dict[str, list[float]]

@@ -18,7 +18,7 @@ from tercet.networks.functional import parameters_of
 from tercet.networks.input_scaling import InputScaling
 from tercet.networks.inputs import Columns
 from tercet.predictive.shared_noise import find_loadings
-from tercet.stages.fitted import FittedNetworks, Member, in_proportion, pooled_outputs
+from tercet.stages.fitted import FittedMember, FittedNetworks, in_proportion, pooled_outputs
 from tercet.stages.identity import probe_inputs
 from tercet.stages.implied import abstract_output
 from tercet.stages.member_runs import MemberRun, TrainedMean
@@ -95,7 +95,7 @@ class WarmMembers:
             loadings = self._loadings(draws)
         models = [state.model_components for state in states]
         members = [
-            Member(each["mean_model"], each["variance_model"], own)
+            FittedMember(each["mean_model"], each["variance_model"], own)
             for each, own in zip(models, draws, strict=True)
         ]
         survey, is_chain = runs[0].feed.survey, models[0]["posterior"].num_draws

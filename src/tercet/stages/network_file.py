@@ -16,7 +16,7 @@ from tercet.networks.heads import SharedShape
 from tercet.networks.input_scaling import InputScaling
 from tercet.networks.twin import Twin
 from tercet.stages import identity, saving
-from tercet.stages.fitted import FittedNetworks, Member
+from tercet.stages.fitted import FittedMember, FittedNetworks
 from tercet.stages.implied import implied_likelihood
 from tercet.stages.novelty import Novelty
 from tercet.stages.recalibration import Recalibration
@@ -110,7 +110,9 @@ def _part(archive: Archive, name: str) -> Checkpoint:
     return Checkpoint(archive.metadata[name], saving.under(f"{name}/", archive.arrays))
 
 
-def _member(archive: Archive, prefix: str, modules: ModelPair, likelihood: Likelihood) -> Member:
+def _member(
+    archive: Archive, prefix: str, modules: ModelPair, likelihood: Likelihood
+) -> FittedMember:
     saved, mean, variance = archive.metadata, modules.mean_model, modules.variance_model
     if saved["default_variance"] != (variance is None):
         had = "no variance module" if saved["default_variance"] else "a variance module"
@@ -143,4 +145,4 @@ def _member(archive: Archive, prefix: str, modules: ModelPair, likelihood: Likel
     )
     if len(family.start) != saved["inferred_size"]:
         raise identity.MisfitError("shape_model", "pass one like that it was fitted with")
-    return Member(mean, variance, saving.saved_posterior(family, posterior).draws())
+    return FittedMember(mean, variance, saving.saved_posterior(family, posterior).draws())

@@ -72,11 +72,11 @@ class TableEncoder:
         notes: Sentences on what was left out or read in a special way, then on all columns.
         labels_by_value: In a model of format 1 or 2, the groups `1.1` and `1.10` are one.
 
-    >>> train = pd.DataFrame({"area": [50.0, 70.0, 90.0], "heating": ["gas", "oil", "gas"]})
+    >>> train = pd.DataFrame({"area": [50.0, 65.0, 75.0, 90.0], "heating": ["gas", "oil"] * 2})
     >>> encoder = TableEncoder.fit(train)
     >>> encoded = encoder.transform(pd.DataFrame({"Heating": ["oil", "wood"], "area": ["60", ""]}))
     >>> encoded.values.round(2).tolist(), encoded.unknown.tolist()
-    ([[60.0, 1.0], [70.0, 0.33]], [[False, False], [True, True]])
+    ([[60.0, 1.0], [70.0, 0.5]], [[False, False], [True, True]])
     """
 
     columns: list[Column]

@@ -58,6 +58,8 @@ def find_target_markers(values: np.ndarray) -> np.ndarray:
         others = values[(values != end) & ~np.isnan(values)]
         if not _is_nines(end) or len(others) < _FEWEST_READINGS:
             continue
+        if end < 0:  # one large loss would stretch the range, and so hide the marker
+            others = np.sort(others)[:-1]
         is_very_far = _distance(end, others) > _VERY_FAR
         if end < 0:
             is_marker = is_very_far or _is_far_from_readings(end, others)

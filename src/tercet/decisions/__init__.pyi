@@ -1,0 +1,18 @@
+from .choice import Decision, decide
+from .experiments.suggestion import suggest
+from .reliability import FailureProbability, failure_probability
+from .search import Between
+from .stock import StockPlan, newsvendor, newsvendor_cost, plan_stock
+
+__all__ = [
+    "Between",
+    "Decision",
+    "FailureProbability",
+    "StockPlan",
+    "decide",
+    "failure_probability",
+    "newsvendor",
+    "newsvendor_cost",
+    "plan_stock",
+    "suggest",
+]
