@@ -114,10 +114,13 @@ def test_its_own_scores_foretell_those_of_new_rows(record, parameters):
     plan = plan_of(X, record(z), **parameters)
     whole, predict = fitted(plan)
     found = predict(X_new).log_prob(record(z_new)).mean()
-    folds = GroupSplit.of_rows(100).folds(20, 1 / 20, np.random.default_rng(0))
-    assert np.mean(
-        [fitted(plan, fold=fold, start=whole.end)[0].log_scores for fold in folds]
-    ) == pytest.approx(found, abs=0.2)
+    folds = GroupSplit.of_rows(100).folds(10, 1 / 10, np.random.default_rng(0))
+    claimed = np.mean([fitted(plan, fold=each, start=whole.end)[0].log_scores for each in folds])
+    # Even the true model scores the two sets of rows differently, by the luck of their noise.
+    true = [
+        stats.norm(np.sin(2 * x[:, 0]), 0.3).logpdf(y).mean() for x, y in [(X, z), (X_new, z_new)]
+    ]
+    assert claimed - true[0] == pytest.approx(found - true[1], abs=0.2)
 
 
 def test_censored_rows_say_only_that_the_truth_is_higher():
