@@ -159,11 +159,13 @@ def check_method(model: Model, name: str) -> SBC:
         return np.asarray(nuts(model, key, y), float)
 
     fitter = reference if method is None else partial(fit, model, *method)
-    return sbc(partial(simulate, model), fitter, QUANTITIES, n_simulations=model.simulations, key=0)
+    return sbc(
+        partial(simulate, model), fitter, QUANTITIES, n_simulations=model.simulations, seed=0
+    )
 
 
 def check_estimator(jobs: int) -> SBC:
-    return sbc_regressor(tercet.StagedRegressor(), X, n_simulations=200, key=0, n_jobs=jobs)
+    return sbc_regressor(tercet.StagedRegressor(), X, n_simulations=200, seed=0, n_jobs=jobs)
 
 
 def measure(check) -> Record:

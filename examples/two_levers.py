@@ -73,7 +73,7 @@ def main(output):
     for (name, covariance), ax in zip(COVARIANCES.items(), rank_axes, strict=True):
         draws = fit(covariance, 2, y, draws=500)
         in_sample = PosteriorPredictive(draws @ X.T, 1.0)
-        ranks = sbc(simulate, partial(fit, covariance), QUANTITIES, n_simulations=200, key=0)
+        ranks = sbc(simulate, partial(fit, covariance), QUANTITIES, n_simulations=200, seed=0)
         stock = newsvendor(predict(covariance, y, NEW_PLAN), **COSTS)
         costs[name] = newsvendor_cost(truth, stock, **COSTS)
 

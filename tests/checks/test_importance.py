@@ -34,7 +34,7 @@ def test_mean_field_ratios_are_those_of_the_closed_form(warm):
     draws = q.draws(3, 4000).positions
     expected = stats.multivariate_normal(mean, np.linalg.inv(precision)).logpdf(draws)
     expected -= stats.norm(q.loc, q.scale).logpdf(draws).sum(axis=1)
-    assert np.ptp(log_importance_ratios(stage, state, key=3) - expected) < 1e-3
+    assert np.ptp(log_importance_ratios(stage, state, seed=3) - expected) < 1e-3
 
     with pytest.raises(tercet.TercetError, match="need the density"):
         log_importance_ratios(stage, warm)

@@ -9,7 +9,7 @@ X = np.random.default_rng(0).uniform(-1, 1, (100, 1))
 
 def check(simulations, **settings):
     model = StagedRegressor(effort="quick", **settings)
-    return sbc_regressor(model, X, n_simulations=simulations, key=0)
+    return sbc_regressor(model, X, n_simulations=simulations, seed=0)
 
 
 def test_the_estimator_passes_and_one_that_ignores_its_rows_fails():

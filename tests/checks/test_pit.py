@@ -23,8 +23,8 @@ def false_alarms(check, repeats=150):
     "check",
     [
         lambda y, key: calibration(STANDARD, y),
-        lambda y, key: calibration(STANDARD, y.round(), resolution=1, key=key),
-        lambda y, key: calibration(STANDARD, np.minimum(y, 0.2), censored=y > 0.2, key=key),
+        lambda y, key: calibration(STANDARD, y.round(), resolution=1, seed=key),
+        lambda y, key: calibration(STANDARD, np.minimum(y, 0.2), censored=y > 0.2, seed=key),
         lambda y, key: calibration(STANDARD, y, sample_weight=1 + np.arange(ROWS) % 10 * 5),
     ],
     ids=["plain", "rounded", "censored", "weighted"],

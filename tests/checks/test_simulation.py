@@ -41,7 +41,7 @@ def chain(correlation, length):
 
 
 def run(fit, quantities=QUANTITIES, **options):
-    return sbc(simulate, fit, quantities, **{"n_simulations": 200, "key": 0, **options})
+    return sbc(simulate, fit, quantities, **{"n_simulations": 200, "seed": 0, **options})
 
 
 def test_an_exact_posterior_passes_with_all_its_draws():
@@ -53,7 +53,7 @@ def test_an_exact_posterior_passes_with_all_its_draws():
 
 
 def test_an_exact_posterior_fails_at_the_nominal_rate():
-    runs = [run(posterior(draws=9), n_simulations=30, key=key, alpha=0.3) for key in range(100)]
+    runs = [run(posterior(draws=9), n_simulations=30, seed=each, alpha=0.3) for each in range(100)]
     assert 0.15 < np.mean([not result.passed for result in runs]) < 0.38
 
 
@@ -131,7 +131,9 @@ def test_threads_share_one_compilation_and_change_nothing():
     }
     with jax.enable_x64(True):
         threaded, serial = (
-            sbc(simulate_in_jax, fit, quantities, n_simulations=20, key=jax.random.key(0), n_jobs=n)
+            sbc(
+                simulate_in_jax, fit, quantities, n_simulations=20, seed=jax.random.key(0), n_jobs=n
+            )
             for n in (3, 1)
         )
     assert traces == [np.float64]

@@ -99,9 +99,9 @@ def test_a_sweep_finds_the_doubt_falling_as_the_root_of_the_temperature(exact):
 
 
 def test_sbc_passes_an_exact_posterior_and_fails_a_cold_one(exact):
-    assert sbc_network(exact, X, n_simulations=50, key=0).passed
+    assert sbc_network(exact, X, n_simulations=50, seed=0).passed
     cold = replace(exact, temperature=30).fit(X, Y)
-    assert "too narrow" in sbc_network(cold, X, n_simulations=20, key=0).verdict
+    assert "too narrow" in sbc_network(cold, X, n_simulations=20, seed=0).verdict
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,8 @@ _CANDIDATES = 128
 _CENTRE, _EDGE, _OUTSIDE = -3, -2, -1
 # No short chain finds a function that has almost no noise, and a fit says so when it meets one.
 _LEAST_UNEXPLAINED = 0.05  # of a simulated table's variance
-_LENGTHS, _RIDGES = (
-    (0.5, 2, 8),
-    (1e-6, 1e-4, 1e-2, 1),
-)  # of the simple model that measures that share
+# Of the kernel ridge that measures that share.
+_LENGTHS, _RIDGES = (0.5, 2, 8), (1e-6, 1e-4, 1e-2, 1)
 
 
 class Function(NamedTuple):
@@ -123,7 +121,7 @@ def sbc_regressor(
     X: Any,
     *,
     n_simulations: int,
-    key: Key,
+    seed: int = 0,
     n_jobs: int = 1,
     kind: str | None = None,
     alpha: float = 0.05,
@@ -140,10 +138,10 @@ def sbc_regressor(
     row, and twice as far out; and, if it is averaged over, the noise at the central row.
 
     Args:
-        key, n_jobs, alpha: as in `sbc`.
+        seed, n_jobs, alpha: as in `sbc`.
         kind: test only members of this kind, as named in `diagnostics_.members`.
     """
-    runs, chains = _runs(model, X, key)
+    runs, chains = _runs(model, X, seed)
     if kind is not None:
         require_choice("kind", kind, dict.fromkeys(run.plan.kind for run in runs))
     distinct = {(run.plan.kind, run.plan.view): run for run in runs}
@@ -158,8 +156,7 @@ def sbc_regressor(
         return truth, Simulated(index, y)
 
     def fit(key: Key, table: Simulated) -> Function:
-        seed = int(numpy_generator(key).integers(2**31))
-        return members[table.member].fit(seed, table.y)
+        return members[table.member].fit(int(numpy_generator(key).integers(2**31)), table.y)
 
     quantities: dict[str, Quantity] = {
         "log-likelihood": _log_likelihood,
@@ -169,11 +166,11 @@ def sbc_regressor(
     }
     if model.noise == "averaged":
         quantities["noise at the centre"] = lambda f, _: f.variance[_CENTRE]
-    settings: dict[str, Any] = {"key": key, "n_jobs": n_jobs, "alpha": alpha}
+    settings: dict[str, Any] = {"seed": seed, "n_jobs": n_jobs, "alpha": alpha}
     return sbc(simulate, fit, quantities, n_simulations=n_simulations, **settings)
 
 
-def _runs(model: "StagedRegressor", X: Any, key: Key) -> "tuple[list[Run], int]":
+def _runs(model: "StagedRegressor", X: Any, seed: int) -> "tuple[list[Run], int]":
     """The members that `model` would fit on `X`, with made-up targets, and the chains of each."""
     from tercet.tabular.arguments import as_table, read_labelled
     from tercet.tabular.detecting.layout import encode
@@ -186,11 +183,11 @@ def _runs(model: "StagedRegressor", X: Any, key: Key) -> "tuple[list[Run], int]"
         came = type(model).__name__
         raise TercetError(f"model must be a StagedRegressor; got {came}. Try sbc_network")
     observations.require_posterior(model)
-    X, generator = as_table(X), numpy_generator(key)
+    X, generator = as_table(X), numpy_generator(seed)
     data = read_labelled(X, generator.standard_normal(len(X)), None, None)
-    seed = int(generator.integers(2**31))
+    settings = replace(Settings.of(model), seed=int(generator.integers(2**31)))
     plain: dict[str, Any] = {"target_scale": "linear", "bounds": (None, None), "resolution": 0}
-    plan = TargetPlan(*encode(data), 0, replace(Settings.of(model), seed=seed, **plain))
+    plan = TargetPlan(*encode(data), 0, replace(settings, **plain))
     schedule, kinds = plan.recipe.schedule, plan.recipe.networks
     epochs = schedule.pilot + schedule.trial + (schedule.final or 0) * kinds[0].samples_noise
     runs = [

@@ -5,7 +5,6 @@ import numpy as np
 
 from tercet.errors import TercetError, require_count
 from tercet.inference.posteriors import FinitePosterior, GaussianPosterior
-from tercet.predictive.numerics import Key
 from tercet.stages.posterior import PosteriorStage
 from tercet.training.batch import Batch
 from tercet.training.feed import SCORING_BLOCK_BYTES, Feed
@@ -16,7 +15,7 @@ _DRAWS_AT_ONCE = 64
 
 
 def log_importance_ratios(
-    stage: PosteriorStage, state: TrainingState, *, n_draws: int = 4000, key: Key = 0
+    stage: PosteriorStage, state: TrainingState, *, n_draws: int = 4000, seed: int = 0
 ) -> np.ndarray:
     """log prior + temperature * log likelihood - log q, up to a constant, at draws from q.
 
@@ -34,19 +33,19 @@ def log_importance_ratios(
         )
     if stage.subsamples or getattr(stage.train_loader, "subsamples", False):
         raise TercetError("importance ratios need every row, but the stage's loader subsamples")
-    positions = q.draws(key, n_draws).positions
+    positions = q.draws(seed, n_draws).positions
     offsets = positions.astype(float) - q.loc
     noise = offsets / q.scale if q.scale.ndim == 1 else np.linalg.solve(q.scale, offsets.T).T
     log_prior = jax.jit(jax.vmap(lambda at: q.family.log_prior(stage.prior, at)))
     ratios = np.asarray(log_prior(positions), np.float64) + (noise**2).sum(axis=1) / 2
-    groups = np.array_split(positions, -(-n_draws // _DRAWS_AT_ONCE))
+    chunks = np.array_split(positions, -(-n_draws // _DRAWS_AT_ONCE))
     observe = Observer(q.family.likelihood.value)
     feed = Feed(
         stage.train_loader, "train", stage.name, block_bytes=SCORING_BLOCK_BYTES, observe=observe
     )
     for block in feed.blocks(0):
         rows = block.flat()
-        parts = [_log_likelihoods(FinitePosterior(q.family, group), rows) for group in groups]
+        parts = [_log_likelihoods(FinitePosterior(q.family, some), rows) for some in chunks]
         ratios += stage.temperature * np.concatenate(parts)
     return ratios
 

@@ -20,7 +20,7 @@ def sbc_network(
     X: Inputs,
     *,
     n_simulations: int,
-    key: Key,
+    seed: int = 0,
     n_jobs: int = 1,
     alpha: float = 0.05,
 ) -> SBC:
@@ -33,7 +33,7 @@ def sbc_network(
     The quantities ranked are the log-likelihood, the mean at the first row, and its average.
 
     Args:
-        key, n_jobs, alpha: as in `sbc`.
+        seed, n_jobs, alpha: as in `sbc`.
     """
     if not isinstance(model, StagedNetwork):
         raise TercetError(f"model must be a fitted StagedNetwork; got {type(model).__name__}")
@@ -61,5 +61,5 @@ def sbc_network(
         "mean at the first row": lambda f, _: f.mean[0].mean(),
         "average mean": lambda f, _: f.mean.mean(),
     }
-    settings: dict[str, Any] = {"key": key, "n_jobs": n_jobs, "alpha": alpha}
+    settings: dict[str, Any] = {"seed": seed, "n_jobs": n_jobs, "alpha": alpha}
     return sbc(simulate, fit, quantities, n_simulations=n_simulations, **settings)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tercet.checks.display import axis, plain_legend
 from tercet.errors import TercetError, require_count, require_level, require_positive
-from tercet.predictive.numerics import Key, numpy_generator
+from tercet.predictive.numerics import numpy_generator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ def match_coverage(
     *,
     level: float = 0.95,
     n_resamples: int = 1000,
-    key: Key = 0,
+    seed: int = 0,
 ) -> CoverageMatch:
     """Find the temperature at which credible intervals have their stated bootstrap coverage.
 
@@ -85,7 +85,7 @@ def match_coverage(
         return (bounds[0] <= estimate) & (estimate <= bounds[1])
 
     def enough(temperature: float) -> bool:
-        generator = numpy_generator(key)
+        generator = numpy_generator(seed)
         hits = [
             covers(generator.integers(rows, size=rows), temperature) for _ in range(n_resamples)
         ]

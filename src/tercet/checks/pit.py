@@ -14,7 +14,7 @@ from tercet.checks.display import BAND, axis, plain_legend
 from tercet.checks.uniformity import Uniformity, plot_uniformity
 from tercet.errors import TercetError, require_level, require_positive
 from tercet.predictive import Predictive
-from tercet.predictive.numerics import Key, numpy_generator
+from tercet.predictive.numerics import numpy_generator
 from tercet.predictive.scores import covered, pit_range
 from tercet.rows import number_groups
 
@@ -89,7 +89,7 @@ def calibration(
     groups: Any = None,
     levels: Sequence[float] = LEVELS,
     alpha: float = 0.05,
-    key: Key = 0,
+    seed: int = 0,
 ) -> Calibration:
     """Test whether held-out targets fall where `dist` says: u = F(y) should be uniform.
 
@@ -106,7 +106,7 @@ def calibration(
             and the band widens as far as they do.
         levels: the central intervals whose coverage is tabulated.
         alpha: how often a calibrated model may fail.
-        key: a JAX key or a seed, for the rows whose u is drawn.
+        seed: for the rows whose u is drawn.
 
     >>> from tercet.predictive import Gaussian
     >>> y = np.random.default_rng(0).normal(size=500)
@@ -126,7 +126,7 @@ def calibration(
         low, _ = pit_range(dist, values - resolution / 2, sides)
         _, high = pit_range(dist, values + resolution / 2, sides)
     # A stream of its own, since simulated targets may well come from the same seed.
-    [generator] = numpy_generator(key).spawn(1)
+    [generator] = numpy_generator(seed).spawn(1)
     pit = low + (high - low) * generator.random(values.shape)
 
     names = _target_names(y, values)

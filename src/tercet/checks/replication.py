@@ -12,7 +12,7 @@ from tercet.checks import observations
 from tercet.checks.display import axis, plain_legend
 from tercet.errors import TercetError, require_count, require_level
 from tercet.predictive import Predictive
-from tercet.predictive.numerics import Key, numpy_generator
+from tercet.predictive.numerics import numpy_generator
 from tercet.predictive.scores import pit_range
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def predictive_check(
     censored: Any = None,
     n_replicates: int = 1000,
     alpha: float = 0.05,
-    key: Key = 0,
+    seed: int = 0,
 ) -> PredictiveCheck:
     """Compare a statistic of `y` with that of whole tables simulated from one draw each.
 
@@ -113,17 +113,17 @@ def predictive_check(
 
     pairs = [
         (measure(completed, draw), measure(replicate, draw))
-        for completed, replicate, draw in replicates(dist, y, sides, n_replicates, key, with_draw)
+        for completed, replicate, draw in replicates(dist, y, sides, n_replicates, seed, with_draw)
     ]
     observed, replicated = np.transpose(pairs)
     return PredictiveCheck(name, observed, replicated, alpha)
 
 
 def replicates(
-    dist: Predictive, y: np.ndarray, sides: np.ndarray, count: int, key: Key, with_draw: bool
+    dist: Predictive, y: np.ndarray, sides: np.ndarray, count: int, seed: int, with_draw: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Predictive | None]]:
     """`y` with its censored rows filled in, a simulated table, and the draw if one is needed."""
-    generator, hidden = numpy_generator(key), sides != 0
+    generator, hidden = numpy_generator(seed), sides != 0
     if not (with_draw or hidden.any()):
         # Only `sample` knows which rows share their doubt, such as those of one new group.
         block = max(1, _BLOCK // y.size)

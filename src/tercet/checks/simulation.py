@@ -97,7 +97,7 @@ def sbc(
     quantities: Mapping[str, Quantity],
     *,
     n_simulations: int,
-    key: Key,
+    seed: int = 0,
     n_jobs: int = 1,
     n_draws: int = 99,
     alpha: float = 0.05,
@@ -110,7 +110,7 @@ def sbc(
             that raises, or returns draws that are not finite, is counted as failed.
         quantities: `{name: f(parameters, data) -> scalar}`. Include the log-likelihood: a fit
             that returns the prior passes on every quantity that ignores the data.
-        key: a JAX key or a seed. The result does not depend on `n_jobs`.
+        seed: the same one gives the same result, whatever `n_jobs` is.
         n_jobs: simulations at a time. Threads share one compilation; `joblib.parallel_config`
             can choose another backend, such as Dask.
         n_draws: the most draws to rank against. Autocorrelated chains are thinned to fewer.
@@ -121,7 +121,7 @@ def sbc(
     require_level("alpha", alpha)
     if not (isinstance(quantities, Mapping) and quantities):
         raise TercetError(f"quantities must map names to f(parameters, data); got {quantities!r}")
-    key = jax.random.key(key) if isinstance(key, int | np.integer) else key
+    key = jax.random.key(seed) if isinstance(seed, int | np.integer) else seed
     tie_key, *keys = jax.random.split(key, n_simulations + 1)
     run, x64 = delayed(_simulate_and_fit), jax.enable_x64.value
     outcomes = Parallel(n_jobs, prefer="threads")(

@@ -24,7 +24,7 @@ def simulate(rows: TargetRows) -> dict[str, PredictiveCheck]:
     }
     for bound in filter(np.isfinite, rows.dist.bounds):
         statistics[f"rows at {bound:g}"] = lambda y, at=bound: (y == at).sum(axis=-1)  # type: ignore[misc]
-    tables = replicates(rows.dist, rows.y, rows.sides, _REPLICATES, key=0, with_draw=False)
+    tables = replicates(rows.dist, rows.y, rows.sides, _REPLICATES, seed=0, with_draw=False)
     pairs = np.stack([(real, simulated) for real, simulated, _ in tables], axis=1)
     found = {name: statistic(pairs) for name, statistic in statistics.items()}
     return {name: PredictiveCheck(name, both[0], both[1], 0.05) for name, both in found.items()}

@@ -9,7 +9,7 @@ import scipy.stats
 from tercet.errors import TercetError, require_count
 from tercet.latent.variational import group_data
 from tercet.latent.variational.criterion import Criterion
-from tercet.predictive.numerics import Array, Key, numpy_generator
+from tercet.predictive.numerics import Array, numpy_generator
 
 _ROW_BUDGET = 2_000_000
 _HESSIAN_BUDGET = 20_000_000
@@ -51,7 +51,7 @@ class ConsistencyTest:
 
 
 def simulated_criterion(
-    criterion: Criterion, theta: Array, key: Key, size: int | None
+    criterion: Criterion, theta: Array, seed: int, size: int | None
 ) -> Criterion:
     """The criterion on `size` fresh groups, drawn at `theta` with the covariates of real ones."""
     model, least = criterion.model, len(theta) + 2
@@ -67,7 +67,7 @@ def simulated_criterion(
         )
         size = max(min(max(10_000, 25 * criterion.count), affordable), 200, 2 * least)
     require_count("n_simulations", size, least)
-    rng = numpy_generator(key)
+    rng = numpy_generator(seed)
     templates = group_data.resample(criterion.data, rng.integers(criterion.count, size=size))
     fresh = model.simulate(rng, model.layout.unpack(theta.copy(), np), templates)
     return Criterion(model, group_data.checked(fresh))

@@ -27,7 +27,7 @@ from tercet.latent.variational.sandwich import (
     uncoupled,
 )
 from tercet.latent.variational.summary import Summary, lay_out
-from tercet.predictive.numerics import Array, Key
+from tercet.predictive.numerics import Array
 
 NOTABLE_DISTANCE = 0.3  # standard errors off centre, at which a 95% interval covers 94%
 _FEW_GROUPS = 10
@@ -176,20 +176,19 @@ class VariationalFit:
         paragraphs += [f"Note: {note}" for note in self.notes]
         return lay_out(heading, self.table(level=level), level, paragraphs)
 
-    def consistency_test(self, key: Key, n_simulations: int | None = None) -> ConsistencyTest:
+    def consistency_test(self, seed: int = 0, n_simulations: int | None = None) -> ConsistencyTest:
         """Test whether more data would bring these estimates to the truth, if the model holds.
 
         The sandwich repairs an interval's width, never its centre. Enough simulated groups reject
         any bias at all, so read its size in `.table["bias_in_se"]`.
 
         Args:
-            key: a JAX key or an integer seed.
             n_simulations: groups to simulate. By default 25 for each real one and at least
                 10,000, but no more than about two million rows.
         """
         if self._method is Method.ONE_STEP:
             raise TercetError("the test is for variational estimates: run it before one_step")
-        fresh = simulated_criterion(self._criterion, self._at.theta, key, n_simulations)
+        fresh = simulated_criterion(self._criterion, self._at.theta, seed, n_simulations)
         simulated = profile(fresh, self._at.theta)
         if self.corrected:  # The estimates rest on the quadrature now, so that is what to test.
             simulated = exact_profile(fresh, simulated)
