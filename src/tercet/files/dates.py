@@ -9,7 +9,7 @@ import pandas as pd
 
 from tercet.files.cells import as_text, lacks_value, refuse_first
 from tercet.files.frames import without_arrow_types
-from tercet.files.patterns import extract, matches, starts_with
+from tercet.files.patterns import contains, extract, matches, starts_with
 from tercet.files.times import HALF_DAY, parse_seconds
 
 DateOrder = Literal["day first", "month first"]
@@ -61,6 +61,8 @@ _ZONE = r"(?i)(?:z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: \(.*\))?"
 # A column of numbers with gaps holds floats, so 20240131 may come as 20240131.0.
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0|T\d{4}(?:\d\d)?Z?)?"
 _ISO = rf"\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?|{_COMPACT}"
+_ISO_ZONE = r"\d{4}[-\d]+[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)"
+_ZONE_AFTER_CLOCK = r"(?i)(?:\d[:.]\d\d|T\d{4}).*(?:[+z-]|utc|gmt)"
 _FEWEST_COMPACT = 3  # by chance, one such number in 27 is a date
 _EPOCH = datetime.date(1970, 1, 1)
 _MICROSECONDS_A_DAY = 86_400e6
@@ -176,6 +178,34 @@ def to_days(moments: pd.Series | pd.DatetimeIndex) -> np.ndarray:
     stamps = moments.array
     in_utc = stamps if stamps.tz is None else stamps.tz_convert(None)
     return (in_utc.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def from_days(days: np.ndarray) -> pd.DatetimeIndex:
+    """The inverse of `to_days`, without a zone. A float holds a day to about a millisecond."""
+    return pd.DatetimeIndex(np.round(days * _MICROSECONDS_A_DAY, -3).astype("M8[us]"))
+
+
+def read_offsets(column: pd.Series) -> np.ndarray:
+    """How far each date's clock is ahead of UTC, in days; NaN where it does not say.
+
+    >>> 24 * read_offsets(pd.Series(["2024-07-01 08:00+03:00", "1 Jul 24 8:00 GMT", "2024-07-01"]))
+    array([ 3.,  0., nan])
+    """
+    column, east = without_arrow_types(column), np.full(len(column), np.nan)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return to_days(column.dt.tz_localize(None)) - to_days(column)
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return east
+    text = as_text(column)
+    if (may_have_zone := contains(text, _ZONE_AFTER_CLOCK)).any():
+        text = text[may_have_zone]
+        zones = extract(text, _ISO_ZONE)["zone"].to_numpy(object, copy=True)
+        if (is_written := zones == "").any():
+            zones[is_written] = _split(text[is_written])["zone"]
+        which, zones = pd.factorize(zones)
+        seconds = np.array([_seconds_east(zone) if zone else np.nan for zone in zones])
+        east[may_have_zone] = seconds[which] / 86_400
+    return east
 
 
 def days_east_of_gmt(text: pd.Series) -> np.ndarray:

@@ -76,7 +76,8 @@ def account_for_groups(cells: pd.Series) -> dict[str, Any]:
 
 def _shown(column: Column, value: float) -> float | str:
     if isinstance(column, Date):
-        moment = str(np.datetime64(round(value * 86_400), "s"))
+        local = column.clock.to_local(np.array([value]))[0]
+        moment = str(np.datetime64(round(local * 86_400), "s"))
         return moment.removesuffix("T00:00:00").replace("T", " ")
     if isinstance(column, Time):
         minutes, seconds = divmod(round(abs(value) * 3600), 60)

@@ -24,11 +24,20 @@ from tercet.files.cells import (
     read_booleans,
     refuse_first,
 )
-from tercet.files.dates import FIRST_YEAR, DateOrder, days_east_of_gmt, read_dates, to_days
+from tercet.files.dates import (
+    FIRST_YEAR,
+    DateOrder,
+    days_east_of_gmt,
+    read_dates,
+    read_offsets,
+    to_days,
+)
 from tercet.files.names import loosen
 from tercet.files.numbers import parse_numbers, read_numbers
 from tercet.files.patterns import contains, starts_with
 from tercet.files.times import read_times
+from tercet.tabular.encoding.calendar import CalendarFeature, whole_days
+from tercet.tabular.encoding.clock import Clock
 
 _WHOLE = re.compile(r"([+-]?)0*(\d+)(?:[.,]0+)?", re.ASCII)
 # The reader writes 1.234 as 1.2340 where it could be taken for a thousand.
@@ -74,11 +83,15 @@ class Measured:
         """The block and the mask of unknown cells."""
         return self._encode_values(self.read(cells))
 
-    def _encode_values(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _encode_values(
+        self, values: np.ndarray, local: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With `local`, every feature but the first is of those times."""
         gaps = np.isnan(values)
         unknown, block = gaps & (self.gap_share == 0), np.empty((len(values), 0))
         if self.averages:
-            block = np.where(gaps[:, None], self.averages, self.features(values))
+            block = self.features(values if local is None else local)
+            block = np.where(gaps[:, None], self.averages, np.column_stack([values, block[:, 1:]]))
         elif self.only_value is not None:
             unknown |= ~gaps & ~_equals(values, self.only_value)
         if self.gap_share > 0:
@@ -191,22 +204,53 @@ class Seasonal(Measured):
 
 @dataclass(frozen=True)
 class Date(Seasonal):
-    """A moment, in days since 1970.
+    """A moment, in days since 1970; then the waves and the calendar of its local time.
 
     Attributes:
         order: Settles 01/02/2024.
         first_year: Starts the century of two-digit years.
+        in_utc: Models of formats 1 and 2 had no other clock.
         format_1: Models of that format had pandas' century for 13-Mar-40, and took GMT+0200
             to lie west of Greenwich.
     """
 
     order: DateOrder | None = None
     first_year: int = FIRST_YEAR
+    clock: Clock = field(default_factory=Clock)
+    calendar: tuple[CalendarFeature, ...] = ()
+    in_utc: bool = False
     format_1: bool = False
 
     noun: ClassVar[str] = "date"
 
+    @property
+    def continuous(self) -> list[bool]:
+        flags, end = super().continuous, len(self.averages)
+        flags[end - len(self.calendar) : end] = [each.is_continuous for each in self.calendar]
+        return flags
+
     def read(self, cells: pd.Series) -> np.ndarray:
+        return self._read_both(cells)[0]
+
+    def read_local(self, cells: pd.Series) -> np.ndarray:
+        """The times that the clock on the wall showed, in days since 1970."""
+        return self._read_both(cells)[1]
+
+    def write(self, moments: np.ndarray) -> pd.Series:
+        """Cells from which `read` gives these moments."""
+        return pd.Series(self.clock.stamps(moments), name=self.name)
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        if not self.calendar:
+            return super().features(values)
+        which, dates = pd.factorize(whole_days(values))
+        marks = np.column_stack([each(dates) for each in self.calendar])
+        return np.hstack([super().features(values), marks[which]])
+
+    def encode(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        return self._encode_values(*self._read_both(cells))
+
+    def _read_both(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         days = read_dates(cells, self.order, self.first_year)
         if self.format_1 and cells.dtype.kind == "O":
             text = as_text(cells)
@@ -214,7 +258,7 @@ class Date(Seasonal):
             moments = pd.to_datetime(text[named], format="mixed", utc=True, errors="coerce")
             days[named] = np.where(moments.isna(), days[named], to_days(moments))
             days[~named] += 2 * days_east_of_gmt(text[~named])
-        return days
+        return (days, days) if self.in_utc else self.clock.settle(days, read_offsets(cells))
 
 
 @dataclass(frozen=True)

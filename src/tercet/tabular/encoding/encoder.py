@@ -14,7 +14,9 @@ from tercet.files.decimals import BOTH_MARKS, find_shared_marks
 from tercet.files.frames import to_pandas, without_arrow_types
 from tercet.files.limits import MAX_COLUMNS, MAX_ENCODED_COLUMNS
 from tercet.files.names import find_columns, list_names, quote
-from tercet.tabular.encoding.columns import Category, Column, Date, Number
+from tercet.tabular.encoding.calendar import Holidays
+from tercet.tabular.encoding.calendar_choice import note_on_calendars, with_calendar
+from tercet.tabular.encoding.columns import Boolean, Category, Column, Date, Number
 from tercet.tabular.encoding.free_text import fit_free_text, is_free_text
 from tercet.tabular.encoding.kinds import Far, fit_column
 from tercet.tabular.encoding.markers import is_borne_out
@@ -86,12 +88,19 @@ class TableEncoder:
     labels_by_value: bool = False
 
     @classmethod
-    def fit(cls, X: Any, targets: Any = None, roles: dict[int, Role] | None = None) -> Self:
+    def fit(
+        cls,
+        X: Any,
+        targets: Any = None,
+        roles: dict[int, Role] | None = None,
+        holidays: Holidays | None = None,
+    ) -> Self:
         """Learn the columns of a pandas or polars DataFrame, or of a 2-D array.
 
         `targets`, `(rows,)` or `(rows, targets)` with NaN for a gap, tell a far reading from a
         marker, an input that runs 1 to n from the numbers of sorted rows, and free text from an
-        identifier. `roles` says what the user knows of the columns at some places.
+        identifier. They also show which days of the month, and which `holidays`, matter. `roles`
+        says what the user knows of the columns at some places.
         """
         table, named = _as_pandas(X)
         if not len(table):
@@ -106,6 +115,7 @@ class TableEncoder:
             raise TercetError(f"X has {len(table):,} rows but the targets have {len(y):,}")
         y = y.reshape(len(y), -1) if y.size else y
         columns, notes = _fit_columns(table, y, named, roles or {})
+        notes += _add_calendars(columns, table.set_axis(names, axis=1), y, holidays)
         encoder = cls(columns, names, named, notes + (summarise(columns) if named else []))
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
         return encoder
@@ -254,6 +264,20 @@ def _fit_columns(
         if is_open and is_free_text(each) and (words := fit_free_text(each, y, beside(i))):
             columns[i], notes[i] = words, []
     return [columns[i] for i in sorted(columns)], list(chain.from_iterable(notes))
+
+
+def _add_calendars(
+    columns: list[Column], table: pd.DataFrame, y: np.ndarray, holidays: Holidays | None
+) -> list[str]:
+    """Give each date among `columns` its calendar, and return the notes on that."""
+    numeric = [c for c in columns if isinstance(c, Number | Boolean) and c.averages]
+    dates = []
+    for index, column in enumerate(columns):
+        if isinstance(column, Date) and column.averages:
+            others = (c.encode(table[c.name])[0][:, 0] for c in numeric[:_MOST_COVARIATES])
+            dates.append(with_calendar(column, table[column.name], y, others, holidays))
+            columns[index] = dates[-1]
+    return note_on_calendars(dates, holidays)
 
 
 def _as_pandas(X: Any) -> tuple[pd.DataFrame, bool]:

@@ -26,6 +26,7 @@ from tercet.files.numerals import are_outline_numbers
 from tercet.files.patterns import contains, starts_with
 from tercet.files.times import parse_hours, read_times
 from tercet.tabular.encoding.categories import fit_category
+from tercet.tabular.encoding.clock import Clock
 from tercet.tabular.encoding.columns import Boolean, Column, Date, Measured, Number, Time
 from tercet.tabular.encoding.lookalikes import REMEDY, are_grades, looks_measured, refuse_unreadable
 from tercet.tabular.encoding.markers import find_far_value
@@ -68,7 +69,7 @@ def fit_column(
     if dtype.kind == "m":
         return _fit_time(name, read_times(cells), may_be_clock=False)
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
-        return _fit_date(Date(name, (), 0.0, None), dates.read_dates(cells))
+        return _fit_date(Date(name, (), 0.0, None), cells)
     first = cells.iloc[cells.notna().argmax()]
     if dtype.kind == "c" or not (pd.api.types.is_scalar(first) or isinstance(first, Uncalculated)):
         raise TercetError(
@@ -218,7 +219,6 @@ def _fit_written_date(text: pd.Series, notes: list[str]) -> Date:
     distinct = text.drop_duplicates()
     dates.refuse_missing_year(distinct)
     order, first_year = dates.find_date_order(distinct), dates.find_first_year(distinct)
-    days = dates.read_dates(text, order, first_year)
     if first_year is not None:
         notes.append(
             f"In column {quote(text.name)}, two-digit years are read as {first_year} to "
@@ -227,11 +227,14 @@ def _fit_written_date(text: pd.Series, notes: list[str]) -> Date:
     column = Date(
         str(text.name), (), 0.0, None, order=order, first_year=first_year or dates.FIRST_YEAR
     )
-    return _fit_date(column, days)
+    return _fit_date(column, text)
 
 
-def _fit_date(column: Date, days: np.ndarray) -> Date:
+def _fit_date(column: Date, cells: pd.Series) -> Date:
     """A season needs more than one cycle to tell it from the trend, and several dates in each."""
+    days, east = dates.read_dates(cells, column.order, column.first_year), dates.read_offsets(cells)
+    clock = Clock.fit(days, east, getattr(cells.dtype, "tz", None))
+    days, local = clock.settle(days, east)
     moments = np.unique(days[~np.isnan(days)])
     span, step = np.ptp(moments), np.median(np.diff(moments)) if len(moments) > 1 else 0.0
     seasons = {
@@ -242,7 +245,8 @@ def _fit_date(column: Date, days: np.ndarray) -> Date:
     # A model of the 2020s will be asked about 31/01/30.
     earliest = 1970 + 10 * int(moments[0] // (10 * SEASON_DAYS["year"]))  # its decade
     first_year = max(column.first_year, min(earliest - _YEARS_BEFORE, 2000))
-    return _measure(replace(column, seasons=seasons, first_year=first_year), days)
+    column = replace(column, seasons=seasons, first_year=first_year, clock=clock)
+    return _measure(column, local if seasons else days)
 
 
 def _fit_time(name: str, hours: np.ndarray, may_be_clock: bool) -> Time:

@@ -12,6 +12,7 @@ from tercet.errors import TercetError
 from tercet.files.cells import as_text, distinct, is_gap, refuse_first
 from tercet.files.names import find_columns, list_names, quote
 from tercet.files.numbers import parse_numbers
+from tercet.tabular.encoding.calendar import Holidays, read_holidays
 from tercet.tabular.encoding.columns import Boolean, Category, Column, Number
 from tercet.tabular.encoding.kinds import Far, fit_column
 
@@ -66,11 +67,12 @@ class Ordered(Category):
 
 @dataclass(frozen=True)
 class Roles:
-    """The estimator's three parameters of these names."""
+    """The estimator's parameters of these names."""
 
     exposure: Any = None
     prior_mean: Any = None
     monotone: Mapping[Any, Any] = field(default_factory=dict)
+    holidays: Holidays | None = None
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -85,7 +87,8 @@ class Roles:
                 "monotone must give each column 1 (rising), -1 (falling), or a list of its "
                 f"different labels by rising target, as in {{'load': 1}}; got {model.monotone!r}"
             )
-        return cls(model.exposure, model.prior_mean, monotone)
+        holidays = read_holidays(getattr(model, "holidays", None))
+        return cls(model.exposure, model.prior_mean, monotone, holidays)
 
     def by_position(self, X: Any) -> dict[int, Role]:
         """Each role, under the place of its column in `X`."""

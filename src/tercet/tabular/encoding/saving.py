@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import asdict, fields
 from itertools import chain
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from tercet.errors import FileFormatError
 from tercet.files.limits import MAX_CATEGORIES, MAX_COLUMNS
+from tercet.tabular.encoding.calendar import (
+    MONTH_CURVES,
+    MONTH_DAYS,
+    MOST_HOLIDAYS,
+    CalendarFeature,
+)
+from tercet.tabular.encoding.clock import Clock
 from tercet.tabular.encoding.columns import (
     Boolean,
     Category,
@@ -24,6 +32,10 @@ from tercet.tabular.encoding.roles import EXPOSURE, PRIOR_MEAN, Ordered, Require
 
 _MOST_SEASONS = _MOST_HARMONICS = 8
 _WIDEST_COLUMN = 1024
+_MOST_CALENDAR_FEATURES = _WIDEST_WINDOW = 32
+_MOST_MINUTES, _MOST_DAYS = 1439, 2**22  # in an offset, and from 1970 to any date
+_DATE_DEFAULTS = {"clock": {"zone": None, "offsets": []}, "calendar": [], "in_utc": True}
+"""For a file from before these fields."""
 
 
 def require(condition: bool, part: str) -> None:
@@ -83,6 +95,33 @@ def _is_seasons(value: object) -> bool:
     )
 
 
+def _is_clock(value: object) -> bool:
+    if not isinstance(value, dict) or set(value) != {"zone", "offsets"}:
+        return False
+    try:
+        if value["zone"] is not None:
+            ZoneInfo(value["zone"])
+    except (KeyError, ValueError, TypeError, OSError):
+        return False
+    offsets, most = value["offsets"], _MOST_MINUTES
+    return is_list(offsets, lambda each: _is_whole(each, -most, most), 2 * most + 1)
+
+
+def _is_calendar_feature(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and set(value) == {"name", "first", "last", "days"}
+        and is_list(
+            value["days"], lambda day: _is_whole(day, -_MOST_DAYS, _MOST_DAYS), MOST_HOLIDAYS
+        )
+        and (
+            is_text(value["name"]) if value["days"] else value["name"] in MONTH_CURVES + MONTH_DAYS
+        )
+        and _is_whole(value["first"], -_WIDEST_WINDOW, _WIDEST_WINDOW)
+        and _is_whole(value["last"], value["first"], _WIDEST_WINDOW)
+    )
+
+
 _TYPES: dict[str, type[Column]] = {
     "category": Category,
     "free text": FreeText,
@@ -98,12 +137,14 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(["levels", "words"], _is_texts),
     **dict.fromkeys(["only_value", "marker", "flagged_value"], _is_real_or_none),
     **dict.fromkeys(["has_lone_words", "above_one_percent", "format_1", "of_day"], _is_flag),
-    **dict.fromkeys(["expects_new", "by_value"], _is_flag),
+    **dict.fromkeys(["expects_new", "by_value", "in_utc"], _is_flag),
     "averages": lambda value: is_list(value, _is_real, _WIDEST_COLUMN),
     "gap_share": lambda value: _is_real(value) and 0 <= value < 1,
     "decimal_mark": [None, ".", ","].__contains__,
     "role": [EXPOSURE, PRIOR_MEAN].__contains__,
     "seasons": _is_seasons,
+    "clock": _is_clock,
+    "calendar": lambda value: is_list(value, _is_calendar_feature, _MOST_CALENDAR_FEATURES),
     "harmonics": lambda value: _is_whole(value, 1, _MOST_HARMONICS),
     "order": [None, "day first", "month first"].__contains__,
     "first_year": lambda value: _is_whole(value, 1, 9900),
@@ -121,7 +162,7 @@ def saved_columns(data: Any) -> list[dict[str, Any]]:
 
 def column_to_json(column: Column) -> dict[str, Any]:
     """The column's type, and every constant that its encoding depends on."""
-    data = {each.name: _nested_as(list, getattr(column, each.name)) for each in fields(column)}
+    data = _nested_as(list, asdict(column))
     if isinstance(column, Seasonal):  # as a list, since their order matters
         data["seasons"] = [{"name": name, "length": n} for name, n in column.seasons.items()]
     return data | {"type": next(name for name, kind in _TYPES.items() if type(column) is kind)}
@@ -131,11 +172,16 @@ def column_from_json(data: dict[str, Any]) -> Column:
     """The inverse of `column_to_json`."""
     require(data.get("type") in list(_TYPES), "type")
     kind, given = _TYPES[data["type"]], {}
+    data = _DATE_DEFAULTS | data
     for name in (each.name for each in fields(kind)):
         require(name in data and _CHECKS[name](data[name]), name)
         given[name] = _nested_as(tuple, data[name])
     if "seasons" in given:
         given["seasons"] = {each["name"]: each["length"] for each in given["seasons"]}
+    if kind is Date:
+        given["clock"] = Clock(**given["clock"])
+        given["calendar"] = tuple(CalendarFeature(**each) for each in given["calendar"])
+        require(bool(given["averages"]) or not given["calendar"], "calendar")
     column = kind(**given)
     width = len(column.averages)
     if isinstance(column, FreeText):
@@ -158,5 +204,7 @@ def _unpacks(column: FreeText) -> bool:
 
 
 def _nested_as(sequence: type, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _nested_as(sequence, each) for key, each in value.items()}
     is_sequence = isinstance(value, list | tuple)
     return sequence(_nested_as(sequence, each) for each in value) if is_sequence else value
