@@ -27,9 +27,17 @@ class Scaling:
 
     @classmethod
     def fit(
-        cls, values: np.ndarray, continuous: np.ndarray, weight: np.ndarray, compress: bool
+        cls,
+        values: np.ndarray,
+        continuous: np.ndarray,
+        weight: np.ndarray,
+        compress: bool,
+        log_knees: np.ndarray | None = None,
     ) -> Self:
-        """With `compress`, heavy tails are drawn in, so that the bulk of a column stays apart."""
+        """With `compress`, heavy tails are drawn in, so that the bulk of a column stays apart.
+
+        A column whose entry in `log_knees` is above zero goes on a log scale.
+        """
         median, knee = np.zeros((2, values.shape[1]))
         median[continuous] = weighted_quantile(values[:, continuous], 0.5, weight)
         distance = np.abs(values - median)
@@ -39,6 +47,8 @@ class Scaling:
             others = distance[:, column] > 0
             knee[column] = weighted_quantile(distance[others, column], 0.5, weight[others])
         knee = np.where(heavy, knee, 0)
+        if log_knees is not None:
+            median, knee = np.where(log_knees > 0, [0 * median, log_knees], [median, knee])
         drawn_in = compressed(values, median, knee)
         centre, spread = weighted_moments(drawn_in, weight)
         spread = np.maximum(spread, heavy * abs(drawn_in - centre).max(axis=0) / _MOST_SDS)

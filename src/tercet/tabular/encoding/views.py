@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tercet.tabular.encoding.decades import find_log_knees
 from tercet.tabular.encoding.scaling import Scaling
 
 # Between these widths a table is digested if it has too few rows for each column.
@@ -53,20 +54,35 @@ def fit_views(
 ) -> list[View]:
     """The plain view, and then the one with compressed tails if it differs.
 
-    Neither depends on the `hidden` columns.
+    Neither depends on the `hidden` columns. Those that act through their logarithms are logged.
     """
     rows, width = values.shape
-    plain, compressed = (Scaling.fit(values, continuous, weight, flag) for flag in (False, True))
     if width <= min(max(_ALWAYS_WHOLE, rows / _ROWS_PER_COLUMN), _NEVER_WHOLE):
-        scalings = [plain, compressed] if compressed.knee.any() else [plain]
-        columns = _continuous_first(np.delete(np.arange(width), list(hidden)), continuous)
+        is_seen = ~np.isin(np.arange(width), hidden)
+        knees = find_log_knees(values, continuous & is_seen & (width <= _ALWAYS_WHOLE), y)
+        plain = Scaling.fit(values, continuous, weight, False, knees.plain)
+        compressed = Scaling.fit(values, continuous, weight, True, knees.any_scale)
+        scalings = [plain, compressed] if (compressed.knee != plain.knee).any() else [plain]
+        columns = _continuous_first(np.flatnonzero(is_seen), continuous)
         return [View.of(scaling, columns, np.zeros((width, 0))) for scaling in scalings]
+    compressed = Scaling.fit(values, continuous, weight, True)
     scaled = compressed(values)
     scaled[:, list(hidden)] = 0
     columns = _continuous_first(_select(scaled, y), continuous)
     components = _components(scaled)
     components[list(hidden)] = 0
     return [View.of(compressed, columns, components)]
+
+
+def scaling_of_distances(views: Sequence[View], is_curved: bool) -> Scaling | None:
+    """That through which every member sees the columns, if it bends any of them.
+
+    All members of a target on a curved scale read the last view.
+    """
+    if is_curved:
+        return views[-1].scaling
+    knee = views[0].scaling.knee
+    return views[0].scaling if knee.any() and len(knee) <= _ALWAYS_WHOLE else None
 
 
 def _continuous_first(columns: np.ndarray, continuous: np.ndarray) -> np.ndarray:
