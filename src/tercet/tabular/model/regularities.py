@@ -62,7 +62,12 @@ class Regularities:
         return {"whole": self.whole, "mixtures": [each._asdict() for each in self.mixtures]}
 
     @classmethod
-    def read(cls, fields: Fields) -> Self:
+    def read_from(cls, model: Fields) -> Self | None:
+        """None for a file from before they were kept."""
+        try:
+            fields = model.part("regularities")
+        except ValueError:
+            return None
         mixtures = [
             Mixture(tuple(each.texts("parts")), each.number("total"))
             for each in fields.parts("mixtures", MAX_COLUMNS, least=0)
