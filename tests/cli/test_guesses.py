@@ -30,7 +30,7 @@ def test_a_total_says_again_what_the_fit_set_aside(run, option, is_left_out):
     slipped = TABLE.assign(**{"yield": TABLE["yield"] * np.r_[1000, np.ones(199)]})
     assert "See row 2 (" in run(f"fit table.csv -t yield -o m.tercet {option}", slipped)
     said = run("predict m.tercet table.csv --total")
-    assert ("Left out as a slipped decimal point: 1 of the rows" in said) == is_left_out
+    assert ("1 of the rows, the target seems to have a slip" in said) == is_left_out
 
 
 def test_a_failed_purity_leaves_the_row_to_the_yield(run, fits):

@@ -21,7 +21,7 @@ def test_training_rows_get_no_yes():
     assert seen.trust["y"].short == "Training rows cannot tell"
     assert "tercet validate" in str(seen.trust["y"]) and "include training rows" in seen.html
     assert "taken to be a number, with no bounds" in fresh.html.split("<h2>")[0]
-    assert "Scores on 200 held-out rows" in fresh.html
+    assert "a test on 200 held-out rows" in fresh.html
 
     X, y = map(pd.concat, zip(train, test, strict=True))
     assert make_report(model, X, y + 9 * (np.arange(400) >= 200)).trust["y"].short == "No"

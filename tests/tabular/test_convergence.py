@@ -11,7 +11,7 @@ KEPT = {"kind": "sharp", "weight": 1.0, "nll": 1.0}
         ({"coverage": 0.7}, "too narrow"),
         ({"rows": 12}, "gather more"),
         ({"rhat": 3.0}, "Raise the effort"),
-        ({"members": [MemberRecord(**KEPT, fault=Fault.COLLAPSED)]}, "No member predicts"),
+        ({"members": [MemberRecord(**KEPT, fault=Fault.COLLAPSED)]}, "No model that the fit tried"),
     ],
 )
 def test_each_fault_gets_its_own_advice(changes, advice):
@@ -26,5 +26,5 @@ def test_each_fault_gets_its_own_advice(changes, advice):
 def test_a_claim_has_the_margin_of_the_rows_that_it_rests_on(rows, points):
     scores = {"target": "y", "rows": rows, "nll": 1.0, "coverage": 0.99, "rhat": None, "ess": None}
     summary = str(Diagnostics([Assessment(basis="held-out", members=[], **scores)], []))
-    assert f"hold 99%, give or take {points}." in summary
+    assert f"held 99% of the outcomes, give or take {points} points." in summary
     assert ("wider than they need be" in summary) == (rows == 100)

@@ -115,6 +115,6 @@ def test_conformal_intervals_meet_their_bound_on_a_model_that_is_wrong(plain):
 def test_residuals_that_run_together_and_a_leaked_target_are_named():
     X, y = line(120, 0)
     drifting = y + np.sin(np.arange(120) / 10)
-    assert "run together" in " ".join(quick().fit(X, drifting).diagnostics_.problems)
+    assert "have similar errors" in " ".join(quick().fit(X, drifting).diagnostics_.problems)
     leaky = pd.DataFrame({"x": X[:, 0], "in feet": 3.28 * y})
     assert "'in feet' all but equals" in " ".join(quick().fit(leaky, y).diagnostics_.problems)

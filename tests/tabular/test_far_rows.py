@@ -67,7 +67,7 @@ def test_a_slipped_decimal_point_among_tight_noise_is_set_aside_and_named(row, f
 
 def test_a_total_says_what_was_set_aside(fits):
     model = StagedRegressor().fit(X, with_far(TIGHT, [1000 * TIGHT[0]]))
-    with pytest.warns(UserWarning, match=r"slipped decimal point: 1 of the rows.* row 0 \("):
+    with pytest.warns(UserWarning, match=r"in 1 of the rows.* slipped decimal point.* row 0 \("):
         assert model.predict_total(X)["mean"].item() == pytest.approx(TIGHT.sum(), rel=0.01)
 
 
@@ -122,7 +122,7 @@ def test_outliers_keeps_or_drops_them_all():
     assert [len(plan_of(y, X, outliers="keep").kept) for y in (slipped, marked)] == [1000, 1000]
     plan = plan_of(with_far(CLAIMS, LOSSES), X, outliers="drop")
     assert len(plan.kept) == 997
-    assert "Left out as far from every other target: 3 of the rows" in said(plan)
+    assert "Left out of the fit: in 3 of the rows, the target is far" in said(plan)
     with pytest.raises(tercet.TercetError, match="outliers must be one of"):
         plan_of(TIGHT, X, outliers="none")
 

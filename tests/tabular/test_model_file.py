@@ -26,7 +26,7 @@ def test_an_old_file_predicts_what_it_did_also_after_it_is_saved_again(path, tmp
         found = each.predict_table(expected)
         assert_frame_equal(found, expected[found.columns], rtol=1e-8, atol=0)
         assert each.metadata_ == {"source": "simulated"}
-        assert "members are in use" in str(each.diagnostics_)
+        assert "Predictions come from" in str(each.diagnostics_)
 
 
 def test_a_saved_model_predicts_identically_in_a_new_process_that_imports_no_jax(tmp_path):

@@ -99,7 +99,7 @@ def test_diagnostics_estimate_the_true_scores_and_nothing_is_printed(capfd):
     assert found.rhat < 1.1 < 30 < found.ess
     assert found.members["weight"].sum() == pytest.approx(1)
     assert not found.problems
-    assert "R-hat" in str(found)
+    assert "Predictions come from" in str(found)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1e-2, 1e9)])

@@ -53,7 +53,7 @@ def test_a_marker_in_a_target_is_a_gap_with_a_note(marker):
     is_marked = np.arange(300) % 20 == 3
     plan = plan_of(Y["yield"].mask(is_marked, marker), X)
     assert_array_equal(plan.kept.y, Y["yield"][~is_marked])
-    assert "code of nines: 15 of the rows" in said(plan)
+    assert "in 15 of the rows, the target is a code of nines" in said(plan)
     assert f"row 3 ({marker})" in said(plan)
 
 

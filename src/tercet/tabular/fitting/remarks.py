@@ -30,28 +30,32 @@ _DISPUTED_NOISE = 9  # between the draws' variances, so a factor of 3 between th
 
 def on_gaps(rows: Rows) -> Iterator[Finding]:
     if gaps := np.isnan(rows.y).sum():
-        yield Finding(f"It is missing in {gaps:,} of the rows, and learnt from the others.")
+        yield Finding(
+            f"The target is missing in {gaps:,} of the rows, and is learnt from the others."
+        )
 
 
 def on_markers(rows: Rows) -> Iterator[Finding]:
     if len(rows):
-        sentence = f"{LEFT_OUT} as gaps, since the target is a code of nines: {_count(rows)}."
+        why = "a code of nines, such as -999, which marks a missing value"
+        sentence = f"{LEFT_OUT} of the fit: in {_count(rows)}, the target is {why}."
         yield Finding(f"{sentence} {_HOW_TO_KEEP}", False, _named(rows))
 
 
 def on_rows_set_aside(rows: Rows, outliers: str) -> Iterator[Finding]:
     if len(rows):
-        why = "a slipped decimal point" if outliers == "auto" else "far from every other target"
-        sentence = f"{LEFT_OUT} as {why}: {_count(rows)}. Correct the value."
+        slip = "seems to have a slipped decimal point"
+        why = slip if outliers == "auto" else "is far from every other"
+        sentence = f"{LEFT_OUT} of the fit: in {_count(rows)}, the target {why}. Correct the value."
         yield Finding(f"{sentence} {_HOW_TO_KEEP}", True, _named(rows))
 
 
 def on_rare_events(rows: Rows) -> Iterator[Finding]:
     if len(rows):
         sentence = (
-            f"Far from every other target, and kept as rare events: {_count(rows)}. Every mean, "
-            "total and far quantile allows for such events. If the value is an error, correct it, "
-            "or set outliers to 'drop'."
+            f"In {_count(rows)}, the target is far from all the others. Such values are kept as "
+            "rare events, which raise every prediction's sd and count in its mean and in totals. "
+            "If the value is an error, correct it, or set outliers to 'drop'."
         )
         yield Finding(sentence, True, _named(rows))
 
@@ -73,8 +77,9 @@ def on_far_rows(rows: Rows, dist: Predictive) -> Iterator[Finding]:
     distances = np.divide(abs(rows.y - median), width, out=np.zeros_like(width), where=has_width)
     far = np.sort(isolated(distances))
     if len(far := far[distances[far] > _FAR_SCORE]):
-        sentence = f"Far from its prediction, and taken for rare noise: {_count(far)}."
-        yield Finding(f"{sentence} Check the value.", True, _named(rows.take(far)))
+        sentence = f"In {_count(far)}, the target is far from its prediction."
+        advice = "It is kept as an unusually large error, so check the value."
+        yield Finding(f"{sentence} {advice}", True, _named(rows.take(far)))
 
 
 def on_file_order(rows: Rows, dist: Predictive) -> Iterator[Finding]:
@@ -87,9 +92,9 @@ def on_file_order(rows: Rows, dist: Predictive) -> Iterator[Finding]:
         if abs(steps.sum()) == abs(steps).sum():  # a table sorted by its target looks so anyway
             return
         yield Finding(
-            f"Residuals run together in the table's order (correlation {correlation:.2f} with the "
-            "next row), so these scores may flatter. If rows share a group, give it as groups; if "
-            "they follow in time, add their date.",
+            f"Neighbouring rows have similar errors (their correlation is {correlation:.2f}), so "
+            "the model may do worse on new rows than this summary says. If rows come in batches, "
+            "name that column as the group; if they follow in time, add their date.",
             True,
         )
 
@@ -125,7 +130,7 @@ def on_noise_and_doubt(members: list[Member], outputs: Outputs) -> Iterator[Find
     if usual < _LITTLE_NOISE or most > _DISPUTED_NOISE * least:
         yield Finding(
             "The fit cannot tell how much of its error is noise, and how much more rows would "
-            "remove. Rely on the total sd and the intervals, and not on their two parts."
+            "remove. Rely on sd and the intervals, and not on aleatoric_sd or epistemic_sd."
         )
 
 

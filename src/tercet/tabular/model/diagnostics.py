@@ -37,11 +37,13 @@ class Basis(StrEnum):
 
 
 _BASES = {
-    Basis.LEAVE_ONE_OUT: "Leave-one-out scores, by importance sampling, on {rows} rows",
-    Basis.HELD_OUT: "Scores on {rows} held-out rows",
-    Basis.HELD_OUT_GROUPS: "Scores on {rows} rows of held-out groups",
-    Basis.LATEST_ROWS: "Scores on the latest {rows} rows, predicted from earlier ones",
+    Basis.LEAVE_ONE_OUT: "In an approximate test that left out each of {rows} rows in turn",
+    Basis.HELD_OUT: "In a test on {rows} held-out rows",
+    Basis.HELD_OUT_GROUPS: "In a test on {rows} rows of held-out groups",
+    Basis.LATEST_ROWS: "In a test on the latest {rows} rows, predicted from earlier ones",
 }
+# The kinds of network have names too, which mean nothing to a user; `members` lists them.
+_KINDS = {"line": "a straight line", "Gaussian process": "a Gaussian process"}
 
 
 class Finding(NamedTuple):
@@ -106,18 +108,19 @@ class Assessment:
     def findings(self) -> Iterator[Finding]:
         yield from self.remarks
         basis = _BASES[self.basis].format(rows=f"{self.rows:,}")
-        coverage = f"{self.coverage:.0%}, give or take {100 * self.margin:.0f}"
-        yield Finding(f"{basis}: NLL {self.nll:.3f}, and the 90% intervals hold {coverage}.")
+        yield Finding(
+            f"{basis}, the 90% intervals held {self.coverage:.0%} of the outcomes, give or take "
+            f"{100 * self.margin:.0f} points."
+        )
+        yield Finding(f"The negative log-likelihood was {self.nll:.3f} (lower is better).")
         yield from self.on_coverage()
         yield from self._on_members()
-        if self.rhat is not None and self.ess is not None:
-            figures = f"R-hat {self.rhat:.2f}, effective sample size {self.ess:.0f}"
-            yield Finding(f"Convergence of the predictions: {figures}.")
-            if self.rhat > _HIGH_RHAT or self.ess < _LOW_ESS:
-                advice = "Raise the effort, and check the intervals on rows of your own."
-                yield Finding(
-                    f"The chains moved little, so the model's doubt is rough. {advice}", True
-                )
+        if (self.rhat or 1) > _HIGH_RHAT or (self.ess or math.inf) < _LOW_ESS:
+            yield Finding(
+                "Separate runs of the fit came to different predictions, so the model's doubt is "
+                "only roughly known. Raise the effort, and check the intervals on new rows.",
+                True,
+            )
 
     def on_coverage(self) -> Iterator[Finding]:
         if self.rows < _FEW_ROWS:
@@ -125,7 +128,7 @@ class Assessment:
                 "So few rows cannot show whether the intervals are right; gather more.", True
             )
         elif self.coverage < min(_LOW_COVERAGE, LEVEL - self.margin):
-            advice = "Try effort 'thorough' or a temperature below 1, or conformalize the model."
+            advice = "Try effort 'thorough', or widen them on new rows with conformalize."
             yield Finding(f"The intervals are too narrow. {advice}", True)
         elif self.coverage > max(_HIGH_COVERAGE, LEVEL + self.margin):
             cause = "as happens when the target has little noise"
@@ -135,17 +138,22 @@ class Assessment:
         kept = [member for member in self.members if member.weight]
         shares: dict[str, float] = {}
         for member in kept:
-            shares[member.kind] = shares.get(member.kind, 0) + member.weight
-        ranked = sorted(shares.items(), key=lambda pair: (-pair[1], pair[0]))
-        listed = ", ".join(f"{kind} {share:.0%}" for kind, share in ranked)
-        yield Finding(f"{len(kept)} of {len(self.members)} members are in use: {listed}.")
+            name = _KINDS.get(member.kind, "neural networks")
+            shares[name] = shares.get(name, 0) + member.weight
+        parts = [
+            f"{name} ({shares[name]:.0%})" for name in sorted(shares, key=lambda n: -shares[n])
+        ]
+        if len(parts) > 1:
+            yield Finding(f"Predictions come from {', '.join(parts[:-1])} and {parts[-1]}.")
+        elif parts:
+            yield Finding(f"Predictions come from {next(iter(shares))}.")
         if dropped := sum(member.is_dropped for member in self.members):
-            yield Finding(
-                f"{dropped} went wrong and were dropped.", 2 * dropped > len(self.members)
-            )
+            tried = len(self.members)
+            sentence = f"Training failed for {dropped} of the {tried} models that the fit tried."
+            yield Finding(f"{sentence} The others are used.", 2 * dropped > tried)
         if any(member.fault for member in kept):
             advice = "Look for wrong values in the target, or raise the effort."
-            yield Finding(f"No member predicts the rows soundly. {advice}", True)
+            yield Finding(f"No model that the fit tried predicts the rows well. {advice}", True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -178,12 +186,12 @@ class Diagnostics:
     @property
     def rhat(self) -> float:
         """R-hat of a typical prediction, among chains of one kind; NaN if there are no chains."""
-        return max(each.rhat or math.nan for each in self.targets)
+        return max((each.rhat for each in self.targets if each.rhat), default=math.nan)
 
     @property
     def ess(self) -> float:
         """The effective sample size of a typical prediction; NaN if there are no chains."""
-        return min(each.ess or math.nan for each in self.targets)
+        return min((each.ess for each in self.targets if each.ess), default=math.nan)
 
     @property
     def members(self) -> pd.DataFrame:
