@@ -1,5 +1,6 @@
 from . import checks, decisions, explain, latent, likelihoods, problems, report
 from .errors import FileFormatError, RuledOutWarning, TercetError, TrainingError
+from .files.json_text import to_json
 from .inference.bayes_by_backprop import BayesByBackprop
 from .inference.chain import Chain
 from .inference.dropout import MCDropout
@@ -126,4 +127,5 @@ __all__ = [
     "nll_scorer",
     "problems",
     "report",
+    "to_json",
 ]

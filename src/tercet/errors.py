@@ -5,8 +5,11 @@ The command line prints any `TercetError` as one plain message and exits with st
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
+
+_LEFT_OUT_TO_PREDICT = {"flax", "holidays", "jax", "jinja2", "matplotlib", "optax"}
 
 
 class TercetError(ValueError):
@@ -23,6 +26,20 @@ class FileFormatError(TercetError):
 
 class RuledOutWarning(UserWarning):
     """A target lies where the model has no probability, such as below its floor."""
+
+
+@contextmanager
+def needing_full_install() -> Iterator[None]:
+    """Say what to install, if the work imports a package that the predict-only install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _LEFT_OUT_TO_PREDICT:
+            raise
+        raise TercetError(
+            f"this needs {error.name}, which the predict-only install leaves out. To fit models "
+            "and draw pages, install all of tercet: run `pip install .` in its clone"
+        ) from error
 
 
 def require_positive(name: str, value: object) -> None:

@@ -45,7 +45,9 @@ def evaluate(
     size, blocks = max(1, _BLOCK_OUTCOMES // rows.y.shape[1]), []
     for start in range(0, len(rows), size):
         block = rows.take(slice(start, start + size))
-        blocks.append(score_rows(predict_readings(model, block), block, outline, level))
+        dist = predict_readings(model, block)
+        intervals = conformal_intervals(model, block, dist, level)
+        blocks.append(score_rows(dist, block, outline, level, intervals))
     scores = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     warn_of_infinite_nll(scores, rows)
     found, share = (
@@ -55,16 +57,29 @@ def evaluate(
     return found | {"training_share": share} if share else found
 
 
+def conformal_intervals(
+    model: Model, rows: Rows, readings: Predictive, level: float
+) -> np.ndarray | None:
+    """Those of `predict_interval`, if the model was conformalized.
+
+    They were scaled to hold readings, errors and all, so known errors must not widen them again.
+    """
+    if (conformal := model.outline().conformal) is None:
+        return None
+    dist = readings if rows.y_sd is None else model.predict_distribution(rows.inputs)
+    return conformal.interval(dist, level)
+
+
 def score_rows(
-    dist: Predictive, rows: Rows, outline: Outline, level: float
+    dist: Predictive, rows: Rows, outline: Outline, level: float, intervals: Any = None
 ) -> dict[str, np.ndarray]:
     """`row_scores` and `ruled_out`, shaped like `rows.y`. At a gap they mean nothing."""
     dist = by_output(dist, rows)
     y = impossible.with_gaps_filled(dist, rows.y)
     with impossible.unwarned():
         scores = row_scores(dist, y, rows.side, level)
-    if outline.conformal is not None:
-        scores |= interval_scores(outline.conformal.interval(dist, level), dist, y, rows.side)
+    if intervals is not None:
+        scores |= interval_scores(intervals.reshape(*y.shape, 2), dist, y, rows.side)
     return scores | {"ruled_out": impossible.ruled_out(dist, y, rows.side)}
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tercet.ensemble.protocol import Model, Outline
 from tercet.errors import RuledOutWarning, TercetError
-from tercet.files.frames import to_pandas
+from tercet.files.frames import from_dicts, to_pandas
 from tercet.files.names import quote
 from tercet.predictive import Predictive
 from tercet.predictive.observation import EXACT
@@ -35,7 +35,7 @@ def read_known(
     """
     if callable(X):
         raise TercetError("this needs the rows as arrays or a table, and cannot take a loader")
-    X, y = as_inputs(X), indexable(y)
+    X, y = inputs_for(model, X), indexable(y)
     if np.ndim(y) > 2:
         if np.shape(censored) == y.shape:
             censored = np.reshape(censored, (len(y), -1))
@@ -56,6 +56,11 @@ def predict_readings(model: Any, rows: Rows) -> Predictive:
     if rows.y_sd is None or model.outline().encoder is None:
         return model.predict_distribution(rows.inputs)
     return model.predict_distribution(rows.inputs, y_sd=rows.y_sd)
+
+
+def inputs_for(model: Any, X: Any) -> Any:
+    """To the estimator a dict is a table. To a user's own network it is several inputs."""
+    return as_inputs(from_dicts(X) if hasattr(model, "get_params") else X)
 
 
 def as_inputs(X: Any) -> Any:

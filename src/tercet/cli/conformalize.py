@@ -17,7 +17,8 @@ def conformalize(
     """Save a copy of a model whose intervals carry a guarantee.
 
     For a new row that is exchangeable with these held-out ones, the interval of predict then holds
-    the outcome with at least the stated probability, even if the model is wrong.
+    the outcome with at least the stated probability, even if the model is wrong. The outcome is the
+    reading as recorded, with any error of measurement.
     """
     from tercet.checks.reading import read_known
     from tercet.cli.inputs import read_test_rows

@@ -1,7 +1,6 @@
 """What commands write: a table with results added, totals, scores; and where they may write."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,9 +41,10 @@ def check_page_output(output: Path | None, *inputs: Path) -> None:
         raise TercetError(f"the report is an HTML page; name it {output.with_suffix('.html')}")
 
 
-def print_json(scores: Mapping[str, Any]) -> None:
-    """JSON has no NaN or infinity, so those become null."""
-    print(json.dumps(json.loads(json.dumps(scores), parse_constant=lambda _: None)))
+def print_json(result: Any) -> None:
+    from tercet.files.json_text import to_json  # it needs SciPy, which `inspect` does without
+
+    print(to_json(result))
 
 
 def open_model(model_file: Path, source: Path, output: Path | None) -> "Fitted":

@@ -1,13 +1,16 @@
 """The tables of other libraries, as pandas DataFrames."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tercet.errors import TercetError
 from tercet.files.limits import MAX_SPARSE_CELLS
+from tercet.files.names import quote
 
 
 def to_pandas(table: Any) -> Any:
@@ -28,6 +31,43 @@ def to_pandas(table: Any) -> Any:
     if hasattr(type(table), "collect"):
         table = table.collect()
     return table.to_pandas() if hasattr(table, "to_pandas") else table
+
+
+def from_dicts(rows: Any) -> Any:
+    """A dict of values, a dict of columns or a list of dicts as a DataFrame; else `rows` itself.
+
+    >>> from_dicts({"load": [5, 6], "grade": "A"}).to_dict("records")
+    [{'load': 5, 'grade': 'A'}, {'load': 6, 'grade': 'A'}]
+    """
+    if isinstance(rows, Mapping):
+        if any(map(pd.api.types.is_list_like, rows.values())):
+            return _from_columns(rows)
+        rows = [rows]
+    if not isinstance(rows, list | tuple) or (rows and not isinstance(rows[0], Mapping)):
+        return rows
+    for number, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise TercetError(f"row 0 is a dict, but row {number} is a {type(row).__name__}")
+        # A misspelt name would otherwise pass for a gap, but only beside a row that has it right.
+        if unshared := sorted(row.keys() ^ rows[0].keys(), key=str):
+            raise TercetError(
+                f"only one of rows 0 and {number} has {quote(unshared[0])}; give every row the "
+                "same names, with None (in JSON, null) for a value that is missing"
+            )
+    return _from_columns({name: [row[name] for row in rows] for name in rows[0]} if rows else {})
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    try:
+        table = pd.DataFrame(dict(columns))
+    except (TypeError, ValueError) as error:
+        raise TercetError(
+            f"X needs one value, or one for each row, under each name: {error}"
+        ) from error
+    for name, dtype in table.dtypes.items():
+        if dtype == np.dtype(object) and any(map(pd.api.types.is_list_like, table[name])):
+            raise TercetError(f"a cell of {quote(name)} holds several values, and must hold one")
+    return table
 
 
 def without_arrow_types(column: pd.Series) -> pd.Series:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -74,8 +73,11 @@ def read_archive(path: Path, kind: str) -> Archive:
         raise FileFormatError(f"{path} is damaged or was altered: its checksum does not match")
     if header.get("kind") != kind:
         raise FileFormatError(f"{path} holds a {header.get('kind')}, not a {kind}")
-    with safetensors.safe_open(path, "np") as opened:  # `load` knows no bfloat16
-        arrays = {name: opened.get_tensor(name) for name in opened.offset_keys()}
+    try:
+        with safetensors.safe_open(path, "np") as opened:  # `load` knows no bfloat16
+            arrays = {name: opened.get_tensor(name) for name in opened.offset_keys()}
+    except (AttributeError, TypeError) as error:
+        raise FileFormatError(f"{path} holds an array of an unknown type: {error}") from error
     return Archive(header.get("content"), arrays, version)
 
 

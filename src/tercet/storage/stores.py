@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Protocol
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16, which a checkpoint may hold)
+
 from tercet.errors import TercetError
 from tercet.storage.archive import Archive, read_archive, write_archive
 

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from tercet.errors import TercetError
-from tercet.files.frames import to_pandas
+from tercet.files.frames import from_dicts, to_pandas
 from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import list_names, quote
 from tercet.files.numbers import read_errors
@@ -21,8 +21,8 @@ FEWEST_ROWS = 2
 
 
 def as_table(X: Any) -> Any:
-    """A pandas DataFrame, or else a 2-D array of numbers or text."""
-    if isinstance(X := to_pandas(X), pd.DataFrame):
+    """A pandas DataFrame if the columns have names, or else a 2-D array of numbers or text."""
+    if isinstance(X := to_pandas(from_dicts(X)), pd.DataFrame):
         if not len(X):
             raise TercetError("the table has no rows")
         return X
