@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from tercet.errors import TercetError
 from tercet.files.frames import from_dicts, to_pandas
 from tercet.files.limits import MAX_TARGETS
-from tercet.files.names import list_names, quote
+from tercet.files.names import find_columns, list_names, quote
 from tercet.files.numbers import read_errors
 from tercet.predictive.observation import EXACT, sides_of
 from tercet.rows import Rows
@@ -127,6 +127,15 @@ def check_groups(groups: Any, rows: int) -> None:
             f"groups must be the name of a column, or one label for each of the {rows:,} rows; got "
             f"shape {np.shape(groups)}"
         )
+
+
+def labels_of(groups: Any, X: Any) -> Any:
+    """Each row's label, from `groups` as `fit` takes it: the labels, or their column in `X`."""
+    if groups is None or np.ndim(groups):
+        return groups
+    table = pd.DataFrame(X)
+    [position] = find_columns([str(groups)], list(map(str, table.columns)))
+    return table.iloc[:, position]
 
 
 def _require_values(rows: Rows, fewest: int = 1) -> None:
