@@ -1,4 +1,4 @@
-"""Validation of what is checked, and of what it is checked against."""
+"""Refuse a predictive, targets or weights that a check cannot use."""
 
 from typing import Any
 

@@ -1,10 +1,9 @@
 """`tercet effects`: how much of the scatter lies between groups, plus or minus what."""
 
-import json
 import warnings
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -62,6 +61,7 @@ def effects(
     """
     from tercet.cli.outputs import check_table_output, separator_of
     from tercet.files import open_output, read_table, to_csv
+    from tercet.files.json_text import to_json
     from tercet.latent import FitWarning, RandomEffects
     from tercet.latent.effects.groups import require_one_group
 
@@ -82,7 +82,7 @@ def effects(
     if output is not None:
         with open_output(output) as stream:
             stream.write(to_csv(fit.group_effects.reset_index(), separator=separator_of(output)))
-    print(_to_json(fit, level) if as_json else fit.summary(level=level))
+    print(to_json(_results(fit, level)) if as_json else fit.summary(level=level))
 
 
 def _split(
@@ -194,19 +194,16 @@ def _labels(cells: "pd.Series") -> "pd.Series":
     return text.astype(pd.CategoricalDtype(in_order))
 
 
-def _to_json(fit: "RandomEffectsFit", level: float) -> str:
-    def plain(values: "pd.Series") -> dict[str, float | None]:  # JSON has no NaN
-        return values.astype(object).where(values.notna(), None).to_dict()
-
+def _results(fit: "RandomEffectsFit", level: float) -> dict[str, Any]:
     result = {
         "family": fit.family,
         "rows": int(fit.group_effects["rows"].sum()),
         "groups": fit.n_units,
         "level": level,
         "errors": "model-based" if fit.model_based else "sandwich",
-        "parameters": {name: plain(row) for name, row in fit.table(level=level).iterrows()},
+        "parameters": fit.table(level=level).to_dict("index"),
         "notes": fit.notes,
     }
     if fit.family == "gaussian":
-        result["between_share"] = plain(fit.between_share(level=level))
-    return json.dumps(result)
+        result["between_share"] = fit.between_share(level=level)
+    return result

@@ -11,6 +11,7 @@ from tercet.cli.inputs import note_missing_groups, read_for_model
 from tercet.cli.options import Reading
 from tercet.errors import TercetError
 from tercet.files import Table, check_output, open_output, read_chunks, to_csv
+from tercet.files.json_text import to_json
 from tercet.files.names import quote
 
 if TYPE_CHECKING:
@@ -42,8 +43,6 @@ def check_page_output(output: Path | None, *inputs: Path) -> None:
 
 
 def print_json(result: Any) -> None:
-    from tercet.files.json_text import to_json  # it needs SciPy, which `inspect` does without
-
     print(to_json(result))
 
 

@@ -71,10 +71,14 @@ class Grid(NamedTuple):
 
 def rows_per_chunk(cells: int, columns: int) -> int:
     """How many rows make about `cells` cells. Refuses a table past the limit on columns."""
-    if columns > MAX_COLUMNS:
-        raise TercetError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+    _require_few_columns(columns)
     # Each column of each chunk has a fixed cost, which a wide table must spread over enough rows.
     return max(cells // max(columns, 1), min(cells, 100))
+
+
+def _require_few_columns(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise TercetError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}")
 
 
 def to_tables(grid: Grid, cells: int, decimal_mark: str | None = None) -> Iterator[Table]:
@@ -124,7 +128,7 @@ def _take_header(grid: Grid) -> tuple[list[str], list[Numbered], list[str]]:
         raise TercetError(f"--header-row names row {grid.header_row}, which is empty")
     if not sample:
         raise TercetError("it is empty")
-    rows_per_chunk(1, width := len(sample[0][1]))
+    _require_few_columns(width := len(sample[0][1]))
     if grid.header_row is None:
         sample = _with_empty_rows([*sample, *islice(grid.rows, count_sample_rows(width))])
         start, has_names = find_start([row for _, row in sample])

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from tercet.errors import TercetError
-from tercet.predictive import Predictive
 
 
 def to_json(result: Any) -> str:
@@ -86,8 +85,8 @@ def _with_row_labels(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _has_attributes(value: Any) -> bool:
-    is_record = dataclasses.is_dataclass(value) or hasattr(value, "_fields")
-    return is_record and not isinstance(value, Predictive | pd.DataFrame | pd.Series)
+    is_record = dataclasses.is_dataclass(value) or hasattr(type(value), "_fields")
+    return is_record and not hasattr(value, "cdf")  # a distribution's fields are its inner workings
 
 
 def _attributes(record: Any) -> list[str]:

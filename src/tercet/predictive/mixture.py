@@ -110,9 +110,8 @@ class Mixed(Predictive):
         low, high = self._for_each(low), self._for_each(high)
         log_mass = self.parts.log_mass(low, high)
         logs = log_mass if self.log_weights is None else log_mass + self.log_weights
-        return self.parts._truncated(*unless_empty(low, high, log_mass)), logs - log_sum_exp(
-            logs, 0
-        )
+        parts = self.parts._truncated(*unless_empty(low, high, log_mass))
+        return parts, logs - log_sum_exp(logs, 0)
 
     def _mass_at_infinity(self) -> tuple[Array, Array] | None:
         each = self.parts._mass_at_infinity()

@@ -78,10 +78,8 @@ def _clipped_sums(
 
 
 def _rounded_sums(latent: Predictive, recording: Recording, centre: Array) -> PartialMoments:
-    central = latent.cdf(recording.threshold(centre)) - latent.cdf(
-        recording.threshold(centre, False)
-    )
-    coarse = np.asarray(central > _FINE_CELL_MASS)
+    start, stop = recording.threshold(centre, inclusive=False), recording.threshold(centre)
+    coarse = np.asarray(latent.cdf(stop) - latent.cdf(start) > _FINE_CELL_MASS)
     sums = _sums_where(~coarse, latent, recording, -np.inf, np.inf, centre)
     sums[1] += recording.step**2 / 12
     if coarse.any():

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 
-from tercet.predictive.gaussian import HALF_LOG_TWO_PI
-from tercet.predictive.numerics import Array
+from tercet.predictive.numerics import HALF_LOG_TWO_PI, Array
 
 Params = dict[str, Array]
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tercet.errors import TercetError
 from tercet.files.cells import refuse_first
+from tercet.files.frames import from_dicts, to_pandas
 from tercet.files.names import find_columns, list_names, quote
 from tercet.files.numbers import read_numbers
 from tercet.latent.variational.em import MAX_PARAMETERS
@@ -19,9 +20,7 @@ def as_frame(X: Any, rows: int | None) -> pd.DataFrame:
     """`X` with text for column names; None stands for `rows` rows without a column."""
     if X is None:
         return pd.DataFrame(index=range(rows or 0))
-    if hasattr(X, "to_pandas"):
-        X = X.to_pandas()
-    if not isinstance(X, dict | pd.DataFrame | pd.Series) and np.ndim(X) not in (1, 2):
+    if np.ndim(X := to_pandas(from_dicts(X))) not in (1, 2):
         raise TercetError(f"X must have shape (rows, columns); got {np.shape(X)}")
     frame = pd.DataFrame(X).infer_objects()
     if rows is not None and len(frame) != rows:

@@ -13,10 +13,11 @@ import pandas as pd
 import scipy.stats
 
 from tercet.errors import TercetError, TrainingError, require_choice, require_level
+from tercet.files.names import list_names
 from tercet.latent.variational.consistency import ConsistencyTest, judge, simulated_criterion
 from tercet.latent.variational.criterion import Criterion
 from tercet.latent.variational.marginal import Marginal, exact_profile
-from tercet.latent.variational.maximise import advance, listed, require_peak
+from tercet.latent.variational.maximise import advance, require_peak
 from tercet.latent.variational.profile import Profile, ascent, curvatures, profile
 from tercet.latent.variational.sandwich import (
     Errors,
@@ -108,15 +109,15 @@ class VariationalFit:
         names, notes = self._reporting.names, []
         for name in names[self._at_zero & self._reporting.positive]:
             notes.append(
-                f"{listed([name])} is estimated at zero, where it has no standard error. Its "
+                f"{list_names([name])} is estimated at zero, where it has no standard error. Its "
                 "interval shows how large it could be; the other errors take it as zero."
             )
         borrowed = self._variances(self._errors.unreplicated)
         alone = (borrowed > 0.01 * self._variances(self._errors.plain)) & ~self._at_zero
         if alone.any():
             notes.append(
-                f"A single group decides {listed(names[alone])}, so that error relies on the model "
-                "being right."
+                f"A single group decides {list_names(names[alone])}, so that error relies on the "
+                "model being right."
             )
         notes += self._notes_on_few_groups()
         if self._checks_centre() and (distance := self.distance_to_ml).max() > NOTABLE_DISTANCE:

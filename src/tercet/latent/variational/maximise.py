@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tercet.errors import TrainingError
+from tercet.files.names import list_names
 from tercet.latent.variational.criterion import Criterion
 from tercet.latent.variational.profile import (
     SAFE_DECREMENT,
@@ -24,17 +25,13 @@ from tercet.predictive.numerics import Array
 _MAX_SHORTENINGS = 25
 
 
-def listed(names: Array) -> str:
-    return ", ".join(repr(str(name)) for name in names)
-
-
 def require_peak(hessian: Array, names: Array) -> None:
     """Refuse a Hessian that cannot be inverted into standard errors, naming the parameters."""
     values, vectors, _ = curvatures(hessian)
     if values[0] < 1e-11:
         involved = np.abs(vectors[:, values < 1e-11]).max(axis=1) > 1e-3
         raise TrainingError(
-            f"the data do not identify {listed(names[involved])}: other values fit as well or "
+            f"the data do not identify {list_names(names[involved])}: other values fit as well or "
             "better, so no standard error exists. Remove or fix a parameter, or start elsewhere"
         )
 
@@ -80,8 +77,8 @@ def maximise(
             if fading.any() and values[0] > 1e-11:
                 limit = "zero" if at_zero.any() else "infinity"
                 raise TrainingError(
-                    f"the fit keeps improving as {listed(names[fading])} runs to {limit}, so no "
-                    "standard error exists; the data may be separated"
+                    f"the fit keeps improving as {list_names(names[fading])} runs to {limit}, so "
+                    "no standard error exists; the data may be separated"
                 )
             if fading.any() or settled(decrement, before):
                 require_peak(hessian, names[free])
@@ -93,6 +90,6 @@ def maximise(
         here, before, earlier_spread = there, decrement, spread
     raise TrainingError(
         f"the fit did not converge within max_iterations={max_iterations}: "
-        f"{listed(names[free][[np.argmax(np.abs(step[free]) * scale)]])} was still moving. "
+        f"{list_names(names[free][[np.argmax(np.abs(step[free]) * scale)]])} was still moving. "
         "Check the model and its starting values, or allow more iterations"
     )
