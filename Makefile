@@ -11,10 +11,10 @@ demo: $(VENV)/.product
 	$(BIN)/tercet demo
 
 test: $(VENV)/.dev
-	$(MAKE) -j2 lint docs unit
+	$(MAKE) -j2 unit lint docs
 
 unit: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -32,6 +32,8 @@ $(VENV)/.product: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# uv installs the tools and peers in a fifth of the time that pip takes.
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
 	touch $@
