@@ -104,7 +104,7 @@ class PosteriorProblem:
             return sum(self.log_likelihood(position, part, dropout_key) for part in batch)
         noise = self.family.likelihood.value.noise
         outputs = self.outputs(position, batch, dropout_key)
-        each = batch.sample_weight * batch.observation.log_score(noise.distribution(*outputs))
+        each = batch.sample_weight * noise.log_score(outputs, batch.observation)
         total = each.sum()
         if (loadings := self.family.noise_loadings) is not None:
             scores = ((batch.targets - outputs.mean) / outputs.variance**0.5).reshape(len(each), -1)

@@ -50,6 +50,10 @@ class Likelihood(ABC):
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Predictive:
         """The distribution of each recorded target."""
 
+    def log_score(self, outputs: Outputs, seen: Observation) -> Array:
+        """Of what was seen, on the networks' scale. A kind of noise may have a quicker form."""
+        return seen.log_score(self.distribution(*outputs))
+
     def start_shape(self, seen: Observation, weight: np.ndarray) -> np.ndarray:
         """`(shape_size,)`: where the shape starts, given some rows on the networks' scale."""
         return np.zeros(self.shape_size)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tercet.likelihoods.base import Likelihood
+from tercet.likelihoods.base import Likelihood, Outputs
 from tercet.predictive.inflated import Inflated
 from tercet.predictive.numerics import LOG_ZERO, Array, namespaces
 from tercet.predictive.observation import ABOVE, BELOW, EXACT, Observation
@@ -37,14 +37,28 @@ class Hurdle(Likelihood):
 
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Inflated:
         assert shape is not None
-        xp, count = namespaces(shape)[0], len(self.sides)
-        own, rest = xp.split(shape, [count])
+        chances, rest = self._log_chances(shape)
+        return Inflated(self.between.distribution(mean, variance, rest), *chances)
+
+    def log_score(self, outputs: Outputs, seen: Observation) -> Array:
+        """A half line holds its atom, and what `between` puts there."""
+        (lowest, between, highest), rest = self._log_chances(outputs.shape)
+        score = between + self.between.log_score(outputs._replace(shape=rest), seen)
+        if seen.side is None:
+            return score
+        xp, _ = namespaces(score)
+        atom = xp.where(seen.side == BELOW, lowest, xp.where(seen.side == ABOVE, highest, LOG_ZERO))
+        return xp.logaddexp(atom, score)
+
+    def _log_chances(self, shape: Array) -> tuple[tuple[Array, Array, Array], Array | None]:
+        """Of the lowest value, of one between and of the highest; and the rest of the shape."""
+        xp, _ = namespaces(shape)
+        own, rest = xp.split(shape, [len(self.sides)])
         own = list(_ODDS_LIMIT * xp.tanh(own * _ODDS_SD / _ODDS_LIMIT))
         never = xp.full_like(own[0], LOG_ZERO)
         lowest, highest = own[0] if self.at_low else never, own[-1] if self.at_high else never
         log_total = functools.reduce(xp.logaddexp, own, 0.0)
-        between = self.between.distribution(mean, variance, rest if len(rest) else None)
-        return Inflated(between, lowest - log_total, -log_total, highest - log_total)
+        return (lowest - log_total, -log_total, highest - log_total), rest if len(rest) else None
 
     def start_shape(self, seen: Observation, weight: np.ndarray) -> np.ndarray:
         """The odds that the rows show, with half a row added to each count."""

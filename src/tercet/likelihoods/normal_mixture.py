@@ -1,13 +1,16 @@
 """Noise that is skewed, heavy-tailed or has several modes."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from tercet.likelihoods.base import Likelihood
+from tercet.likelihoods.base import Likelihood, Outputs
+from tercet.likelihoods.quick_score import is_sampled, over_parts, score_by, score_of_parts
 from tercet.predictive import Gaussian, Mixture
-from tercet.predictive.numerics import Array, log_sum_exp, namespaces
+from tercet.predictive.numerics import Array, namespaces
+from tercet.predictive.observation import Observation
 
 # At a shape of zero the second and third parts are rarer and wider than the first, which makes
 # the noise nearly Gaussian, with slightly heavy tails. Model files depend on all these numbers.
@@ -24,6 +27,25 @@ _SETTINGS = np.array(
         np.repeat([_ODDS_LIMIT, _SHIFT_LIMIT, _RATIO_LIMIT], 2),
     ]
 )
+
+
+class _Parts(NamedTuple):
+    """Each is `(3, *targets)`. Part k is N(mean + shift_k scale_k, (ratio_k scale_k)^2), with
+
+        load_k = w_k s^2 / limit,    damping_k = 1 / (1 + load_k (shift_k^2 + ratio_k^2)),
+        scale_k^2 = s^2 (1 + load_k) damping_k.
+
+    Attributes:
+        bent: Shaped like the shape: each of its numbers as a share of its limit, from -1 to 1.
+    """
+
+    weights: Array
+    shifts: Array
+    ratios: Array
+    scales: Array
+    loads: Array
+    damping: Array
+    bent: Array
 
 
 @dataclass(frozen=True)
@@ -55,18 +77,49 @@ class NormalMixture(Likelihood):
 
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Mixture:
         assert shape is not None
-        xp, _ = namespaces(mean, variance, shape)
+        parts = self._parts(variance, shape)
+        centres, sds = mean[None] + parts.shifts * parts.scales, parts.ratios * parts.scales
+        return Mixture(Gaussian(centres, sds), namespaces(shape)[0].log(parts.weights))
 
-        centres, sds, limits = _SETTINGS.reshape(3, -1, *[1] * mean.ndim).astype(shape.dtype)
-        moved = centres + limits * xp.tanh(shape * (sds / limits))
-        log_odds, shifts, log_ratios = xp.split(moved, 3)
-        first_part, sd = xp.zeros_like(moved[:1]), xp.sqrt(variance)[None]
-        log_odds = xp.concatenate([first_part, log_odds])
-        log_weights = log_odds - log_sum_exp(log_odds, 0)[None]
-        shifts, sds = shifts * sd, xp.exp(log_ratios) * sd
-        if self.limit is not None:
-            room = self.limit * xp.exp(-log_weights[1:])
-            stretch = xp.sqrt((room + shifts**2 + sds**2) / (room + sd**2))
-            shifts, sds = shifts / stretch, sds / stretch
-        centres = mean[None] + xp.concatenate([first_part, shifts])
-        return Mixture(Gaussian(centres, xp.concatenate([sd + first_part, sds])), log_weights)
+    def log_score(self, outputs: Outputs, seen: Observation) -> Array:
+        if type(self) is NormalMixture and is_sampled(outputs):
+            return score_by(self._score_and_slopes, outputs, seen)
+        return super().log_score(outputs, seen)
+
+    def _parts(self, variance: Array, shape: Array) -> _Parts:
+        xp, _ = namespaces(variance, shape)
+        settings = _SETTINGS.reshape(3, -1, *[1] * (shape.ndim - 1)).astype(shape.dtype)
+        centres, sds, limits = settings
+        bent = xp.tanh(shape * (sds / limits))
+        log_odds, shifts, log_ratios = (
+            xp.concatenate([xp.zeros_like(further[:1]), further])
+            for further in xp.split(centres + limits * bent, 3)
+        )
+        odds, ratios = xp.exp(log_odds), xp.exp(log_ratios)
+        weights = odds / over_parts(xp.add, odds)
+        loads = weights * variance[None] / (math.inf if self.limit is None else self.limit)
+        damping = 1 / (1 + loads * (shifts**2 + ratios**2))
+        scales = xp.sqrt(variance[None] * (1 + loads) * damping)
+        return _Parts(weights, shifts, ratios, scales, loads, damping, bent)
+
+    def _score_and_slopes(self, outputs: Outputs, seen: Observation) -> tuple[Array, Outputs]:
+        """The chain rule through `_parts`. Each `by_` is the score's derivative."""
+        (mean, variance, shape), xp = outputs, namespaces(*outputs)[0]
+        weights, shifts, ratios, scales, loads, damping, bent = self._parts(variance, shape)
+        score, slopes = score_of_parts(weights, mean[None] + shifts * scales, ratios * scales, seen)
+
+        by_shift = slopes.by_centre / ratios
+        by_log_scale = slopes.by_log_sd + by_shift * shifts
+        by_log_load = by_log_scale * (damping - 1 / (1 + loads)) / 2
+        by_log_weight, pull = slopes.by_log_weight + by_log_load, by_log_scale * loads * damping
+        by_part = (
+            by_log_weight - weights * over_parts(xp.add, by_log_weight),
+            by_shift - pull * shifts,
+            slopes.by_log_sd - pull * ratios**2,
+        )
+        sds = _SETTINGS[1, :, None].astype(bent.dtype)
+        return score, Outputs(
+            over_parts(xp.add, by_shift / scales)[0],
+            over_parts(xp.add, by_log_scale / 2 + by_log_load)[0] / variance,
+            xp.concatenate([each[1:] for each in by_part]) * sds * (1 - bent**2),
+        )

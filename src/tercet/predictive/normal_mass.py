@@ -25,7 +25,7 @@ def log_normal_cdf(z: Array) -> Array:
     xp, special = namespaces(z)
     if z.dtype != np.float32:
         return special.log_ndtr(z)
-    factor, exponent = _tail(xp.where(z < 0, -z, z))
+    factor, exponent = tail_factors(xp.where(z < 0, -z, z))
     log_tail = xp.log(factor) + exponent - z * z / 2
     return xp.where(z < 0, log_tail, xp.log1p(-xp.exp(log_tail)))
 
@@ -37,7 +37,7 @@ def log_normal_mass(start: Array, stop: Array) -> Array:
     return _log_scaled_mass()(start, stop) - _nearest(stop) ** 2 / 2
 
 
-def _tail(z: Array) -> tuple[Array, Array]:
+def tail_factors(z: Array) -> tuple[Array, Array]:
     """Phi(-z) = factor exp(exponent - z^2 / 2), for z >= 0."""
     t = 1 / (1 + z / math.sqrt(8))
     series: Array = _ERFC_SERIES[0]
@@ -66,7 +66,7 @@ def _log_scaled_mass() -> Any:
     @jax.custom_jvp
     def log_scaled(start: Array, stop: Array) -> Array:
         def scaled_tail(z: Array) -> Array:
-            factor, exponent = _tail(abs(z))
+            factor, exponent = tail_factors(abs(z))
             return factor * jnp.exp(exponent + fall(z, _nearest(stop)))
 
         below_stop = jnp.where(stop < 0, scaled_tail(stop), 1 - scaled_tail(stop))

@@ -29,7 +29,7 @@ def with_drawn_level(member: NetworkMember, run: Run) -> NetworkMember:
 
     def log_likelihood(shift: np.ndarray) -> np.ndarray:
         moved = outputs._replace(mean=outputs.mean + shift[:, None])
-        return seen.log_score(noise.distribution(*moved)) @ power
+        return noise.log_score(moved, seen) @ power
 
     below, here, above = (log_likelihood(k * step) for k in (-1, 0, 1))
     slope, precision = (above - below) / 2, 2 * here - above - below  # in steps

@@ -28,6 +28,7 @@ from tercet.terms.network.scaled import NOISE_LEVEL_GAIN, scaled_weights
 # The prior of the noise's level is wide, around this variance of a standardised target.
 _USUAL_SCALE = np.full((1, 1), 0.1, np.float32)
 _SMALL_START = 0.3  # the sd at which biases and the output start, so that the first fit is smooth
+_WAVE = np.int32(list(ACTIVATIONS).index("wave"))
 
 NetworkInputs = dict[str, Array]
 
@@ -121,7 +122,8 @@ class MeanNetwork(nnx.Module):
         weights = scaled_weights(self, noise, shape)
         if self.dropout is not None:
             weights = weights._replace(heads=self.dropout(weights.heads))
-        heads = forward(weights, partial(_activate, self.activation[...]), inputs["x"])
+        activation, wave = (partial(_activate, index) for index in (self.activation[...], _WAVE))
+        heads = forward(weights, activation, inputs["x"], wave)
         size = 0 if shape is None else len(shape.heads.output[...])
         floor = None if noise is None else noise.floor[...]
         outputs, loadings = read_heads(heads, noise is not None, size, floor)

@@ -12,6 +12,8 @@ from tercet.likelihoods import Outputs
 from tercet.networks.activations import wave
 from tercet.predictive.numerics import Array, namespaces
 
+Curve = Callable[[Array], Array]
+
 
 class Weights(NamedTuple):
     """A network as it computes. Every array may have a first axis of draws.
@@ -45,7 +47,7 @@ def map_weights(function: Callable[..., Array], *networks: Weights) -> Weights:
     return Weights(*map(apply, *networks))
 
 
-def forward(weights: Weights, activation: Callable[[Array], Array], inputs: Array) -> Array:
+def forward(weights: Weights, activation: Curve, inputs: Array, wave: Curve = wave) -> Array:
     """Every head at `inputs`, `(rows, inputs)`, as `(..., heads, rows)`:
 
     h_0 = [x, wave(frequencies x + phases)],   h_l = activation(kernel_l h_(l-1) + bias_l)
@@ -79,14 +81,8 @@ def read_heads(
     heads: Array, has_noise: bool, shape_size: int, floor: Array
 ) -> tuple[Outputs, Array]:
     """The outputs and the other heads, from `forward`'s result with heads on its first axis."""
-    first, xp = 1 + has_noise, namespaces(heads)[0]
-
-    def pick(index: int | slice) -> Array:
-        if xp is np or not shape_size:
-            return heads[index]
-        # XLA would fuse a likelihood's whole gradient into that of a slice, and not vectorise it.
-        return np.eye(len(heads), dtype=heads.dtype)[index] @ heads
-
-    variance = noise_variance(pick(1), floor) if has_noise else None
-    shape = pick(slice(first, first + shape_size)) if shape_size else None
-    return Outputs(pick(0), variance, shape), heads[first + shape_size :]
+    # The gradient of one split is one quick concatenation, where slices would each be padded.
+    ends = np.cumsum([1, has_noise, shape_size]).tolist()
+    mean, noise, shape, others = namespaces(heads)[0].split(heads, ends)
+    variance = noise_variance(noise[0], floor) if has_noise else None
+    return Outputs(mean[0], variance, shape if shape_size else None), others
