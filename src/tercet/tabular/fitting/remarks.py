@@ -123,7 +123,8 @@ def on_leaks(encoder: TableEncoder, rows: Rows) -> Iterator[Finding]:
 def on_noise_and_doubt(members: list[Member], outputs: Outputs) -> Iterator[Finding]:
     """Chains overstate noise that is nearly absent, since none of them finds the exact function."""
     chains = sum(each.num_draws for each in members if isinstance(each, NetworkMember))
-    noise = np.median(outputs.variance, axis=1)  # of each draw, on a typical row
+    # Each draw's geometric mean over the rows. A median would jump between two levels of noise.
+    noise = np.exp(np.log(outputs.variance).mean(axis=1))
     if len(noise) == 1 or chains < len(noise) / 2:
         return
     least, usual, most = np.quantile(noise, [0.1, 0.5, 0.9])
