@@ -11,52 +11,8 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
-nav:
-  - index.md
-  - Predict:
-      - tutorial.md
-      - concepts.md
-      - estimator.md
-      - targets.md
-      - knowledge.md
-      - tables.md
-  - Check:
-      - report.md
-      - calibration.md
-      - temperature.md
-  - Groups and time:
-      - groups-and-time.md
-      - random-effects.md
-  - Explain: explanations.md
-  - Decide:
-      - decisions.md
-      - reliability.md
-  - Plan experiments: experiments.md
-  - Bring a network:
-      - stages.md
-      - methods.md
-      - metrics.md
-      - checkpoints.md
-      - writing-a-method.md
-  - Reference:
-      - command-line.md
-      - scale.md
-      - file-format.md
-      - benchmarks.md
-      - alternatives.md
-      - architecture.md
-      - glossary.md
-  - API reference:
-      - Overview: api.md
-      - api/estimator.md
-      - api/predictive.md
-      - api/stages.md
-      - api/inference.md
-      - api/checks.md
-      - api/explain.md
-      - api/decisions.md
-      - api/latent.md
-      - api/report.md
+# The first page and the navigation both come from README.md.
+hooks: [docs/mkdocs_hooks.py]
 
 exclude_docs: |
   *.py

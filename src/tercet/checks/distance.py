@@ -25,6 +25,7 @@ def total_variation(p: Predictive, q: Predictive) -> np.ndarray:
     The line is cut where the densities cross, and on both sides of each bound. One of the two is
     then the greater throughout each piece, and the distance is half the sum of |P - Q| over the
     pieces, from exact cdfs. Rounded targets must have the same steps in `p` and `q`.
+    A mixture of few draws is lumpy, which raises its distance from a smooth distribution.
 
     >>> from tercet.predictive import Gaussian
     >>> round(float(total_variation(Gaussian(0.0, 1.0), Gaussian(1.0, 1.0))), 4)

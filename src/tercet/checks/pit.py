@@ -62,7 +62,11 @@ class Calibration:
         return f"Calibration {outcome} on {self.rows:,} rows: {self.verdict}\n{table}"
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the PIT's ECDF against its simultaneous band."""
+        """Draw the PIT's ECDF against its simultaneous band.
+
+        A curve above the band and then below it means too narrow, and the reverse too wide. One
+        that stays below means biased low, and one that stays above biased high.
+        """
         return plot_uniformity(self.tests, "predicted probability below the target (PIT)", ax)
 
     def plot_coverage(self, ax: "Axes | None" = None) -> "Axes":

@@ -104,6 +104,8 @@ def sbc(
 ) -> SBC:
     """Test a fitter: a truth drawn from the prior must rank uniformly among its posterior draws.
 
+    Simulate from the very model that is fitted: a temperature other than 1 fails by design.
+
     Args:
         simulate: `simulate(key) -> (parameters, data)`, from the prior and the likelihood.
         fit: `fit(key, data) -> parameters` with a leading draw axis, in the chain's order. A fit
@@ -113,7 +115,8 @@ def sbc(
         seed: the same one gives the same result, whatever `n_jobs` is.
         n_jobs: simulations at a time. Threads share one compilation; `joblib.parallel_config`
             can choose another backend, such as Dask.
-        n_draws: the most draws to rank against. Autocorrelated chains are thinned to fewer.
+        n_draws: the most draws to rank against. Autocorrelated chains are thinned to fewer, but
+            never below 9, so that a stuck chain still fails. Ties are broken at random.
         alpha: how often a correct fitter may fail, over all quantities together.
     """
     require_count("n_simulations", n_simulations, least=2)

@@ -142,6 +142,8 @@ def psis(log_ratios: Any) -> PSIS:
     This is Pareto smoothed importance sampling (Vehtari et al., 2024). A generalised Pareto
     distribution is fitted to the min(S / 5, 3 sqrt(S)) largest ratios, and its quantiles replace
     them. Its shape k-hat says how many of the ratios' moments are finite: those below 1 / k.
+    Under 0.5 is good. Above 0.7, or less with under 2,200 draws, reweighting cannot repair q, as
+    is usual for a mean-field network. It cannot see a mode that q missed.
 
     Args:
         log_ratios: log prior + temperature * log likelihood - log q, `(S,)`, at independent

@@ -18,7 +18,7 @@ def conformalize(
 
     For a new row that is exchangeable with these held-out ones, the interval of predict then holds
     the outcome with at least the stated probability, even if the model is wrong. The outcome is the
-    reading as recorded, with any error of measurement.
+    reading as recorded, with any error of measurement. Weights are ignored.
     """
     from tercet.checks.reading import read_known
     from tercet.cli.inputs import read_test_rows

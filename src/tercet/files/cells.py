@@ -3,6 +3,7 @@
 Every parser of cells takes a column and gives float64, NaN where a cell is not of its kind.
 """
 
+import sys
 from decimal import Decimal
 from numbers import Real
 
@@ -89,8 +90,13 @@ def is_typed_number(column: pd.Series) -> np.ndarray:
     """Which cells of a column of mixed types are numbers already."""
     if column.dtype != object:
         return np.zeros(len(column), bool)
-    typed = [isinstance(cell, Real | Decimal) and not isinstance(cell, bool) for cell in column]
-    return np.array(typed, bool) & column.notna().to_numpy()
+    return np.array(list(map(_fits_a_float, column)), bool) & column.notna().to_numpy()
+
+
+def _fits_a_float(cell: object) -> bool:
+    if isinstance(cell, int):  # which JSON can make too large for one
+        return not isinstance(cell, bool) and abs(cell) <= sys.float_info.max
+    return isinstance(cell, Real | Decimal)
 
 
 def is_gap(text: pd.Series) -> np.ndarray:

@@ -60,7 +60,7 @@ def from_dicts(rows: Any) -> Any:
 def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     try:
         table = pd.DataFrame(dict(columns))
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise TercetError(
             f"X needs one value, or one for each row, under each name: {error}"
         ) from error

@@ -26,6 +26,8 @@ def as_table(X: Any) -> Any:
         if not len(X):
             raise TercetError("the table has no rows")
         return X
+    if X is None or np.isscalar(X):
+        raise TercetError(f"X must be a table, an array, a dict or a list of dicts; got {quote(X)}")
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if array.dtype == object and not all(map(pd.api.types.is_scalar, array.flat)):
         return array.astype(float)  # fails, naming the cell's type

@@ -37,7 +37,7 @@ class RandomEffects:
 
     Args:
         family: "gaussian" (which adds `noise_variance`), "binomial" (logit link) or "poisson"
-            (log link). Gaussian estimates are exactly maximum likelihood.
+            (log link). Gaussian estimates are exactly maximum likelihood, and not REML.
         slopes: the columns of `X` whose coefficients vary by group, three at most. Each contrast
             of a categorical column counts as one.
         correct_bias: move a count model's variational estimates to maximum likelihood, if they

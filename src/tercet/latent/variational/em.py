@@ -44,7 +44,8 @@ class VariationalEM:
         simulate: `simulate(rng, params, data)`, for the consistency test. It gets a NumPy
             generator and many groups, and returns them with new latents and outcomes drawn.
         mean_field: make the elements of `z` independent under q.
-        nodes: Gauss-Hermite nodes per element of `z`; 2 are exact for a Gaussian model.
+        nodes: Gauss-Hermite nodes per element of `z`; 2 are exact for a Gaussian model. By default
+            32, 12, 7 and 5 for one to four elements, and beyond that 1,024 Sobol points in all.
         elbo: `elbo(params, psi, group)`, your own bound in place of the Gaussian one, with `psi`
             an unconstrained vector. `log_joint` is then needed only for `one_step`.
         psi_start: where every group's `psi` starts, with `elbo`.

@@ -181,7 +181,7 @@ class VariationalFit:
         """Test whether more data would bring these estimates to the truth, if the model holds.
 
         The sandwich repairs an interval's width, never its centre. Enough simulated groups reject
-        any bias at all, so read its size in `.table["bias_in_se"]`.
+        any bias at all, so read its size in `.table["bias_in_se"]`. It looks only near the fit.
 
         Args:
             n_simulations: groups to simulate. By default 25 for each real one and at least
