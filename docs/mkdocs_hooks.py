@@ -14,7 +14,7 @@ FROM_THE_ROOT = {
 LINK = re.compile(r"\[([^]]*)\]\(([^)]*)\)")
 
 
-def on_the_site(link):
+def site_link(link):
     """A link that was written for the repository's root. One to any other file is only text."""
     text, path = link.groups()
     if path in FROM_THE_ROOT or path.startswith("docs/"):
@@ -23,7 +23,7 @@ def on_the_site(link):
 
 
 def read(name):
-    return LINK.sub(on_the_site, (ROOT / name).read_text(encoding="utf-8"))
+    return LINK.sub(site_link, (ROOT / name).read_text(encoding="utf-8"))
 
 
 def on_config(config):
