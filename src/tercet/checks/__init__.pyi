@@ -1,8 +1,10 @@
+from .alarms import Alarm
 from .cross_validation import CrossValidation, cross_validate
 from .distance import total_variation
 from .estimator_sbc import sbc_regressor
 from .evaluation import evaluate
 from .importance import log_importance_ratios
+from .monitoring import Monitoring, monitor
 from .network_sbc import sbc_network
 from .parameter_intervals import CoverageMatch, coarsened_temperature, match_coverage
 from .pit import Calibration, calibration
@@ -16,9 +18,11 @@ __all__ = [
     "PSIS",
     "SBC",
     "VSBC",
+    "Alarm",
     "Calibration",
     "CoverageMatch",
     "CrossValidation",
+    "Monitoring",
     "PredictiveCheck",
     "TemperatureSweep",
     "calibration",
@@ -28,6 +32,7 @@ __all__ = [
     "evaluate",
     "log_importance_ratios",
     "match_coverage",
+    "monitor",
     "predictive_check",
     "psis",
     "sbc",

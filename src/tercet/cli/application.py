@@ -25,13 +25,14 @@ from tercet.cli.evaluate import evaluate
 from tercet.cli.explain import explain
 from tercet.cli.fit import fit
 from tercet.cli.inspect import inspect
+from tercet.cli.monitor import monitor
 from tercet.cli.predict import predict
 from tercet.cli.report import report
 from tercet.cli.risk import risk
 from tercet.cli.suggest import suggest
 from tercet.cli.temperature import temperature
 from tercet.cli.validate import validate
-from tercet.errors import RuledOutWarning, TercetError
+from tercet.errors import RuledOutWarning, TercetError, needing_full_install
 
 BAD_INPUT = 2
 INTERRUPTED = 130  # as a shell reports SIGINT
@@ -41,7 +42,7 @@ PIPE_CLOSED = 141  # and SIGPIPE
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> None:
         try:
-            with _warnings_as_notes():
+            with _warnings_as_notes(), needing_full_install():
                 super().invoke(ctx)
             sys.stdout.flush()
         except KeyboardInterrupt:
@@ -110,6 +111,7 @@ for command in (
     report,
     validate,
     conformalize,
+    monitor,
     temperature,
     explain,
     risk,
@@ -122,9 +124,10 @@ for command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        print(f"tercet {version('tercet')}")
+        [found, *_] = [*distributions(name="tercet"), *distributions(name="tercet-predict")]
+        print(f"tercet {found.version}")
         raise typer.Exit
 
 

@@ -92,11 +92,18 @@ def read_training_rows(
 
 
 def read_test_rows(
-    source: Path, model: "StagedRegressor", reading: Reading = _AS_DETECTED
+    source: Path, model: "StagedRegressor", reading: Reading = _AS_DETECTED, every_row: bool = False
 ) -> FileRows:
-    """Read rows to score `model` on, with its weight and censoring columns if they are there."""
+    """Read rows to score `model` on, with its weight and censoring columns if they are there.
+
+    With `every_row`, rows without a target stay, and a target's column may be absent.
+    """
     table = read_new_rows(source, model.fitted_, reading)
     present, saved = set(map(loosen, table.values.columns)), model.metadata_.get(ROLES_KEY, {})
+    for target in model.target_names_:
+        if every_row and loosen(target) not in present:
+            say(f"The table has no column {quote(target)}, so its outcomes are not checked.")
+            table.values[target] = np.nan
     roles = {}
     for role in (*_ROLES, *_error_roles(len(model.target_names_))):
         name = saved.get(role) if isinstance(saved, dict) else None
@@ -111,7 +118,7 @@ def read_test_rows(
     X, given = _without(table.values, taken, labels), table.values.iloc[:, taken]
     if model.encoder_.format_1:
         given = pd.concat([as_stored(cells) for _, cells in given.items()], axis=1)
-    return _label(X, given, len(model.target_names_), list(roles))
+    return _label(X, given, len(model.target_names_), list(roles), every_row)
 
 
 def read_new_rows(source: Path, fitted: "Fitted", reading: Reading) -> Table:
@@ -204,13 +211,15 @@ def _require_one_role(names: list[str], taken: list[int]) -> None:
         raise TercetError(f"column {list_names(twice)} is given more than once; give each one role")
 
 
-def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str]) -> FileRows:
+def _label(
+    X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str], every_row: bool = False
+) -> FileRows:
     """`given` starts with the targets' columns, then has one for each of `roles`."""
     from tercet.cli.censoring import read_censoring  # it needs SciPy, which `inspect` does without
 
     values, limits = zip(*(_read_target(given.iloc[:, i]) for i in range(targets)), strict=True)
     y, sides = pd.concat(values, axis=1), np.column_stack(limits)
-    labelled = y.notna().any(axis=1).to_numpy()
+    labelled = y.notna().any(axis=1).to_numpy() | every_row
     if not labelled.any():
         raise TercetError(f"no row has a value for the target {list_names(list(y.columns))}")
     if not labelled.all():
@@ -220,14 +229,15 @@ def _label(X: pd.DataFrame, given: pd.DataFrame, targets: int, roles: list[str])
         X, given, y, sides = X[labelled], given[labelled], y[labelled], sides[labelled]
 
     special = {role: given.iloc[:, i] for i, role in enumerate(roles, start=targets)}
-    sides, errors = read_censoring(sides, special), np.empty(y.shape)
+    is_known, errors = y.notna().any(axis=1).to_numpy(), np.empty(y.shape)
+    sides[is_known] = read_censoring(sides[is_known], {r: c[is_known] for r, c in special.items()})
     for at, role in enumerate(_error_roles(targets)):
         cells = special.get(role)
         errors[:, at] = read_errors(given.iloc[:, at]) if cells is None else _read_sds(cells)
     return FileRows(
         X=X,
         y=y.iloc[:, 0] if targets == 1 else y,
-        weight=_read_weights(special["weight"]) if "weight" in special else None,
+        weight=_read_weights(special["weight"]) if "weight" in special and not every_row else None,
         censored=(sides[:, 0] if targets == 1 else sides) if sides.any() else None,
         roles={role: str(column.name) for role, column in special.items()},
         y_sd=None if np.isnan(errors).all() else errors[:, 0] if targets == 1 else errors,

@@ -246,11 +246,12 @@ def date_ticks(axis: Any) -> None:
     axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
 
 
-def name_ticks(ax: "Axes", names: Iterable[Any], room: int = 36) -> None:
+def name_ticks(ax: "Axes", names: Iterable[Any], room: int = 36, places: Any = None) -> None:
     labels = [shorten(name, 24) for name in names]
     crowded = max(map(len, labels)) * len(labels) > room
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(labels)), labels, parse_math=False, **(slant if crowded else {}))
+    places = range(len(labels)) if places is None else places
+    ax.set_xticks(places, labels, parse_math=False, **(slant if crowded else {}))
 
 
 def shorten(name: Any, most: int = 36) -> str:

@@ -66,7 +66,8 @@ def with_calendar(
         offered = {each: values for each, values in offered.items() if _recurs(values)}
         weekdays = dates[:, None] % _WEEK == np.arange(_WEEK)
         waves = column.features(dates.astype(float))
-        usual = np.column_stack([weekdays, waves, *map(by_date, others)])
+        inputs = [_to_unit_range(by_date(each)) for each in others]
+        usual = np.column_stack([weekdays, waves, *inputs, *np.square(inputs)])
         for target in map(by_date, y.T):
             known = np.column_stack([*(each(dates) for each in chosen), usual])
             chosen += _select(target, known, offered, MOST_FEATURES - len(chosen))
@@ -130,12 +131,14 @@ def _select(
     persistence = max(0, errors[1:] @ errors[:-1] / (errors @ errors + 1e-300))
     y, known, x = (each[1:] - persistence * each[:-1] for each in (y, known, x))
 
+    is_smooth = np.array([each.is_continuous for each in offered])
     limit = -scipy.special.ndtri(_FALSE_ALARM / 2 / len(offered))
     left, chosen = _residuals(np.hstack([y, x]), known), list[CalendarFeature]()
     while len(chosen) < most and np.linalg.norm(left[:, 0]) > 1e-6:
         scores = scipy.special.ndtri(pd.Series(left[:, 0]).rank().to_numpy() / count)
         sizes = np.maximum(np.linalg.norm(left[:, 1:], axis=0), 1e-3)
         is_related = abs(scores @ left[:, 1:]) / sizes > limit
+        is_related[is_smooth] &= _holds_by_month(scores[:, None] * left[:, 1:][:, is_smooth])
         if not is_related.any():
             break
         best = int(np.argmax(is_related * abs(left[:, 0] @ left[:, 1:]) / sizes))
@@ -144,10 +147,22 @@ def _select(
     return chosen
 
 
+def _holds_by_month(products: np.ndarray) -> np.ndarray:
+    """Student's test on each column's sums by month, which one stormy month cannot pass."""
+    months = np.array_split(products, max(2, round(len(products) / _LEVEL_DATES)))
+    sums = np.array([each.sum(axis=0) for each in months])
+    limit = -scipy.special.stdtrit(len(sums) - 1, _FALSE_ALARM / 2)
+    return abs(sums.mean(axis=0)) * len(sums) ** 0.5 > limit * sums.std(axis=0, ddof=1)
+
+
 def _without_level(values: np.ndarray) -> np.ndarray:
     """Each column less its moving average, on a scale where its largest change is 1."""
-    values = (values - values[0]) / np.maximum(np.ptp(values, axis=0), 1e-300)
+    values = _to_unit_range(values)
     return values - scipy.ndimage.uniform_filter1d(values, _LEVEL_DATES, axis=0)
+
+
+def _to_unit_range(values: np.ndarray) -> np.ndarray:
+    return (values - values[0]) / np.maximum(np.ptp(values, axis=0), 1e-300)
 
 
 def _residuals(values: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Turn a table of mixed columns into the finite numbers that networks need."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self
@@ -29,7 +29,9 @@ from tercet.tabular.encoding.saving import (
     is_text,
     require,
     saved_columns,
+    shares_from_json,
 )
+from tercet.tabular.encoding.shares import Share, fit_shares
 from tercet.tabular.encoding.summary import summarise
 
 KEEP = "keep"
@@ -73,6 +75,7 @@ class TableEncoder:
         named: Whether those names came with the table.
         notes: Sentences on what was left out or read in a special way, then on all columns.
         labels_by_value: In a model of format 1 or 2, the groups `1.1` and `1.10` are one.
+        shares: A coarse summary of the training rows, which older models lack.
 
     >>> train = pd.DataFrame({"area": [50.0, 65.0, 75.0, 90.0], "heating": ["gas", "oil"] * 2})
     >>> encoder = TableEncoder.fit(train)
@@ -86,6 +89,7 @@ class TableEncoder:
     named: bool
     notes: list[str]
     labels_by_value: bool = False
+    shares: tuple[Share, ...] = ()
 
     @classmethod
     def fit(
@@ -115,10 +119,10 @@ class TableEncoder:
             raise TercetError(f"X has {len(table):,} rows but the targets have {len(y):,}")
         y = y.reshape(len(y), -1) if y.size else y
         columns, notes = _fit_columns(table, y, named, roles or {})
-        notes += _add_calendars(columns, table.set_axis(names, axis=1), y, holidays)
+        notes += _add_calendars(columns, table := table.set_axis(names, axis=1), y, holidays)
         encoder = cls(columns, names, named, notes + (summarise(columns) if named else []))
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
-        return encoder
+        return replace(encoder, shares=tuple(fit_shares(columns, table)))
 
     @cached_property
     def source(self) -> np.ndarray:
@@ -200,6 +204,7 @@ class TableEncoder:
             "named": self.named,
             "notes": list(self.notes),
             "labels_by_value": self.labels_by_value,
+            "shares": [asdict(share) for share in self.shares],
         }
 
     @classmethod
@@ -217,9 +222,8 @@ class TableEncoder:
             width += len(column.continuous)
             require(width <= MAX_ENCODED_COLUMNS, "width")
         require({column.name for column in columns} <= set(data["input_names"]), "input_names")
-        return cls(
-            columns, data["input_names"], data["named"], data["notes"], data["labels_by_value"]
-        )
+        plain = {key: data[key] for key in ("input_names", "named", "notes", "labels_by_value")}
+        return cls(columns, **plain, shares=shares_from_json(data.get("shares", []), columns))
 
 
 def _fit_columns(

@@ -29,6 +29,7 @@ from tercet.tabular.encoding.columns import (
 )
 from tercet.tabular.encoding.free_text import FreeText
 from tercet.tabular.encoding.roles import EXPOSURE, PRIOR_MEAN, Ordered, Required
+from tercet.tabular.encoding.shares import MOST_LABELS, Share
 
 _MOST_SEASONS = _MOST_HARMONICS = 8
 _WIDEST_COLUMN = 1024
@@ -194,6 +195,30 @@ def column_from_json(data: dict[str, Any]) -> Column:
         is_whole = width == column.features(np.zeros(1)).shape[1]
         require(is_whole and column.only_value is None, "averages")
     return column
+
+
+def shares_from_json(data: Any, columns: list[Column]) -> tuple[Share, ...]:
+    by_name = {column.name: column for column in columns}
+
+    def is_share(each: Any) -> bool:
+        if not isinstance(each, dict) or set(each) != {field.name for field in fields(Share)}:
+            return False
+        column = by_name.get(each["column"]) if is_text(each["column"]) else None
+        condition, is_value = (
+            ("label", is_text) if isinstance(column, Category) else ("above", _is_real)
+        )
+        return (
+            column is not None
+            and (
+                each["condition"] == "blank"
+                or (each["condition"] == condition and is_value(each["value"]))
+            )
+            and all(_is_real(each[key]) and 0 <= each[key] <= 1 for key in ("share", "sd"))
+            and _is_flag(each["persists"])
+        )
+
+    require(is_list(data, is_share, (MOST_LABELS + 1) * len(columns)), "shares")
+    return tuple(Share(**each) for each in data)
 
 
 def _unpacks(column: FreeText) -> bool:
