@@ -20,7 +20,7 @@ def test_training_rows_get_no_yes():
     assert fresh.trust["y"].tone == "good" and "include training rows" not in fresh.html
     assert seen.trust["y"].short == "Training rows cannot tell"
     assert "tercet validate" in str(seen.trust["y"]) and "include training rows" in seen.html
-    assert "taken to be a number, with no bounds" in fresh.html.split("<h2>")[0]
+    assert "taken to be a number. Its noise" in fresh.html.split("<h2>")[0]
     assert "a test on 200 held-out rows" in fresh.html
 
     X, y = map(pd.concat, zip(train, test, strict=True))

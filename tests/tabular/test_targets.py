@@ -40,7 +40,7 @@ def counts():
 
 
 def test_a_gaussian_target_is_left_as_it_is(clean):
-    assert "a number, with no bounds, with Gaussian noise." in str(clean.diagnostics_)
+    assert "a number. Its noise follows a normal distribution." in str(clean.diagnostics_)
     assert clean.predict_table(NEW)["aleatoric_sd"].mean() == pytest.approx(NOISE.std(), rel=0.1)
 
 
@@ -71,7 +71,7 @@ def test_a_heavy_tail_that_happened_to_stay_positive_gets_no_floor():
     noise = stats.t(2).ppf((stats.rankdata(NOISE) - 0.5) / 200)
     y = mean_of(X) + noise
     model = fit(y - y.min() + 1)
-    assert "with no bounds, with skewed or heavy-tailed noise" in str(model.diagnostics_)
+    assert "a number. Its noise may be skewed" in str(model.diagnostics_)
 
 
 def test_one_slipped_decimal_point_is_named_and_moves_nothing(clean):

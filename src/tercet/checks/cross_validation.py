@@ -121,7 +121,7 @@ def cross_validate(
         sizes.append(len(fold.training))
 
     predicted, outline = Predicted.gather(parts, rows.take(scored)), fit.outline()
-    scores, lines = score_rows(predicted.dist, predicted.rows, outline, level), []
+    scores, lines = score_rows(predicted.dist, predicted.rows, level), []
     warn_of_infinite_nll(scores, predicted.rows)
     for number, (part, size) in enumerate(zip(parts, sizes, strict=True), start=1):
         own_scores = {name: values[numbers[scored] == number] for name, values in scores.items()}

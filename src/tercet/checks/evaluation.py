@@ -47,7 +47,7 @@ def evaluate(
         block = rows.take(slice(start, start + size))
         dist = predict_readings(model, block)
         intervals = conformal_intervals(model, block, dist, level)
-        blocks.append(score_rows(dist, block, outline, level, intervals))
+        blocks.append(score_rows(dist, block, level, intervals))
     scores = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     warn_of_infinite_nll(scores, rows)
     found, share = (
@@ -71,7 +71,7 @@ def conformal_intervals(
 
 
 def score_rows(
-    dist: Predictive, rows: Rows, outline: Outline, level: float, intervals: Any = None
+    dist: Predictive, rows: Rows, level: float, intervals: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """`row_scores` and `ruled_out`, shaped like `rows.y`. At a gap they mean nothing."""
     dist = by_output(dist, rows)

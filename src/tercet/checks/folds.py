@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from tercet.checks.reading import as_inputs, indexable, read_known
+from tercet.checks.reading import indexable, inputs_for, read_known
 from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit
 from tercet.ensemble.protocol import Dependence, Model, require_model
 from tercet.errors import TercetError
@@ -53,7 +53,8 @@ class Refitter:
     ) -> Self:
         """By group, if a fit would have any, and else by row."""
         require_model(model)
-        rows, X = read_known(model, X, y, sample_weight, censored, y_sd=y_sd), as_inputs(X)
+        X = inputs_for(model, X)
+        rows = read_known(model, X, y, sample_weight, censored, y_sd=y_sd)
         labelled = number_groups(groups, len(indexable(y))) if np.ndim(groups) else None
         found = model.find_dependence(rows, groups)
         key, column = found.rows.group_key, found.group_column

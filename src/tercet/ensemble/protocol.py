@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tercet.tabular.encoding import TableEncoder
     from tercet.tabular.model.diagnostics import Diagnostics
     from tercet.tabular.model.reading import Groups
+    from tercet.tabular.model.regularities import Regularities
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +29,7 @@ class Outline:
         pooled: Whether the outputs are points of one target, such as a curve, and judged together.
         inputs: The names of the columns, if the inputs are one table.
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid.
+        regularities: Which inputs were whole numbers, and which had a constant sum.
         encoder, groups: How it reads a table. With no encoder, every column is a number.
         importances: By column in use.
         baseline: Gives a linear model's predictive at some inputs.
@@ -39,6 +41,7 @@ class Outline:
     inputs: list[str] | None = None
     conformal: Conformal | None = None
     past_results: np.ndarray | None = None
+    regularities: "Regularities | None" = None
     encoder: "TableEncoder | None" = None
     groups: "Groups | None" = None
     importances: "pd.Series | None" = None

@@ -18,13 +18,20 @@ from sklearn.utils.validation import check_is_fitted
 from tercet.ensemble.conformal import Conformal, interval_of, require_unseen
 from tercet.ensemble.fingerprints import Fingerprints
 from tercet.ensemble.protocol import Dependence, Outline
-from tercet.errors import TercetError, require_count, require_level, require_positive
+from tercet.errors import (
+    TercetError,
+    needing_full_install,
+    require_count,
+    require_level,
+    require_positive,
+)
 from tercet.predictive import Predictive
 from tercet.predictive.observation import read_sides
 from tercet.rows import Rows
 from tercet.tabular.arguments import (
     as_table,
     check_groups,
+    labels_of,
     read_labelled,
     read_outcomes,
     read_y_sd,
@@ -34,6 +41,7 @@ from tercet.tabular.arguments import (
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
 from tercet.tabular.model.fitted import Fitted, Results, summary_columns
+from tercet.tabular.model.regularities import Regularities
 from tercet.tabular.model.totals import caveats, predict_total
 from tercet.tabular.settings import Settings
 from tercet.training.collecting import collecting_seldom
@@ -129,6 +137,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         Args:
             X: An array, a sparse matrix, or a pandas or polars DataFrame, shaped `(n, columns)`.
+                Here and in every method it may also be a dict of columns, or a dict for each row.
             y: Shape `(n,)`, or `(n, k)` for k targets, each of which gets its own members.
                 A target may have gaps, and learns from all the rows that have it.
             sample_weight: Shape `(n,)`: how much each row matters beside the others. Scaling all
@@ -205,9 +214,10 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         With several targets, each has the first six under its name, as in `price_mean`.
         """
         require_level("level", level)
-        fitted, index = self._fitted, X.index if isinstance(X, pd.DataFrame) else None
+        fitted, X = self._fitted, as_table(X)
+        index = X.index if isinstance(X, pd.DataFrame) else None
         columns = partial(summary_columns, level=level, conformal=fitted.conformal)
-        return fitted.tabulate(as_table(X), columns, self.n_jobs, index)
+        return fitted.tabulate(X, columns, self.n_jobs, index)
 
     def predict_total(self, X: Any, by: Any = None, level: float = 0.9) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` of the sum of the rows' targets.
@@ -228,11 +238,15 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """True for rows whose doubt is far beyond the training rows', or with an unseen cell."""
         return self._fitted.results(as_table(X), lambda _: {}, self.n_jobs)[1]
 
-    def conformalize(self, X: Any, y: Any) -> Self:
+    def conformalize(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """A copy whose intervals carry the split-conformal guarantee, at any level.
 
         If these rows were not trained on and are exchangeable with a new one, its interval holds
-        its target with at least the stated probability. Distributions stay as they are.
+        its target with at least the stated probability. Distributions stay as they are. The target
+        is the reading as recorded, so these intervals also hold any known error of measurement.
+
+        Args:
+            groups: As in `fit`. The guarantee is then for a row of a new group.
         """
         rows = self._test_rows(X, y)
         if (limits := rows.side.any(axis=1)).any():
@@ -240,7 +254,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise TercetError(f"the guarantee needs the targets themselves; row {row} is censored")
         require_unseen(self.training_share(X, y))
         dist = self.predict_distribution(rows.inputs)
-        fitted = replace(self._fitted, conformal=Conformal.of(dist, rows.y.reshape(dist.shape)))
+        conformal = Conformal.of(dist, rows.y.reshape(dist.shape), labels_of(groups, rows.inputs))
+        fitted = replace(self._fitted, conformal=conformal)
         return clone(self)._adopt(fitted, copy.deepcopy(self.metadata_))
 
     def training_share(self, X: Any, y: Any) -> float:
@@ -262,6 +277,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             inputs=fitted.input_names,
             conformal=fitted.conformal,
             past_results=fitted.past_results,
+            regularities=fitted.regularities,
             encoder=fitted.encoder,
             groups=fitted.groups,
             importances=self.importances_,
@@ -292,6 +308,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
+    @needing_full_install()
     @collecting_seldom()
     def _learn(
         self,
@@ -340,6 +357,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 fingerprints=Fingerprints.of(rows.inputs, rows.y),
                 past_results=past_results(rows, ensembles),
                 correlation=correlation,
+                regularities=Regularities.of_encoded(layout.encoder, rows.inputs),
             )
 
         return list(map(fitted_at, temperatures, *by_target))

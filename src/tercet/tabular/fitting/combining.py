@@ -8,7 +8,7 @@ import numpy as np
 from tercet.predictive.observation import EXACT
 from tercet.rows import Rows
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.encoding.views import View
+from tercet.tabular.encoding.views import View, scaling_of_distances
 from tercet.tabular.fitting.curvature import Profiles, fit_rule, profile
 from tercet.tabular.fitting.rare_levels import rare_level_sds
 from tercet.tabular.model.assumption import Assumption
@@ -69,7 +69,7 @@ def build_ensemble(
                 doubt, member.unseen_doubt * (member.num_draws / counts.sum()) ** 0.5
             )
     noisiest = np.median(noise_variances(assumption, everywhere), axis=0).max()
-    warped = views[-1].scaling if assumption.is_curved else None
+    warped = scaling_of_distances(views, assumption.is_curved)
     ordered = np.zeros(0, int) if assumption.monotone is None else assumption.monotone.columns
     whole = profiles = profile(means_of, some.inputs, np.r_[views[0].columns, ordered], warped)
     if offsets := [each.column for each in (assumption.exposure, assumption.prior_mean) if each]:
@@ -77,7 +77,8 @@ def build_ensemble(
         whole = profile(partial(means_of, alone=False), some.inputs, columns, warped)
     usual_noise = float(np.sqrt(np.mean(noise**2)))
     z, left = assumption.likelihood.to_networks_scale(some.y), assumption.left_to_members(some)
-    rule = fit_rule(values, encoder, profiles, means_of, usual_noise, int(counts.sum()), warped)
+    draws, is_curved = int(counts.sum()), assumption.is_curved
+    rule = fit_rule(values, encoder, profiles, means_of, usual_noise, draws, warped, is_curved)
     is_value = (some.side == EXACT) & (some.y != assumption.low) & (some.y != assumption.high)
     scaled = replace(some, y=np.where(is_value & (assumption.exposure is None), z, np.nan))
     rare_value, rare_sd = rare_level_sds(scaled, encoder, views[0], moments_of)

@@ -57,11 +57,13 @@ def fit_rule(
     noise: float,
     draws: int,
     warped: Scaling | None,
+    is_curved: bool,
 ) -> Extrapolation:
     """From all the encoded training rows, and a usual `noise` sd.
 
     Args:
-        warped: If the target is warped, the scaling through which every member sees the columns.
+        warped: The scaling through which every member sees the columns, if it bends any.
+        is_curved: Whether the target is warped.
     """
     values, raw = _as_seen(values, warped), values
     # Even a straight line may not go on, and a column that did nothing may start to.
@@ -89,8 +91,8 @@ def fit_rule(
         multiples=multiples,
         group_multiples=group_multiples,
         # A line on a warped scale is an exponential, and nothing to fall back on.
-        reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (warped is None),
-        damped=warped is not None,
+        reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (not is_curved),
+        damped=is_curved,
         median=warped.median if warped else None,
         knee=warped.knee if warped else None,
     )

@@ -29,7 +29,11 @@ NOISES: dict[str, Likelihood] = {
     "mixture": NormalMixture(limit=2.0),  # twice the target's own variance
     "unlimited mixture": NormalMixture(),  # of format 2
 }
-_SCALES = {Log: "a log scale", Logit: "a logit scale", Asinh: "a signed log scale"}
+_ON_A_SCALE = {
+    Log: "tends to grow with the target",
+    Logit: "tends to shrink near the bounds",
+    Asinh: "tends to grow far from the usual values",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,19 +107,22 @@ class Assumption:
     @property
     def sentence(self) -> str:
         """
-        >>> Assumption(noise="mixture", warp=Log(-1), low=0, hurdle="low", step=1).sentence
-        'The target is taken to be a whole number, at least 0 and often exactly 0, with skewed or heavy-tailed noise on a log scale.'
-        """  # noqa: E501
+        >>> print(*Assumption(warp=Log(-1), low=0, hurdle="low").sentence.split(". "), sep=".\\n")
+        The target is taken to be a number, at least 0 and often exactly 0.
+        Its noise tends to grow with the target.
+        """
         if self.exposure is not None:
             return self.exposure.sentence
         kind = "a number" if not self.step else f"a number in steps of {self.step:g}"
         kind = "a whole number" if self.step == 1 and self.origin % 1 == 0 else kind
-        limits = self.likelihood.recording.describe_support() or "with no bounds"
+        limits = self.likelihood.recording.describe_support()
         atoms = {None: [], "low": [self.low], "high": [self.high], "both": [self.low, self.high]}
         if piles := atoms[self.hurdle]:
             limits += " and often exactly " + " or ".join(f"{pile:g}" for pile in piles)
-        noise = "Gaussian noise" if self.noise == "normal" else "skewed or heavy-tailed noise"
+        habits = [] if self.noise == "normal" else ["may be skewed or now and then large"]
         curve = self.warp.curve if isinstance(self.warp, Straightened) else self.warp
-        scale = f" on {_SCALES[type(curve)]}" if curve else ""
-        errors = ", beyond each reading's known error" * self.known_errors
-        return f"The target is taken to be {kind}, {limits}, with {noise}{scale}{errors}."
+        habits += [_ON_A_SCALE[type(curve)]] if curve else []
+        noise = ", and ".join(habits) or "follows a normal distribution"
+        errors = ", beyond each reading's known error," * self.known_errors
+        values = f"{kind}, {limits}" if limits else kind
+        return f"The target is taken to be {values}. Its noise{errors} {noise}."

@@ -19,6 +19,7 @@ from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Prediction
 from tercet.tabular.model.reading import Groups, read_rows
+from tercet.tabular.model.regularities import Regularities
 from tercet.tabular.model.threads import one_blas_thread
 from tercet.terms.member import Draws, concatenate
 
@@ -40,6 +41,7 @@ class Fitted:
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid. A
             model of format 1 has none.
         correlation: Between the normal scores of the targets' errors, if they err together.
+        regularities: What suggested experiments keep to. Older files have none.
     """
 
     encoder: TableEncoder
@@ -51,6 +53,7 @@ class Fitted:
     conformal: Conformal | None = None
     past_results: np.ndarray | None = None
     correlation: np.ndarray | None = None
+    regularities: Regularities | None = None
 
     @property
     def input_names(self) -> list[str]:

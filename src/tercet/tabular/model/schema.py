@@ -23,6 +23,7 @@ from tercet.tabular.model.extrapolation import Extrapolation
 from tercet.tabular.model.fitted import Fitted
 from tercet.tabular.model.rare import Peak, RareEvents
 from tercet.tabular.model.reading import Groups
+from tercet.tabular.model.regularities import Regularities
 from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
 from tercet.terms.exposure import Exposure
 from tercet.terms.line import LinearBaseline, LineMember
@@ -57,6 +58,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
         "conformal": fitted.conformal and vars(fitted.conformal),
         "past_results": fitted.past_results,
         "correlation": fitted.correlation,
+        "regularities": fitted.regularities and fitted.regularities.write(),
         "targets": [
             _write_ensemble(ensemble) | {"assessment": write_assessment(assessment)}
             for ensemble, assessment in pairs
@@ -95,6 +97,7 @@ def read_fitted(fields: Fields) -> Fitted:
         conformal=conformal,
         past_results=fields.optional("past_results", fields.array, (None, len(targets))),
         correlation=correlation,
+        regularities=Regularities.read_from(fields),
     )
 
 
