@@ -261,7 +261,7 @@ def test_arrow_and_lazy_tables():
 def test_the_fits_notes_say_how_the_columns_were_read():
     X = pd.DataFrame({"wet": written("{}%"), "day": ["13/01/2024", "14/01/2024"] * 20})
     notes = encode(read_labelled(X, VALUES, None, None))[0].notes
-    assert "Columns read: as number, 'wet' (in '%'); as date, 'day' (day first)." in notes
+    assert "The fit reads 'wet' (in '%') as a number, and 'day' (day first) as a date." in notes
 
 
 def test_batches_are_found_though_some_have_one_row():

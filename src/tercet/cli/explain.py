@@ -33,6 +33,10 @@ def explain(
         str | None, Option("--target", "-t", metavar="COLUMN", help="Explain this target alone.")
     ] = None,
     level: Annotated[float, Option(help="The probability of the bands.")] = 0.9,
+    fixed_prior_mean: Annotated[
+        bool,
+        Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs."),
+    ] = False,
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -50,6 +54,7 @@ def explain(
     require_level("--level", level)
     check_page_output(output, model_file, source)
 
+    from tercet.explain import with_formula
     from tercet.report.explanation import make_explanation
     from tercet.tabular.regressor import load
 
@@ -57,7 +62,8 @@ def explain(
     reading = options.Reading(sheet, encoding, category, header_row=header_row)
     table = read_new_rows(source, model.fitted_, reading).values
     y = _targets(table, model.target_names_)
-    page = make_explanation(model, table, y, rows=row or [], target=target, level=level)
+    explained = with_formula(model, "fixed") if fixed_prior_mean else model
+    page = make_explanation(explained, table, y, rows=row or [], target=target, level=level)
     page.save(output)
     if str(output) != "-":
         print(page, flush=True)

@@ -20,7 +20,8 @@ from scipy.sparse.linalg import splu
 
 from tercet.errors import TercetError, require_count, require_level
 from tercet.explain.bands import band
-from tercet.explain.inputs import InputTable, renamed
+from tercet.explain.inputs import InputTable, in_step, renamed
+from tercet.explain.prior_mean import require_formula
 from tercet.explain.response import Response, logarithms
 from tercet.files.names import quote
 
@@ -29,7 +30,6 @@ _FEWEST_PAIR_STEPS, _MOST_PAIR_STEPS = 4, 14
 _TAIL_SHARE = 0.01  # a step of its own, so that few rows are moved to a far outlier's value
 _NEIGHBOURS = 4  # on a small table, a row reaches this many rows to each side
 _COMMON_LABELS = 12  # a chain of steps through rare labels would add up their errors
-_CYCLES, _FEWEST_CYCLES = (7.0, 1.0), 20  # in days
 _BOOTSTRAPS = 32
 _RIDGE = 1e-8  # on the offsets, which fixes the curve's level
 _RIDGE_ERROR = 1e-6  # the most that this bends a curve, in sds of the predictions
@@ -70,6 +70,7 @@ def effect(
     names = [table.find(each) for each in (column, second) if each is not None]
     if len(set(names)) < len(names):
         raise TercetError(f"second must be another column than {quote(names[0])}")
+    require_formula(response.outline, names)
     return local_effect(response, table, names, level, max_rows)
 
 
@@ -133,7 +134,7 @@ def _grid(table: InputTable, name: str, rows: np.ndarray, inputs: int) -> Effect
         points, width = distinct, 1
         stops = np.sort(np.argsort(-counts, kind="stable")[:_COMMON_LABELS])
     else:
-        points = _quantiles(_in_step(x) if is_date else x, inputs, is_date)
+        points = _quantiles(in_step(x) if is_date else x, inputs, is_date)
         stops = np.arange(len(points))
         width = math.ceil(_NEIGHBOURS * (len(points) - 1) / len(x)) if inputs == 1 else 1
     nearest = np.searchsorted((points[1:] + points[:-1]) / 2, x)
@@ -158,16 +159,6 @@ def _quantiles(x: np.ndarray, inputs: int, is_date: bool) -> np.ndarray:
     if len(points) < steps / 2:
         return np.union1d(points, np.quantile(distinct, shares, method="nearest"))
     return points
-
-
-def _in_step(days: np.ndarray) -> np.ndarray:
-    """Dates of one weekday and hour: among mixed ones, a weekly cycle would look like noise."""
-    for cycle in _CYCLES:
-        phases = pd.Series((days % cycle).round(5))
-        alike = days[phases == phases.mode()[0]]
-        if len(np.unique(alike)) >= _FEWEST_CYCLES and np.ptp(alike) > 0.9 * np.ptp(days):
-            return alike
-    return days
 
 
 def _some_rows(grid: EffectGrid, max_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,8 @@ MISSING = "(missing)"
 _FLAGGED_LEVELS = 8  # of each category, when rows are compared
 _FEW_ROWS, _RARE_SHARE = 10, 0.05  # a label under both is rare
 _SECONDS_A_DAY = 86_400
+_CYCLES, _FEWEST_CYCLES = (7.0, 1.0), 8  # in days
+_LEAST_SPAN = 0.8  # the share of all the dates' span that those in step must keep
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,16 @@ class InputTable:
         return features - features.mean()
 
 
+def in_step(days: np.ndarray) -> np.ndarray:
+    """Dates of one weekday and hour: among mixed ones, a weekly cycle would look like noise."""
+    for cycle in _CYCLES:
+        phases = pd.Series((days % cycle).round(5))
+        alike = days[phases == phases.mode()[0]]
+        if len(np.unique(alike)) >= _FEWEST_CYCLES and np.ptp(alike) > _LEAST_SPAN * np.ptp(days):
+            return alike
+    return days
+
+
 def renamed(name: str, taken: Any) -> str:
     """Programs look for results by name, so an input of the same name gives way."""
     return renamed(f"input_{name}", taken) if name in taken else name
@@ -100,10 +112,11 @@ def renamed(name: str, taken: Any) -> str:
 
 def read_column(reader: Any, cells: pd.Series) -> pd.Series:
     """As floats, dates or labels, by the encoder's column or, with None, by the cells' type."""
+    if isinstance(reader, Date):  # on the local clock, as the model reads a date with no zone
+        seconds = pd.Series(reader.read_local(cells) * _SECONDS_A_DAY)
+        return seconds.round().astype("Int64").astype("datetime64[s]")
     if isinstance(reader, Measured):
         values = pd.Series(reader.read(cells))
-        if isinstance(reader, Date):
-            return (values * _SECONDS_A_DAY).round().astype("Int64").astype("datetime64[s]")
         if isinstance(reader, Boolean):
             return values.map({0.0: "no", 1.0: "yes"}).fillna(MISSING)
         return values

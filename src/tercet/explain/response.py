@@ -10,6 +10,7 @@ import pandas as pd
 from tercet.ensemble.protocol import require_model
 from tercet.errors import TercetError
 from tercet.explain.inputs import InputTable
+from tercet.explain.prior_mean import require_formula
 from tercet.explain.scatter import Scatter
 from tercet.files.cells import as_text
 from tercet.files.names import find_columns, list_names, loosen
@@ -68,8 +69,12 @@ class Response:
 
     def scatter(self, inputs: Any) -> Scatter:
         """From a table, or from `{column: choice}`."""
-        if not isinstance(inputs, Mapping):
-            return Scatter.of_table(self.table(inputs))
+        is_table = not isinstance(inputs, Mapping)
+        scatter = Scatter.of_table(self.table(inputs)) if is_table else self._of_choices(inputs)
+        require_formula(self.outline, scatter.marginals)
+        return scatter
+
+    def _of_choices(self, inputs: Mapping[Any, Any]) -> Scatter:
         places = find_columns(_as_names(inputs), self._names, "the model")
         choices = {
             self._names[at]: c for at, c in sorted(zip(places, inputs.values(), strict=True))

@@ -16,6 +16,7 @@ from scipy import special
 from tercet.errors import require_level
 from tercet.explain.bands import band, error_of_mean
 from tercet.explain.inputs import InputTable, renamed
+from tercet.explain.prior_mean import require_formula
 from tercet.explain.progress import with_progress
 from tercet.explain.response import Response
 
@@ -76,6 +77,7 @@ def _by_row(
     response: Response, explained: InputTable, background: InputTable
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each draw's contributions and base, `(draws, inputs + 1)`, and their sampling errors."""
+    require_formula(response.outline, explained.names)
     others = background.cells.reindex(columns=explained.names)  # either may lack the groups
     if len(others) > _MOST_BACKGROUND:
         others = others.sample(_MOST_BACKGROUND, random_state=0)

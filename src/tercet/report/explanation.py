@@ -17,8 +17,10 @@ from tercet.explain.response import FEW_DRAWS, Response
 from tercet.explain.scatter import Scatter
 from tercet.explain.sobol import interactions, sobol_indices
 from tercet.files.names import quote
+from tercet.report.cycles import split_date
 from tercet.report.explanation_plots import MOST_LABELS, draw_effect, draw_pair
 from tercet.report.layout import Page, picture, template
+from tercet.report.plots import draw_cycle
 from tercet.report.wording import number, percent
 
 _RANKED, _DRAWN, _PAIRED, _CONTRIBUTING = 30, 9, 6, 12  # inputs in each section, at most
@@ -68,7 +70,7 @@ def make_explanation(
     names = outline.targets if target is None else [first.target]
     if len(names) > _MOST_TARGETS:
         raise TercetError(f"a page holds {_MOST_TARGETS} targets, not {len(names):,}; choose one")
-    scatter, sections, ranking = Scatter.of_table(table), [], {}
+    scatter, sections, ranking = first.scatter(table.cells), [], {}
     for name in names:
         response = Response(model, name, FEW_DRAWS)
         in_logs = response.multiplies(table.cells)
@@ -81,6 +83,7 @@ def make_explanation(
                 "name": name,
                 "headline": _headline(name, ranked),
                 "ranked": ranked.head(_RANKED).reset_index().to_dict("records"),
+                "is_cut": len(ranked) > _DRAWN,
                 "unranked": max(len(ranked) - _RANKED, 0),
                 "multiplies": in_logs,
                 "effects": _effects(response, table, ranked, observed.get(name), level),
@@ -143,6 +146,13 @@ def _effects(
             curve = curve.nlargest(MOST_LABELS, "rows")
         plot = partial(draw_effect, curve, table.values[name], y, response.target)
         drawn.append({"name": name, "picture": picture(plot), "caption": _extremes(curve) + note})
+        if table.values[name].dtype.kind == "M":
+            target = response.outline.targets.index(response.target)
+            parts = split_date(response.model, table.cells, name, target, level)
+            for cycle, changes in parts.cycles.items() if parts else ():
+                plot = partial(draw_cycle, cycle, changes, response.target)
+                caption = f"The cycle of each {cycle}, for a typical row."
+                drawn.append({"name": name, "picture": picture(plot), "caption": caption})
     return drawn
 
 

@@ -1,6 +1,5 @@
 """The input columns as the model reads them: their values, groups and sweeps."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,15 @@ from scipy import stats
 from tercet.checks.predicted import group_labels_of
 from tercet.ensemble.protocol import Outline
 from tercet.errors import TercetError
-from tercet.explain.inputs import MISSING, read_column
+from tercet.explain.inputs import MISSING, in_step, read_column
+from tercet.files.dates import from_days, to_days
 from tercet.files.frames import to_pandas
 from tercet.files.names import find_columns
 from tercet.report.wording import number
+from tercet.tabular.encoding.calendar import whole_days
 from tercet.tabular.encoding.columns import Date, Number
 
 _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
-_CYCLES, _FEWEST_CYCLES = [pd.Timedelta(weeks=1), pd.Timedelta(days=1)], 20
 
 
 def inputs_of(outline: Outline, X: Any, rows: int = 0) -> pd.DataFrame:
@@ -60,37 +60,50 @@ def sweep(outline: Outline, X: Any, name: str) -> tuple[Any, pd.DataFrame]:
     """Values across one column's range, and copies of the most typical row that take them."""
     if outline.inputs is None:
         raise TercetError("this model's inputs are not one table, so it has no column to vary")
-    table = inputs_of(outline, X)
-    values, typical = values_of(outline, table, name), _typical_row(outline, table)
+    values = values_of(outline, inputs_of(outline, X), name)
     seen = values.dropna()
     if seen.empty:
-        x = np.array([MISSING])
-    elif seen.dtype.kind not in "fM":
+        return np.array([MISSING]), like_the_typical_row(outline, X, str(values.name), None)
+    if seen.dtype.kind not in "fM":
         x = seen.value_counts().index[:_CATEGORIES].to_numpy(object)
     elif seen.nunique() == 1:
         x = seen.astype(str).to_numpy(object)[:1]
+    elif seen.dtype.kind == "M":
+        x = _dates_in_step(outline, seen)
     else:
         # One far outlier must not squeeze all the other rows into a corner.
         low, high = seen.quantile([0.005, 0.995], interpolation="nearest")
-        low, high = (seen.min(), seen.max()) if low == high else (low, high)
-        x = _grid(low, high, values.fillna(low).iloc[typical])
-    rows = table.iloc[np.full(len(x), typical)].reset_index(drop=True)
-    if not seen.empty:
-        rows[values.name] = x
+        x = np.linspace(*((seen.min(), seen.max()) if low == high else (low, high)), _SWEEP)
+    return x, like_the_typical_row(outline, X, str(values.name), x)
+
+
+def like_the_typical_row(outline: Outline, X: Any, name: str, values: Any) -> pd.DataFrame:
+    """Copies of the most typical row, with these values in one column; for None, that row."""
+    table = inputs_of(outline, X)
+    typical = _typical_row(outline, table)
+    rows = table.iloc[np.full(1 if values is None else len(values), typical)].reset_index(drop=True)
+    if values is not None:
+        rows[name] = values
     groups, labels = outline.groups, group_labels_of(outline, X)
     if groups is not None and labels is not None:
         # It goes first, since an array's other columns are renumbered and one may have its name.
         rows.insert(0, groups.column, labels.iloc[typical], allow_duplicates=True)
-    return x, rows
+    return rows
 
 
-def _grid(low: Any, high: Any, typical: Any) -> np.ndarray:
-    """Dates keep the weekday and hour of `typical`: steps of 7.1 days show a cycle as a trend."""
-    for cycle in _CYCLES if isinstance(low, pd.Timestamp) else []:
-        if high - low >= _FEWEST_CYCLES * cycle:
-            step = cycle * math.ceil((high - low) / cycle / _SWEEP)
-            return pd.date_range(low + (typical - low) % cycle, high, freq=step).to_numpy()
-    return pd.Series([low + (high - low) * share for share in np.linspace(0, 1, _SWEEP)]).to_numpy()
+def _dates_in_step(outline: Outline, dates: pd.Series) -> np.ndarray:
+    """Some of these dates that are ordinary days and, if enough are, of one weekday and hour."""
+    days = np.unique(to_days(dates))
+    for column in outline.encoder.columns if outline.encoder else []:
+        for feature in (
+            column.calendar if isinstance(column, Date) and column.name == dates.name else ()
+        ):
+            is_ordinary = feature.is_continuous | (feature(whole_days(days)) == 0)
+            days = days[is_ordinary] if is_ordinary.sum() > 1 else days
+    days = in_step(days)
+    if len(days) > _SWEEP:  # one far date, such as 9999-12-31, is then left out too
+        days = np.unique(np.quantile(days, (np.arange(_SWEEP) + 0.5) / _SWEEP, method="nearest"))
+    return from_days(days).to_numpy()
 
 
 def _typical_row(outline: Outline, table: pd.DataFrame) -> int:

@@ -44,7 +44,7 @@ def judge(
 ) -> Findings:
     """Check the intervals overall and across `columns`, the PIT, the support and the total.
 
-    `caveats` are what these rows cannot show.
+    `caveats` are further reasons for care.
     """
     dist, y, shares, sides = rows.dist, rows.y, rows.shares, rows.sides
     step = _rounding_step(y[sides == EXACT], dist)

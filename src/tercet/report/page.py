@@ -7,19 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tercet.checks.evaluation import interval_scores
+from tercet.checks.evaluation import conformal_intervals, interval_scores
 from tercet.checks.predicted import Predicted, with_shared_errors
-from tercet.checks.reading import Outcomes, by_target, read_known, require_outputs, some_of
+from tercet.checks.reading import (
+    Outcomes,
+    by_target,
+    inputs_for,
+    read_known,
+    require_outputs,
+    some_of,
+)
 from tercet.ensemble.protocol import Model, Outline, require_model
 from tercet.errors import require_count, require_level
 from tercet.predictive import Predictive
 from tercet.predictive.observation import ABOVE, BELOW
-from tercet.report import features, sections, verdict, wording
+from tercet.report import features, over_time, sections, verdict, wording
 from tercet.report.findings import judge
 from tercet.report.held_out import TargetRows
 from tercet.report.layout import Page, template
 from tercet.report.verdict import Answer
 from tercet.rows import number_groups
+from tercet.tabular.arguments import labels_of
 
 _MOST_FEATURES, _FEWEST_FEATURES = 24, 3
 # Of rows with many outputs, fewer are judged: enough for so many times `max_rows` outputs.
@@ -62,8 +70,8 @@ def make_report(
     Args:
         model: a fitted `StagedRegressor` or `StagedNetwork`.
         X, y, sample_weight, censored, y_sd: the held-out rows, as for its `fit`.
-        groups: a label for each row. Rows of one label may err together, and then count for fewer.
-            An estimator that has a column of groups reads them there.
+        groups: a column's name, or a label for each row. Rows of one label may err together, and
+            then count for fewer. An estimator that has a column of groups reads them there.
         level: the probability of the intervals that are judged and drawn.
         max_rows: a longer table is judged on this many rows, chosen at random.
     """
@@ -76,7 +84,10 @@ def make_report(
     if groups is None:
         rows = with_shared_errors(outline, rows)
     else:
-        rows = replace(rows, group_key=number_groups(groups, len(y))[rows.position])
+        rows = replace(
+            rows,
+            group_key=number_groups(labels_of(groups, inputs_for(model, X)), len(y))[rows.position],
+        )
     source = _Source(len(y), len(rows) < len(given), model.training_share(rows.inputs, rows.y))
     return _render(model, Predicted.of(model, rows), level, source)
 
@@ -120,15 +131,16 @@ def _render(model: Model, predicted: Predicted, level: float, source: _Source) -
     table = features.inputs_of(outline, rows.inputs, len(rows)).set_axis(rows.label)
     columns, outcomes = features.main_columns(outline, table), dict(by_target(rows, outline))
     shown = columns[: max(_MOST_FEATURES // len(outcomes), _FEWEST_FEATURES)]
-    conformal = outline.conformal
-    intervals = None if conformal is None else conformal.interval(predicted.dist, level)
+    intervals = conformal_intervals(model, rows, predicted.dist, level)
+    line = over_time.timeline_of(outline, rows)
     targets: list[dict[str, Any]] = []
     for index, (name, places) in enumerate(outcomes.items()):
         targets.append({"name": name, "trust": _UNSEEN, "more_data": _UNSEEN, "assumption": ""})
         if rows.side[places].all():
             continue
         own = _held_out(name, predicted, table, places, outline.pooled)
-        found = judge(outline, own, shown, level, source.caveats)
+        changes = [] if line is None else over_time.changes(line, own, places, level)
+        found = judge(outline, own, shown, level, [*changes, *source.caveats])
         trust = verdict.with_remarks(found.trust, _remarks(outline, index))
         if intervals is not None:
             trust = _with_conformal(trust, own, intervals.reshape(*rows.y.shape, 2)[places])
@@ -189,7 +201,7 @@ def _remarks(outline: Outline, target: int) -> list[str]:
 def _with_conformal(answer: Answer, rows: TargetRows, intervals: np.ndarray) -> Answer:
     hits = interval_scores(intervals, rows.dist, rows.y, rows.sides)["coverage"]
     reason = (
-        "That is the model's distribution, which totals and decisions use. Its conformal "
+        "That is the model's distribution, which totals and decisions use. Its conformalized "
         f"intervals, which predict gives, hold {wording.percent(rows.shares @ hits)}."
     )
     return replace(answer, reasons=[*answer.reasons, reason])

@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 INK, NOISE, EPISTEMIC, MISS = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b"
 _MOST_VECTOR_POINTS = 300
 _WIDE_RANGE = 30  # targets that span such a factor are drawn on a log axis
+_CYCLES = {
+    "year": ("month", " JFMAMJJASOND"),
+    "month": ("day of the month", ""),
+    "week": ("weekday", ["Mo", "Tu", "We", "Th", "Fr", "Sa", "Su"]),
+    "day": ("hour of the day", ""),
+}
 
 
 def plot_band(x: Any, dist: Predictive, level: float = 0.9, ax: "Axes | None" = None) -> "Axes":
@@ -51,7 +57,7 @@ def plot_band(x: Any, dist: Predictive, level: float = 0.9, ax: "Axes | None" = 
 
     ax, line = axis(ax), {"color": INK, "label": "median" if is_log else "mean"}
     inner = {"color": NOISE, "lw": 0, "label": f"noise ({100 * level:g}%)"}
-    outer = {"color": EPISTEMIC, "lw": 0, "label": "plus epistemic"}
+    outer = {"color": EPISTEMIC, "lw": 0, "label": "plus the model's doubt"}
     if x.dtype.kind in "iufM":
         order = np.argsort(x, kind="stable")
         _draw_curves(ax, x[order], curves[:, order], line, inner, outer)
@@ -101,21 +107,58 @@ def plot_effect(
 ) -> "Axes":
     """Draw the band as one column varies, with the others held at the most typical row of `X`.
 
+    For a date, the band keeps to one weekday and hour, and a dashed line is its trend. Each cycle
+    of the year, month, week or day gets a small plot of its own, below the axis that is returned.
+
     Args:
         target: which of several targets to draw; by default the first.
     """
     from tercet.files.names import find_columns
+    from tercet.report.cycles import split_date
+
+    names = model.outline().targets
+    [index] = [0] if target is None else find_columns([target], names, "the model's target")
+    parts = split_date(model, X, column, index, level)
+    ax = draw_sweep(model, X, column, index, level, parts and parts.trend, ax)
+    if parts is not None and (place := ax.get_subplotspec()) is not None:
+        grid = place.subgridspec(2, len(parts.cycles), height_ratios=[3, 2])
+        ax.set_subplotspec(grid[0, :])
+        for at, (cycle, changes) in enumerate(parts.cycles.items()):
+            draw_cycle(
+                cycle, changes, "" if at else names[index], ax.figure.add_subplot(grid[1, at])
+            )
+    return ax
+
+
+def draw_sweep(
+    model: "Model", X: Any, column: str, target: int, level: float, trend: Any, ax: "Axes | None"
+) -> "Axes":
+    """The band of `plot_effect`, and a date's `trend` if that is not None."""
+    from tercet.explain.prior_mean import require_formula
     from tercet.report.features import sweep
 
     outline = model.outline()
-    names = outline.targets
-    [index] = [0] if target is None else find_columns([target], names, "the model's target")
+    require_formula(outline, [column])
     x, rows = sweep(outline, X, column)
-    dist = model.predict_distribution(rows)
-    ax = plot_band(x, one_target(dist, index), level, ax)
+    ax = plot_band(x, one_target(model.predict_distribution(rows), target), level, ax)
+    if trend is not None:
+        ax.plot(trend.index, trend, color=MISS, ls="--", lw=1.2, label="trend")
+        ax.legend(edgecolor="none")
     ax.set_xlabel(shorten(column), parse_math=False)
-    ax.set_ylabel(shorten(names[index]), parse_math=False)
+    ax.set_ylabel(shorten(outline.targets[target]), parse_math=False)
     return ax
+
+
+def draw_cycle(cycle: str, changes: Any, target: str, ax: "Axes") -> None:
+    """Draw one of the cycles that `cycles.split_date` gives."""
+    label, names = _CYCLES[cycle]
+    ax.axhline(0, color="grey", lw=0.8)
+    ax.fill_between(changes.index, changes["lower"], changes["upper"], color=EPISTEMIC, lw=0)
+    ax.plot(changes.index, changes["change"], color=INK, marker=".")
+    if names:
+        ax.set_xticks(changes.index, [names[place] for place in changes.index])
+    ax.set_xlabel(label)
+    ax.set_ylabel(target and f"change in {shorten(target, 20)}", parse_math=False)
 
 
 def plot_predictions(
@@ -193,7 +236,7 @@ def plot_feature_coverage(
     censored: Any = None,
     sample_weight: Any = None,
 ) -> "Axes":
-    """Draw the intervals' coverage across one feature, over the range that chance allows.
+    """Draw the intervals' coverage across one input, over the range that chance allows.
 
     Args:
         x: numbers or dates, which are cut into groups of equal size, or categories.

@@ -1,5 +1,6 @@
 """What the page says about one target."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -8,11 +9,14 @@ import pandas as pd
 
 from tercet.checks import impossible
 from tercet.checks.clusters import design_effect
+from tercet.checks.pit import Calibration
 from tercet.checks.replication import PredictiveCheck
 from tercet.ensemble.protocol import Model
+from tercet.explain.prior_mean import prior_mean_of
 from tercet.predictive.observation import ABOVE, BELOW, EXACT
 from tercet.predictive.scores import log_scores, summarise
 from tercet.report import plots, spread, verdict
+from tercet.report.cycles import split_date
 from tercet.report.findings import Findings
 from tercet.report.held_out import TargetRows
 from tercet.report.layout import picture
@@ -35,13 +39,11 @@ def describe(
     check, step, widths = found.check, found.step or dist.step, spread.widths(dist, level)
     outline = model.outline()
     new_groups = 0.0 if outline.groups is None else float(rows.shares @ ~rows.known_group)
-    swept = [] if outline.pooled else columns[:_MAIN_FEATURES]
+    # The other inputs' curves would leave out all that they do through a prior mean.
+    formula = prior_mean_of(outline)
+    swept = [] if outline.pooled else [formula] if formula else columns[:_MAIN_FEATURES]
     columns = ["output", *columns] if outline.pooled else columns
-
-    def effect(name: str, ax: Any) -> None:
-        plots.plot_effect(model, X, name, level, ax, target=rows.name)
-        ax.get_legend().remove()  # it would hide a small plot, and the page names the colours
-
+    effects = dict(each for name in swept for each in _effects(model, X, name, rows.name, level))
     return {
         "more_data": verdict.more_data(widths, rows.shares, rows.extrapolating, new_groups),
         "scores": _scores(rows, level),
@@ -51,16 +53,38 @@ def describe(
         "check": check,
         "step": step and f"{step:.6g}",
         "coverage": picture(check.plot_coverage),
-        "pit": picture(check.plot),
+        "pit": picture(partial(_draw_places, check)),
+        "shape": verdict.in_words(check.verdict),
         "groups": {
             table.index.name: picture(partial(plots.plot_groups, table, level), height=2.7)
             for table in found.groups
         },
-        "effects": {name: picture(partial(effect, name)) for name in swept},
+        "effects": effects,
+        "has_cycles": len(effects) > len(swept),
         "replications": [_replication(each) for each in found.simulations],
         "shown_columns": columns[:3],
         "least_certain": _least_certain(rows, widths, columns[:3], level),
     }
+
+
+def _draw_places(check: Calibration, ax: Any) -> None:
+    check.plot(ax).set(xlabel="quantile of the prediction", ylabel="excess of outcomes below it")
+
+
+def _effects(
+    model: Model, X: Any, name: str, target: str, level: float
+) -> Iterator[tuple[str, str]]:
+    """The title and the picture of one input's band, and then of a date's cycles."""
+    index = model.outline().targets.index(target)
+    parts = split_date(model, X, name, index, level)
+
+    def band(ax: Any) -> None:
+        plots.draw_sweep(model, X, name, index, level, parts and parts.trend, ax)
+        ax.get_legend().remove()  # it would hide a small plot, and the page names the colours
+
+    yield f"The band along {name}", picture(band)
+    for cycle, changes in parts.cycles.items() if parts else ():
+        yield f"Each {cycle} of {name}", picture(partial(plots.draw_cycle, cycle, changes, target))
 
 
 def _scores(rows: TargetRows, level: float) -> dict[str, list[str]]:
@@ -105,7 +129,7 @@ def _replication(check: PredictiveCheck) -> dict[str, Any]:
         shown = [f"{figure:z,.0f}" for figure in figures]
     else:
         shown = [number(figure, width) for figure in figures]
-    return {"name": check.name, "shown": shown, "p_value": check.p_value, "passed": check.passed}
+    return {"name": check.name, "shown": shown, "passed": check.passed}
 
 
 def _least_certain(

@@ -130,11 +130,16 @@ def shape_faults(test: Uniformity, where: str, contrary: str = "") -> list[str]:
     if test.passed or gap < _TOLERATED_GAP:
         return []
     parts = ["the wrong shape" if p == contrary else p for p in test.verdict.split(" and ")]
-    fault = " and ".join(_SHAPES[part] for part in parts)
+    fault = in_words(" and ".join(parts))
     return [
         f"{where} the predictions are {fault}: a stated probability can be off by "
         f"{100 * gap:.0f} percentage points."
     ]
+
+
+def in_words(verdict: str) -> str:
+    """A calibration's verdict, to follow "the predictions are"."""
+    return " and ".join(_SHAPES.get(part, part) for part in verdict.split(" and "))
 
 
 def _weak_spots(groups: Sequence[pd.DataFrame], level: float, limit: float) -> list[str]:
@@ -164,12 +169,12 @@ def more_data(
     outside = float(weights @ extrapolating)
     reasons = [f"Unlike any in training: {percent(outside)} of these rows."] if outside else []
     if widths.draws == 1:
-        why = "It was fitted with no posterior, so its intervals hold only noise."
+        why = "It has no posterior (a measure of its own doubt), so its intervals hold only noise."
         return Answer("This model cannot say", [why, *reasons], "neutral")
     gain = float(weights @ widths.doubt)
     estimate = (
         "By the model's own estimate, more rows could narrow a typical interval by about "
-        f"{percent(gain)}. The rest it takes for noise, which calls for better features."
+        f"{percent(gain)}. The rest it takes for noise, which only better inputs could explain."
     )
     if new_groups:
         reasons.append(

@@ -10,8 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import scipy.ndimage
-import scipy.special
 
 from tercet.files.dates import from_days
 from tercet.files.names import list_names, quote
@@ -118,6 +116,8 @@ def _select(
     With e the normal scores of the residuals, and x a feature's own residuals, x'e / |x| is
     standard normal if they are unrelated. The limit on it is Bonferroni's.
     """
+    import scipy.special  # which reading a table does without
+
     has_target = ~np.isnan(y)
     if (count := int(has_target.sum())) < _FEWEST_DATES or not offered:
         return []
@@ -149,6 +149,8 @@ def _select(
 
 def _holds_by_month(products: np.ndarray) -> np.ndarray:
     """Student's test on each column's sums by month, which one stormy month cannot pass."""
+    import scipy.special
+
     months = np.array_split(products, max(2, round(len(products) / _LEVEL_DATES)))
     sums = np.array([each.sum(axis=0) for each in months])
     limit = -scipy.special.stdtrit(len(sums) - 1, _FALSE_ALARM / 2)
@@ -158,7 +160,7 @@ def _holds_by_month(products: np.ndarray) -> np.ndarray:
 def _without_level(values: np.ndarray) -> np.ndarray:
     """Each column less its moving average, on a scale where its largest change is 1."""
     values = _to_unit_range(values)
-    return values - scipy.ndimage.uniform_filter1d(values, _LEVEL_DATES, axis=0)
+    return values - pd.DataFrame(values).rolling(_LEVEL_DATES, 1, center=True).mean().to_numpy()
 
 
 def _to_unit_range(values: np.ndarray) -> np.ndarray:

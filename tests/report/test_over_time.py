@@ -1,0 +1,56 @@
+"""Dated rows: since when the errors have changed, and a date's trend and cycles."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from known_formula import KnownFormula
+from known_model import KnownModel
+from matplotlib.figure import Figure
+
+from tercet.report import make_report
+from tercet.report.cycles import split_date
+from tercet.report.plots import plot_effect
+from tercet.tabular.encoding import TableEncoder
+
+WEEK = np.array([1, 1, 1, 1, 3, -2, -5])
+
+
+def test_the_report_says_since_when_sales_have_fallen(no_pictures):
+    X = pd.DataFrame({"plan": 30 + np.arange(365) % 7, "day": pd.date_range("2023", "2023-12-31")})
+    y = (X["plan"] + np.random.default_rng(0).normal(size=365)).rename("sales")
+    model = KnownModel().fit(X, y)
+    assert make_report(model, X, y).trust["sales"].tone == "good"
+    fallen = y.mask(X["day"] >= "2023-10-01", 0.85 * y)
+    answer = str(make_report(model, X[::-1], fallen[::-1]).trust["sales"])
+    assert "Since 2023-10-01, 'sales' is below its predictions by" in answer
+    assert "(15%)" in answer
+
+
+def test_a_date_is_drawn_as_its_trend_and_each_cycle():
+    X = pd.DataFrame({"day": pd.date_range("2021", periods=1100)})
+
+    def mean(rows):
+        day = rows["day"].dt
+        trend = (rows["day"] - X["day"][0]).dt.days / 100
+        return trend + WEEK[day.day_of_week] + 6 * (day.month == 12) + 31 * (day.day == 1)
+
+    model = KnownFormula(X, mean)
+    model.encoder = TableEncoder.fit(X, mean(X) + np.random.default_rng(0).normal(size=1100))
+    ax = plot_effect(model, X, "day", ax=Figure().subplots())
+    year, month, week = (each.lines[-1].get_ydata() for each in ax.figure.axes[1:])
+    np.testing.assert_allclose(week, WEEK, atol=1e-6)
+    np.testing.assert_allclose(year, [-0.5] * 11 + [5.5], atol=1e-6)
+    np.testing.assert_allclose(month, [30] + [-1] * 30, atol=1e-6)
+    band, trend = (line.get_ydata() for line in ax.lines)
+    np.testing.assert_allclose(trend, np.arange(1100) / 100 + 1.5, atol=1e-6)
+    assert np.ptp(band) < 17  # no first of a month, and no other weekday
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_daily_cycle_is_on_the_local_clock(as_text):
+    hours = pd.date_range("2024-03-28", periods=150, freq="h", tz="Europe/Berlin")
+    X = pd.DataFrame({"at": hours.astype(str) if as_text else hours})
+    column = TableEncoder.fit(X).columns[0]
+    model = KnownFormula(X, lambda rows: np.round(column.read_local(rows["at"]) % 1 * 24) == 8)
+    [day] = split_date(model, X, "at", 0, 0.9).cycles.values()
+    np.testing.assert_allclose(day["change"], (np.arange(24) == 8) - 1 / 24, atol=1e-6)
