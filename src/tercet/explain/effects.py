@@ -134,7 +134,7 @@ def _grid(table: InputTable, name: str, rows: np.ndarray, inputs: int) -> Effect
         points, width = distinct, 1
         stops = np.sort(np.argsort(-counts, kind="stable")[:_COMMON_LABELS])
     else:
-        points = _quantiles(in_step(x) if is_date else x, inputs, is_date)
+        points = _quantiles(in_step(x, table.readers.get(name)) if is_date else x, inputs, is_date)
         stops = np.arange(len(points))
         width = math.ceil(_NEIGHBOURS * (len(points) - 1) / len(x)) if inputs == 1 else 1
     nearest = np.searchsorted((points[1:] + points[:-1]) / 2, x)

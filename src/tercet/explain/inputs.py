@@ -13,7 +13,9 @@ import numpy as np
 import pandas as pd
 
 from tercet.files.cells import as_text
+from tercet.files.dates import to_days
 from tercet.files.names import find_columns
+from tercet.tabular.encoding.calendar import whole_days
 from tercet.tabular.encoding.columns import Boolean, Date, Measured, loosen_level
 
 MISSING = "(missing)"
@@ -68,7 +70,7 @@ class InputTable:
         """Numbers that order a column: its own, days, or a label's place among those like it."""
         values = self.values[name]
         if values.dtype.kind == "M":
-            return ((values - values.min()).dt.total_seconds() / _SECONDS_A_DAY).to_numpy()
+            return to_days(values)
         if values.dtype.kind == "f":
             return values.to_numpy()
         # Labels go along the first principal axis of their rows' average other inputs. Rare ones
@@ -95,8 +97,11 @@ class InputTable:
         return features - features.mean()
 
 
-def in_step(days: np.ndarray) -> np.ndarray:
-    """Dates of one weekday and hour: among mixed ones, a weekly cycle would look like noise."""
+def in_step(days: np.ndarray, reader: Any) -> np.ndarray:
+    """Ordinary days, of one weekday and hour: among mixed ones, a cycle would look like noise."""
+    for feature in getattr(reader, "calendar", ()):
+        is_ordinary = feature.is_continuous | (feature(whole_days(days)) == 0)
+        days = days[is_ordinary] if len(np.unique(days[is_ordinary])) > 1 else days
     for cycle in _CYCLES:
         phases = pd.Series((days % cycle).round(5))
         alike = days[phases == phases.mode()[0]]

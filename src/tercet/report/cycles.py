@@ -14,6 +14,7 @@ import pandas as pd
 from tercet.ensemble.protocol import Model
 from tercet.explain.bands import band
 from tercet.files.dates import to_days
+from tercet.files.names import loosen
 from tercet.predictive.layers import one_target
 from tercet.report.features import inputs_of, like_the_typical_row, values_of
 from tercet.tabular.encoding.calendar import whole_days
@@ -40,14 +41,23 @@ class Parts(NamedTuple):
     trend: pd.Series
     cycles: dict[str, pd.DataFrame]
 
+    def trend_through(self, dates: np.ndarray) -> pd.Series:
+        """The trend at the level of these dates, which may all be Sundays."""
+        own = pd.DatetimeIndex(dates)
+        shorter = {cycle: each for cycle, each in self.cycles.items() if cycle != "year"}
+        levels = (each["change"].reindex(_PLACES[k](own)).mean() for k, each in shorter.items())
+        return self.trend + sum(levels)
+
 
 def split_date(model: Model, X: Any, name: str, target: int, level: float) -> Parts | None:
     """At the most typical row. None unless the column is a date, and `X` spans a cycle of it."""
-    if (outline := model.outline()).encoder is None:
+    outline = model.outline()
+    columns = outline.encoder.columns if outline.encoder else []
+    column = next((each for each in columns if loosen(each.name) == loosen(name)), None)
+    if not isinstance(column, Date):
         return None
-    values = values_of(outline, inputs_of(outline, X), name).dropna().drop_duplicates()
-    column = next(each for each in outline.encoder.columns if each.name == values.name)
-    if not isinstance(column, Date) or values.empty:
+    values = values_of(outline, inputs_of(outline, X), column.name).dropna().drop_duplicates()
+    if values.empty:
         return None
     dates = pd.DatetimeIndex(
         values.sample(min(len(values), _MOST_DATES), random_state=0).sort_values()

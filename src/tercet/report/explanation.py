@@ -137,22 +137,22 @@ def _headline(target: str, ranked: pd.DataFrame) -> str:
 def _effects(
     response: Response, table: InputTable, ranked: pd.DataFrame, y: Any, level: float
 ) -> list[dict[str, str]]:
-    drawn = []
+    drawn, index = [], response.outline.targets.index(response.target)
     for name in with_progress(ranked.index[:_DRAWN], "Effects"):
         curve = local_effect(response, table, [name], level, _EFFECT_ROWS)
         note = ""
         if table.is_category(name) and len(curve) > MOST_LABELS:
             note = f" These are the {MOST_LABELS} commonest of {len(curve):,}."
             curve = curve.nlargest(MOST_LABELS, "rows")
+        parts = split_date(response.model, table.cells, name, index, level)
+        if parts is not None and {"week", "day"} & set(parts.cycles):
+            note = " The line keeps to one weekday and hour."
         plot = partial(draw_effect, curve, table.values[name], y, response.target)
         drawn.append({"name": name, "picture": picture(plot), "caption": _extremes(curve) + note})
-        if table.values[name].dtype.kind == "M":
-            target = response.outline.targets.index(response.target)
-            parts = split_date(response.model, table.cells, name, target, level)
-            for cycle, changes in parts.cycles.items() if parts else ():
-                plot = partial(draw_cycle, cycle, changes, response.target)
-                caption = f"The cycle of each {cycle}, for a typical row."
-                drawn.append({"name": name, "picture": picture(plot), "caption": caption})
+        for cycle, changes in parts.cycles.items() if parts else ():
+            plot = partial(draw_cycle, cycle, changes, response.target)
+            caption = f"The cycle of each {cycle}, for a typical row."
+            drawn.append({"name": name, "picture": picture(plot), "caption": caption})
     return drawn
 
 

@@ -14,7 +14,6 @@ from tercet.files.dates import from_days, to_days
 from tercet.files.frames import to_pandas
 from tercet.files.names import find_columns
 from tercet.report.wording import number
-from tercet.tabular.encoding.calendar import whole_days
 from tercet.tabular.encoding.columns import Date, Number
 
 _GROUPS, _GROUP_ROWS, _CATEGORIES, _SWEEP = 5, 20, 8, 80
@@ -92,15 +91,8 @@ def like_the_typical_row(outline: Outline, X: Any, name: str, values: Any) -> pd
 
 
 def _dates_in_step(outline: Outline, dates: pd.Series) -> np.ndarray:
-    """Some of these dates that are ordinary days and, if enough are, of one weekday and hour."""
-    days = np.unique(to_days(dates))
-    for column in outline.encoder.columns if outline.encoder else []:
-        for feature in (
-            column.calendar if isinstance(column, Date) and column.name == dates.name else ()
-        ):
-            is_ordinary = feature.is_continuous | (feature(whole_days(days)) == 0)
-            days = days[is_ordinary] if is_ordinary.sum() > 1 else days
-    days = in_step(days)
+    readers = {column.name: column for column in outline.encoder.columns} if outline.encoder else {}
+    days = in_step(np.unique(to_days(dates)), readers.get(str(dates.name)))
     if len(days) > _SWEEP:  # one far date, such as 9999-12-31, is then left out too
         days = np.unique(np.quantile(days, (np.arange(_SWEEP) + 0.5) / _SWEEP, method="nearest"))
     return from_days(days).to_numpy()

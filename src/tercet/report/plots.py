@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tercet.ensemble.protocol import Model
+    from tercet.report.cycles import Parts
 
 INK, NOISE, EPISTEMIC, MISS = "#1f3552", "#b1cde8", "#f6cb97", "#c0392b"
 _MOST_VECTOR_POINTS = 300
@@ -119,7 +120,7 @@ def plot_effect(
     names = model.outline().targets
     [index] = [0] if target is None else find_columns([target], names, "the model's target")
     parts = split_date(model, X, column, index, level)
-    ax = draw_sweep(model, X, column, index, level, parts and parts.trend, ax)
+    ax = draw_sweep(model, X, column, index, level, parts, ax)
     if parts is not None and (place := ax.get_subplotspec()) is not None:
         grid = place.subgridspec(2, len(parts.cycles), height_ratios=[3, 2])
         ax.set_subplotspec(grid[0, :])
@@ -131,9 +132,15 @@ def plot_effect(
 
 
 def draw_sweep(
-    model: "Model", X: Any, column: str, target: int, level: float, trend: Any, ax: "Axes | None"
+    model: "Model",
+    X: Any,
+    column: str,
+    target: int,
+    level: float,
+    parts: "Parts | None",
+    ax: "Axes | None",
 ) -> "Axes":
-    """The band of `plot_effect`, and a date's `trend` if that is not None."""
+    """The band of `plot_effect`, and the trend of a date's `parts`."""
     from tercet.explain.prior_mean import require_formula
     from tercet.report.features import sweep
 
@@ -141,8 +148,10 @@ def draw_sweep(
     require_formula(outline, [column])
     x, rows = sweep(outline, X, column)
     ax = plot_band(x, one_target(model.predict_distribution(rows), target), level, ax)
-    if trend is not None:
-        ax.plot(trend.index, trend, color=MISS, ls="--", lw=1.2, label="trend")
+    if parts is not None:
+        ax.plot(
+            parts.trend.index, parts.trend_through(x), color=MISS, ls="--", lw=1.2, label="trend"
+        )
         ax.legend(edgecolor="none")
     ax.set_xlabel(shorten(column), parse_math=False)
     ax.set_ylabel(shorten(outline.targets[target]), parse_math=False)

@@ -79,7 +79,7 @@ def _effects(
     parts = split_date(model, X, name, index, level)
 
     def band(ax: Any) -> None:
-        plots.draw_sweep(model, X, name, index, level, parts and parts.trend, ax)
+        plots.draw_sweep(model, X, name, index, level, parts, ax)
         ax.get_legend().remove()  # it would hide a small plot, and the page names the colours
 
     yield f"The band along {name}", picture(band)
@@ -156,4 +156,8 @@ def _least_certain(
 def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.10g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+    return (
+        number(value, abs(value) / 1000, trim=True)
+        if isinstance(value, float)
+        else str(value).removesuffix(" 00:00:00")
+    )
