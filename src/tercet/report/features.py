@@ -115,39 +115,43 @@ def coverage_by_group(
 
     `rows` is the number of independent, equally weighted rows that the group is worth.
     """
-    parts = pd.DataFrame({"weight": weights, "square": weights**2, "hits": weights * hits})
-    sums = parts.groupby(_groups(values), observed=True).sum().query("weight > 0")
-    rows = (sums["weight"] ** 2 / sums["square"] / design_effect).round().clip(lower=1).astype(int)
+    part, labels = _parts(values)
+    total, squares, held = (
+        np.bincount(part, each) for each in (weights, weights**2, weights * hits)
+    )
+    used = np.flatnonzero(total > 0)
+    rows = np.maximum((total[used] ** 2 / squares[used] / design_effect).round(), 1).astype(int)
     fewest, most = stats.binom.interval(0.95, rows, level)
-    table = {"rows": rows, "coverage": sums["hits"] / sums["weight"]}
+    table = {"rows": rows, "coverage": held[used] / total[used]}
     table |= {"chance_low": fewest / rows, "chance_high": most / rows}
-    return pd.DataFrame(table).rename_axis(values.name)
+    return pd.DataFrame(table, pd.Index([labels[at] for at in used], name=values.name))
 
 
-def _groups(values: pd.Series) -> pd.Categorical:
-    seen = values.dropna()
+def _parts(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's part of the range, and the parts' labels. Gaps come last."""
+    is_seen, seen = values.notna().to_numpy(), values.dropna()
     if seen.dtype.kind in "iufM" and not seen.empty:
         count = int(np.clip(len(seen) // _GROUP_ROWS, 2, _GROUPS))
-        share = (seen.rank() - 0.5) / len(seen)  # equal values share a rank, and so a group
-        part = seen if seen.nunique() <= count else (share * count).astype(int)
-        ends = seen.groupby(part).agg(["min", "max"])
-        texts = _describe(ends.stack()).unstack()
-        names = texts["min"].where(
-            texts["min"] == texts["max"], texts["min"] + " to " + texts["max"]
-        )
-        labels, order = part.map(names), list(names)
+        which, distinct = pd.factorize(seen, sort=True)
+        sizes = np.bincount(which)
+        middles = (sizes.cumsum() - sizes / 2) / len(seen)  # so equal values share a part
+        cut = np.arange(len(sizes)) if len(sizes) <= count else (middles * count).astype(int)
+        _, firsts, cut = np.unique(cut, return_index=True, return_inverse=True)
+        ends = np.c_[firsts, np.r_[firsts[1:], len(cut)] - 1]
+        texts = np.reshape(_describe(distinct[ends.ravel()]), (-1, 2))
+        own, labels = cut[which], [" to ".join(dict.fromkeys(pair)) for pair in texts]
     else:
-        text = seen.astype(str)
-        order = list(text.value_counts().index[:_CATEGORIES])
-        labels, order = text.where(text.isin(order), "(others)"), [*order, "(others)"]
-    labels = labels.astype(object).reindex(values.index).fillna(MISSING)
-    return pd.Categorical(labels, list(dict.fromkeys([*order, MISSING])))
+        common = seen.astype(str).value_counts().index[:_CATEGORIES]
+        own, labels = common.get_indexer(seen.astype(str)), [*common, "(others)"]
+    part = np.full(len(values), len(labels))
+    part[is_seen] = own % len(labels)
+    return part, [*labels, MISSING]
 
 
-def _describe(ends: pd.Series) -> pd.Series:
-    """The ends of the groups, with as few digits as tell the groups apart."""
-    span = ends.iloc[2:].min() - ends.iloc[0] if len(ends) > 2 else ends.iloc[-1] - ends.iloc[0]
+def _describe(ends: pd.Index) -> list[str]:
+    """The first and the last value of each part, with as few digits as tell the parts apart."""
+    span = ends[min(2, len(ends) - 1)] - ends[0]
     if ends.dtype.kind != "M":
-        return ends.map(lambda value: number(value, 10 * span, trim=True))
+        return [number(value, 10 * span, trim=True) for value in ends]
     days = span / pd.Timedelta(days=1)
-    return ends.dt.strftime("%Y-%m" if days > 90 else "%Y-%m-%d" if days > 2 else "%m-%d %H:%M")
+    return list(ends.strftime("%Y-%m" if days > 90 else "%Y-%m-%d" if days > 2 else "%m-%d %H:%M"))
