@@ -114,6 +114,8 @@ def test_predict_gives_a_conformalized_models_own_intervals(run):
         table_of(run("predict wide other.csv"))[["lower", "upper"]], expected
     )
     assert np.diff(expected).min() > 7
+    run("conformalize m batches.csv --group batch -o grouped")
+    assert len(tercet.load("grouped").fitted_.conformal.scores) == batches()[0]["batch"].nunique()
     assert "has not seen" in run("conformalize m plain.csv -o c", status=2).stderr
     refused = run("conformalize m - -o c", "a,b,y\n1,1,22\n1,1,<3\n", status=2)
     assert "row 3 is censored" in refused.stderr and not Path("c").exists()

@@ -1,5 +1,9 @@
 """`tercet conformalize`: save a copy of a model whose intervals carry a guarantee."""
 
+from typing import Annotated
+
+from typer import Option
+
 from tercet.cli import options
 from tercet.cli.console import count, say
 from tercet.errors import TercetError
@@ -9,6 +13,10 @@ def conformalize(
     model_file: options.ModelFile,
     test: options.TestFile,
     output: options.OutputModel,
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Each row's group. The guarantee is then for a new group."),
+    ] = None,
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -34,5 +42,5 @@ def conformalize(
     if rows.side.any():
         row = rows.label[rows.side.any(axis=1).argmax()]
         raise TercetError(f"the guarantee needs the targets themselves, but row {row} is censored")
-    model.conformalize(rows.inputs, rows.y).save(output)
+    model.conformalize(rows.inputs, rows.y, groups=group).save(output)
     say(f"Saved {output}, conformalized on {count(len(rows), 'row')}.")

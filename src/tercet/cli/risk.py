@@ -42,6 +42,10 @@ def risk(
         str | None, Option("--target", "-t", metavar="COLUMN", help="Which of several targets.")
     ] = None,
     level: Annotated[float, Option(help="The probability of the interval.")] = 0.9,
+    fixed_prior_mean: Annotated[
+        bool,
+        Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs."),
+    ] = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
     category: options.Category = None,
@@ -65,13 +69,15 @@ def risk(
     from tercet.cli.inputs import read_new_rows
     from tercet.cli.outputs import print_json
     from tercet.decisions import failure_probability
+    from tercet.explain import with_formula
     from tercet.tabular.regressor import load
 
     model = load(model_file)
     if source is not None:
         reading = options.Reading(sheet, encoding, category, header_row=header_row)
         inputs = read_new_rows(source, model.fitted_, reading).values
-    found = failure_probability(model, inputs, above, below, target=target, level=level, seed=seed)
+    varied = with_formula(model, "fixed") if fixed_prior_mean else model
+    found = failure_probability(varied, inputs, above, below, target=target, level=level, seed=seed)
     if as_json:
         names = "mean", "lower", "upper", "outside", "failures_outside", "more_runs_help"
         print_json({name: getattr(found, name) for name in names})
