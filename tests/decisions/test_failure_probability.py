@@ -37,6 +37,19 @@ def test_separate_ways_to_fail_are_all_found():
     assert both.mean == pytest.approx(stats.norm.sf(4.8) + stats.norm.sf(4.7), rel=0.05)
 
 
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_separate_ways_to_fail_are_all_found_among_twenty_inputs(is_hidden):
+    table, mixing = uniform_table(9, range(20)).add_prefix("x"), stats.ortho_group.rvs(20, 1, 0)
+
+    def margin(x):
+        if is_hidden:  # only the first shows in the slope near the centre
+            return (np.array([1, 20, 20, 20]) * (x.to_numpy(float)[:, :4] - 5)).max(axis=1)
+        return (x.to_numpy(float) @ mixing[:, :4] - 5).max(axis=1)
+
+    found = failure_probability(sure(margin, table), dict.fromkeys(table, stats.norm()), above=0)
+    assert found.mean == pytest.approx(4 * stats.norm.sf(5), rel=0.12)
+
+
 def test_the_interval_is_that_of_the_draws_own_probabilities():
     model = KnownFormula(X, lambda x: x.a, doubt=lambda x: 0.3, noise=0.5)
     each = stats.norm.sf(4, 0.3 * model.multiples, 1.25**0.5)

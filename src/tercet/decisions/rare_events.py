@@ -2,10 +2,10 @@
 
 It is the cross-entropy method with a mixture (Kurtz and Song, 2013). Each round moves the mixture
 toward the tenth of its points that came nearest to the event. One mixture serves every draw of the
-model, so all of them are judged on the same few thousand rows.
+model, so all of them are judged on the same few thousand rows. It always has a part at each design
+point, so that no way to fail is lost to another that the first round happened to favour.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import special
 from scipy.cluster import vq
 from scipy.spatial.distance import cdist
 
+from tercet.decisions.design_points import LogChances, find_design_points
 from tercet.explain.progress import with_progress
 from tercet.explain.scatter import normal_scores
 
@@ -25,6 +26,7 @@ _CAPPED_WEIGHTS = 32  # the greatest are cut to one size, so that no single poin
 # The inputs' own distribution is always a part, which bounds the weights. A wide one finds a way
 # to fail that the nearest points do not lead to.
 _STANDING_SCALES, _STANDING_SHARE = np.array([1.0, 2.5]), 0.25
+_DESIGN_SHARE = 0.4
 
 
 class Proposal(NamedTuple):
@@ -45,6 +47,11 @@ class Proposal(NamedTuple):
             shares / shares.sum(),
         )
 
+    def also_at(self, points: np.ndarray, shares: np.ndarray) -> "Proposal":
+        both = np.r_[(1 - _DESIGN_SHARE) * self.shares, _DESIGN_SHARE * shares]
+        scales = np.r_[self.scales, np.ones(len(points))]
+        return Proposal(np.vstack([self.centres, points]), scales, both / both.sum())
+
     def sample(self, generator: np.random.Generator) -> np.ndarray:
         scores = normal_scores(POINTS, self.centres.shape[1] + 1, generator)
         part = np.searchsorted(self.shares.cumsum()[:-1], special.ndtr(scores[:, 0]))
@@ -57,11 +64,9 @@ class Proposal(NamedTuple):
         return special.logsumexp(logs, axis=1) + (scores**2).sum(axis=1) / 2
 
 
-def find_proposal(
-    log_chances: Callable[[np.ndarray], np.ndarray], inputs: int, generator: np.random.Generator
-) -> Proposal:
-    """`log_chances` gives each of several events' log probability at scores: `(events, points)`."""
-    proposals = [Proposal.around(np.zeros((0, inputs)), np.zeros(0))]
+def find_proposal(log_chances: LogChances, inputs: int, generator: np.random.Generator) -> Proposal:
+    design = find_design_points(log_chances, inputs, generator)
+    proposals = [Proposal.around(np.zeros((0, inputs)), np.zeros(0)).also_at(*design)]
     tried, found = [], []
     for _ in with_progress(range(_ROUNDS), "Finding failures"):
         tried.append(proposals[-1].sample(generator))
@@ -74,7 +79,8 @@ def find_proposal(
         targets = np.vstack([logs, np.minimum(logs, elite)]) + log_weights
         targets = targets[np.isfinite(targets).any(axis=1)]
         if len(targets):
-            proposals.append(_fit(scores, special.softmax(targets, axis=1).mean(axis=0), generator))
+            weights = special.softmax(targets, axis=1).mean(axis=0)
+            proposals.append(_fit(scores, weights, generator).also_at(*design))
         else:
             proposals.append(proposals[0])
     return proposals[-1]
