@@ -223,8 +223,9 @@ def _errors(
             hits = interval_scores(ends, dist, np.nan_to_num(part.y), part.side)["coverage"]
             blocks[-1]["coverage"] = np.where(np.isnan(part.y), np.nan, hits)
     joined = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    some = rows.take(some_of(len(rows), min(size, SIMULATED_ROWS)))
-    dist = by_output(predict_readings(model, some), some)
+    if len(blocks) > 1:  # what rows share is judged across all of them
+        some = rows.take(some_of(len(rows), min(size, SIMULATED_ROWS)))
+        dist = by_output(predict_readings(model, some), some)
     if outline.pooled:
         means = {name: pd.DataFrame(values).mean(axis=1) for name, values in joined.items()}
         return {"y": (pd.DataFrame(means), shared_sd(dist, seed))}
