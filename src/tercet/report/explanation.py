@@ -11,7 +11,7 @@ import pandas as pd
 from tercet.errors import TercetError, require_level
 from tercet.explain import contribution_bands
 from tercet.explain.effects import local_effect
-from tercet.explain.inputs import MISSING, InputTable
+from tercet.explain.inputs import InputTable
 from tercet.explain.progress import with_progress
 from tercet.explain.response import FEW_DRAWS, Response
 from tercet.explain.scatter import Scatter
@@ -21,7 +21,7 @@ from tercet.report.cycles import split_date
 from tercet.report.explanation_plots import MOST_LABELS, draw_effect, draw_pair
 from tercet.report.layout import Page, picture, template
 from tercet.report.plots import draw_cycle
-from tercet.report.wording import number, percent
+from tercet.report.wording import cell, number, percent
 
 _RANKED, _DRAWN, _PAIRED, _CONTRIBUTING = 30, 9, 6, 12  # inputs in each section, at most
 _RANKING_PREDICTIONS, _EFFECT_ROWS, _FLAGGED_ROWS = 24_000, 500, 1000
@@ -172,7 +172,7 @@ def _extremes(curve: pd.DataFrame) -> str:
                 for v in (curve[kind], lower, upper)
             )
             times = " times the average" if none else " from the average"
-            value = _shown(curve.iloc[:, 0][place])
+            value = cell(curve.iloc[:, 0][place])
             sentences.append(f"At {value}: {mean}{times} ({low} to {high}).")
     return " ".join(sentences) or "No clear effect of its own: the band allows a flat line."
 
@@ -210,7 +210,7 @@ def _row(model: Any, target: str, table: InputTable, place: int, level: float) -
     lines = [
         {
             "input": name,
-            "value": _shown(table.values[name].iloc[place]),
+            "value": cell(table.values[name].iloc[place]),
             "mean": signed(mean),
             "band": f"{signed(lower)} to {signed(upper)}",
             "length": mean / reach,
@@ -234,11 +234,3 @@ def _signed(value: float, beside: float) -> str:
     """What is only rounding error beside the other figures shows as 0."""
     text = number(value if abs(value) > 1e-6 * beside else 0.0, beside)
     return f"+{text}" if value > 0 and text.strip("0.") else text
-
-
-def _shown(value: Any) -> str:
-    if pd.isna(value):
-        return MISSING
-    if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() else number(value, trim=True)
-    return str(value).removesuffix(" 00:00:00")

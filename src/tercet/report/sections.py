@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tercet.checks import impossible
 from tercet.checks.clusters import design_effect
@@ -20,7 +19,7 @@ from tercet.report.cycles import split_date
 from tercet.report.findings import Findings
 from tercet.report.held_out import TargetRows
 from tercet.report.layout import picture
-from tercet.report.wording import number, percent
+from tercet.report.wording import cell, number, percent
 
 _MAIN_FEATURES, _LEAST_CERTAIN = 6, 10
 _SIGNS = {ABOVE: "≥ ", EXACT: "", BELOW: "≤ "}
@@ -147,17 +146,7 @@ def _least_certain(
                 "interval": f"{show(lower)} to {show(upper)}",
                 "epistemic": percent(widths.doubt[row]),
                 "extrapolating": rows.extrapolating[row],
-                "cells": list(map(_cell, cells)),
+                "cells": list(map(cell, cells)),
             }
         )
     return lines
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    return (
-        number(value, abs(value) / 1000, trim=True)
-        if isinstance(value, float)
-        else str(value).removesuffix(" 00:00:00")
-    )

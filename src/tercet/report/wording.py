@@ -1,6 +1,11 @@
-"""Numbers as a reader wants them."""
+"""Numbers and cells as a reader wants them."""
 
 import math
+from typing import Any
+
+import pandas as pd
+
+from tercet.explain.inputs import MISSING
 
 
 def number(value: float, beside: float = 0.0, trim: bool = False) -> str:
@@ -29,6 +34,19 @@ def percent(share: float) -> str:
     share = round(share, 9)  # or a share of 92.5% would round either way, by how it was summed
     near_an_end = 0 < min(share, 1 - share) < 0.01
     return f"{min(max(share, 0.001), 0.999):.1%}" if near_an_end else f"{share:z.0%}"
+
+
+def cell(value: Any) -> str:
+    """A number, a date or a label from a table.
+
+    >>> cell(2024.0), cell(8.0152835), cell(pd.Timestamp("2024-01-31")), cell(math.nan)
+    ('2024', '8.01528', '2024-01-31', '(missing)')
+    """
+    if pd.isna(value):
+        return MISSING
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else number(value, abs(value) / 1000, trim=True)
+    return str(value).removesuffix(" 00:00:00")
 
 
 def rows(count: int, noun: str = "row") -> str:
