@@ -19,7 +19,7 @@ from tercet.tabular.encoding.shares import Share
 
 Kind = Literal["bias", "spread", "flagged", "input"]
 
-FALSE_ALARMS = {"bias": 0.03, "spread": 0.01, "inputs": 0.01}
+FALSE_ALARMS = {"bias": 0.04, "spread": 0.005, "inputs": 0.005}
 # The smallest changes that matter: errors a fifth of an sd to one side, or a quarter larger than
 # they should be, and a share of the rows.
 _LEAST_BIAS, _LEAST_SIZE, LEAST_SHARE = 0.2, 0.25, 0.1
@@ -27,7 +27,7 @@ _LEAST_BIAS, _LEAST_SIZE, LEAST_SHARE = 0.2, 0.25, 0.1
 _OWN_BIAS, _OWN_SIZE = 0.03, 0.1
 _USUALLY_FLAGGED, _USUALLY_FLAGGED_SD = 0.04, 0.03
 _PERSISTENCE = 0.2
-_WRONG_VARIANCES = (0.2, 0.5, 1.5)  # of the scores, if intervals were always too wide or too narrow
+_WRONG_VARIANCES = (0.2, 0.5, 0.8, 1.4)  # of the scores, if intervals are too wide or too narrow
 _LARGEST_SIZE = 3.0  # or a few rows from a heavy tail would count as larger errors
 _FEWEST_ROWS_AFTER, _ROWS_AFTER = 30, 300  # to say that a trouble has ended
 

@@ -32,10 +32,12 @@ _START_WEIGHTS_BY_SCALE = {20: 0.3, 300: 0.5}
 _SERIAL_SHARES, _MEMORIES = (0.02, 0.1, 0.4, 0.9, 0.99), (0.5, 2, 8, 30, 200, 1500)
 _RANDOM_WALK = np.inf
 # A long memory, above all of a small share, looks like a change and would explain it away. So it
-# is allowed only if the model claims it: it gives the mean of so many times a variance below 2 s^2.
-_LONG_MEMORY_PER_SHARE, _WANDER_TIMES = 100, 1000
+# is allowed only if the model claims it: the variance that it gives the mean of so many times is
+# at most twice what s^2 has beyond the usual error of a fit.
+_LONG_MEMORY_PER_SHARE, _WANDER_TIMES, _USUAL_OWN_SD = 100, 1000, 0.12
 _KNOWN_GROUP_SHARES, _NEW_GROUP_SHARES = (0.05, 0.3, 0.9), (0.03, 0.3, 0.7, 0.95)
 _OTHER_VARIANCE_PRIOR = 0.05
+_SHIFT_VARIANCE = 1.0  # of d
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,7 +183,7 @@ def _dependences(signal: Signal, steps: _Steps) -> Iterator[_Dependence]:
         (share, memory)
         for share, memory in product(_SERIAL_SHARES, (*_MEMORIES, _RANDOM_WALK))
         if memory <= _LONG_MEMORY_PER_SHARE * share
-        or share * min(1, 2 * memory / _WANDER_TIMES) <= 2 * signal.own_sd**2
+        or share * min(1, 2 * memory / _WANDER_TIMES) <= 2 * (signal.own_sd**2 - _USUAL_OWN_SD**2)
     ]
     for new in _NEW_GROUP_SHARES if has_new else [0.0]:
         yield _Dependence(1 - signal.persistence, new)
@@ -215,12 +217,12 @@ def _log_terms(signal: Signal, steps: _Steps, means: np.ndarray, signs: np.ndarr
     dependences = list(_dependences(signal, steps))
     at_the_start = zip(*(whitened(h, from_k_on[:, :1]) for h in dependences), strict=True)
     unchanged, score, information = map(np.array, at_the_start)
-    always_off = unchanged + _shift_factor(score, information, 1.0)[..., 0]
+    always_off = unchanged + _shift_factor(score, information, _SHIFT_VARIANCE)[..., 0]
     terms = np.full(signs.shape, -np.inf)
     for likeliest in np.union1d(unchanged.argmax(axis=0), always_off.argmax(axis=0)):
         density, score, information = whitened(dependences[likeliest], from_k_on)
         counts = score * signs > 0
-        changed = (density[:, None] + _shift_factor(score, information, 1.0))[counts]
+        changed = (density[:, None] + _shift_factor(score, information, _SHIFT_VARIANCE))[counts]
         terms[counts] = np.logaddexp(terms[counts], changed)
     total = scipy.special.logsumexp(unchanged, axis=0)
     return terms + np.log(steps.start_priors()) - total[:, None]

@@ -52,7 +52,6 @@ def require_formula(outline: Outline, varied: Iterable[str]) -> None:
             f"the model's prior mean, {quote(column)}, would stand still while other inputs vary, "
             "and hide their effects. In Python, use tercet.explain.with_formula(model, formula). "
             "If it does not depend on them, give 'fixed' as the formula, or pass --fixed-prior-mean"
-            " to tercet explain"
         )
 
 
