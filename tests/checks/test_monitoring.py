@@ -130,6 +130,16 @@ def test_an_input_that_swung_in_training_may_go_on_swinging():
     assert kinds(monitor(MODEL, X)) == [("input", "heat")]
 
 
+def test_an_input_that_rises_with_each_engines_cycle_has_not_moved():
+    def engines(seed):
+        X = inputs(400, seed).assign(cycle=np.arange(400) % 40 + 1.0)
+        return X.assign(heat=X["heat"] + 3 * X["cycle"])
+
+    model = fitted(engines(0))
+    model.encoder_ = TableEncoder.fit(engines(0), time="cycle")
+    assert not monitor(model, engines(1), time="cycle").alarms
+
+
 def test_rows_of_one_batch_count_as_few():
     X, y = stream()
     X["batch"] = np.arange(300) % 3

@@ -98,13 +98,14 @@ class TableEncoder:
         targets: Any = None,
         roles: dict[int, Role] | None = None,
         holidays: Holidays | None = None,
+        time: str | int | None = "auto",
     ) -> Self:
         """Learn the columns of a pandas or polars DataFrame, or of a 2-D array.
 
         `targets`, `(rows,)` or `(rows, targets)` with NaN for a gap, tell a far reading from a
         marker, an input that runs 1 to n from the numbers of sorted rows, and free text from an
         identifier. They also show which days of the month, and which `holidays`, matter. `roles`
-        says what the user knows of the columns at some places.
+        says what the user knows of the columns at some places, and `time` which one orders the rows.
         """
         table, named = _as_pandas(X)
         if not len(table):
@@ -122,7 +123,8 @@ class TableEncoder:
         notes += _add_calendars(columns, table := table.set_axis(names, axis=1), y, holidays)
         encoder = cls(columns, names, named, notes + (summarise(columns) if named else []))
         _require_at_most(len(encoder.source), MAX_ENCODED_COLUMNS, "columns once encoded")
-        return replace(encoder, shares=tuple(fit_shares(columns, table)))
+        time = names[time] if isinstance(time, int) else time
+        return replace(encoder, shares=tuple(fit_shares(columns, table, time)))
 
     @cached_property
     def source(self) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.files.cells import as_text, distinct, is_gap
-from tercet.tabular.encoding.columns import Category, Column, Date, loosen_level
+from tercet.tabular.encoding.columns import Category, Column, Date, Number, loosen_level
 from tercet.tabular.encoding.free_text import FreeText
 
 Condition = Literal["above", "label", "blank"]
@@ -60,12 +60,15 @@ def read_values(column: Column, cells: pd.Series) -> np.ndarray:
     return np.where(is_gap(text), np.nan, levels[which])
 
 
-def fit_shares(columns: list[Column], table: pd.DataFrame) -> list[Share]:
-    """Rows are taken to follow each other by the table's latest date, or else as they stand."""
+def fit_shares(columns: list[Column], table: pd.DataFrame, time: str | None) -> list[Share]:
+    """Rows follow each other by the column `time`; for `"auto"`, by the latest date if any."""
     if len(table) < _FEWEST_ROWS:
         return []
-    dates = [c.read(table[c.name]) for c in columns if isinstance(c, Date) and c.averages]
-    order = np.argsort(max(dates, key=np.nanmedian, default=np.zeros(len(table))), kind="stable")
+    measured = [each for each in columns if isinstance(each, Date | Number) and each.averages]
+    named = [each for each in measured if each.name == time]
+    dates = [each for each in measured if isinstance(each, Date) and time == "auto"]
+    times = [column.read(table[column.name]) for column in named or dates]
+    order = np.argsort(max(times, key=np.nanmedian, default=np.zeros(len(table))), kind="stable")
     stretches = [each[:_STRETCH_ROWS] for each in np.array_split(order, _STRETCHES)]
     some, shares = table.iloc[np.concatenate(stretches)], []
     for column in [c for c in columns if not isinstance(c, Date | FreeText)][:_MOST_COLUMNS]:
