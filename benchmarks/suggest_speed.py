@@ -1,8 +1,12 @@
-"""Time a repeated quick fit on 50 rows and five suggestions from 1,000 candidates."""
+"""Time a repeated quick fit on 50 rows and five suggestions from 1,000 candidates.
+
+With two goals, the suggestions come from ranges, and the sheet is given.
+"""
 
 import numpy as np
 import pandas as pd
 from functions import SIMULATORS
+from laboratory_problems import PROBLEMS
 from searching import by_process
 from tables import stopwatch
 
@@ -26,6 +30,16 @@ def main() -> None:
                 by_process(X, y, candidates, BATCH, seed, sign=-1)
             if seed:
                 records.append({"table": name, **ours, "process_seconds": theirs["seconds"]})
+    for name in ("branin-currin", "dtlz2"):
+        problem = PROBLEMS[name]
+        for seed in range(1 + REPEATS):
+            sheet = problem.at_random(ROWS, np.random.default_rng(seed))
+            sheet[problem.targets] = problem.truth(sheet)
+            goal = dict.fromkeys(problem.targets, "max")
+            with stopwatch() as ours:
+                suggest(None, problem.ranges, BATCH, goal=goal, trials=sheet)
+            if seed:
+                records.append({"table": name, **ours})
     print(pd.DataFrame(records).groupby("table").median().round(2).to_string())
 
 

@@ -1,4 +1,4 @@
-"""A small campaign on a simulated reaction: the best yield at a cost of at most 40."""
+"""A campaign on a simulated coating, from an empty sheet to the front of strength and cost."""
 
 import argparse
 from pathlib import Path
@@ -7,59 +7,50 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tercet import StagedRegressor
-from tercet.decisions import suggest
+from tercet.decisions import suggest, trade_off
 
-CHOICES = {"heat": (20, 80), "minutes": (5, 60), "solvent": ["water", "ethanol"]}
-MOST_COST, FIRST_TRIALS, BATCH = 40, 10, 4
+RANGES = {
+    "resin": (0.2, 0.9),
+    "filler": (0.0, 0.6),
+    "water": (0.1, 0.5),
+    "catalyst": (0.001, 10),
+    "coats": (1, 4),
+}
+GOAL = {"strength": "max", "cost": "min"}
+CONSTRAINTS = ["resin + filler + water = 1"]
+FIRST_TRIALS, BATCH = 12, 6
 
 
-def run_trials(trials, generator):
-    """Stands in for the laboratory."""
-    heat, minutes, is_ethanol = trials["heat"], trials["minutes"], trials["solvent"] == "ethanol"
-    converted = 1 - np.exp(-minutes / 25 * np.exp((heat - 50) / 20))
-    spared = np.exp(-(((heat - 50 - 8 * is_ethanol) / 22) ** 2))
-    results = {
-        "yield": generator.normal((70 + 22 * is_ethanol) * converted * spared, 1),
-        "cost": generator.normal(5 + heat * minutes / 60 + 8 * is_ethanol, 0.5),
-    }
-    return trials[list(CHOICES)].assign(**results).round(1)
+def run_trials(batch, generator):
+    """Stands in for the laboratory. With too much filler, the coating cracks."""
+    resin, filler, _, catalyst, coats = (batch[name] for name in RANGES)
+    cured = 0.4 + 0.6 * np.exp(-((np.log10(catalyst / 0.2) / 1.2) ** 2))
+    strength = cured * (60 * resin + 150 * resin * filler) * (1 - np.exp(-coats / 1.5))
+    cost = coats * (1 + 8 * resin + filler + catalyst / 5)
+    results = pd.DataFrame({"strength": generator.normal(strength, 1), "cost": cost}).round(1)
+    return batch[list(RANGES)].join(results.astype(object).mask(filler > 0.4, "failed"))
 
 
 def main(output, rounds):
-    generator = np.random.default_rng(0)
-    first = {
-        name: generator.uniform(*each, FIRST_TRIALS)
-        if isinstance(each, tuple)
-        else generator.choice(each, FIRST_TRIALS)
-        for name, each in CHOICES.items()
-    }
-    sheet = run_trials(pd.DataFrame(first), generator)
-    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
-    ax = figure.subplots()
-    for step in range(rounds):
-        model = StagedRegressor(effort="quick").fit(sheet[list(CHOICES)], sheet[["yield", "cost"]])
-        batch = suggest(model, CHOICES, BATCH, goal="max", require={"cost": (None, MOST_COST)})
-        print(batch.round(2).to_string())
-        trial, label = len(sheet) + 1 + batch.index, None if step else "90% interval, beforehand"
-        ax.vlines(trial, batch["yield_lower"], batch["yield_upper"], "0.8", lw=4, label=label)
-        sheet = pd.concat([sheet, run_trials(batch, generator)], ignore_index=True)
+    generator, sheet = np.random.default_rng(0), pd.DataFrame()
+    for count in [FIRST_TRIALS] + [BATCH] * rounds:
+        batch = suggest(None, RANGES, count, goal=GOAL, trials=sheet, constraints=CONSTRAINTS)
+        finished = run_trials(batch, generator)
+        print(finished.to_string(index=False), end="\n\n")
+        sheet = pd.concat([sheet, finished], ignore_index=True)
 
-    yields, affordable = sheet["yield"].set_axis(sheet.index + 1), sheet["cost"].values <= MOST_COST
-    ax.plot(yields.where(affordable).cummax().ffill(), drawstyle="steps-post", label="best so far")
-    ax.plot(yields[affordable], "o", color="C0", label="trial")
-    ax.plot(yields[~affordable], "x", color="C3", label="too costly")
-    ax.axvline(FIRST_TRIALS + 0.5, color="0.5", linestyle=":")
-    ax.set(xlabel="trial: ten at random, then suggested in fours", ylabel="yield", ylim=(0, 100))
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0.48, 0))
+    front = trade_off(None, RANGES, GOAL, trials=sheet, constraints=CONSTRAINTS)
+    figure = Figure(figsize=(7, 4.4), layout="constrained")
+    front.plot(x="cost", ax=figure.subplots())
     output.mkdir(parents=True, exist_ok=True)
     sheet.to_csv(output / "trials.csv", index=False)
+    front.table.to_csv(output / "front.csv", index=False)
     figure.savefig(output / "campaign.png", dpi=100)
-    print(f"The trials and the picture are in {output}")
+    print(f"The trials, the front and its picture are in {output}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("examples/output"), metavar="DIR")
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     main(**vars(parser.parse_args()))

@@ -93,3 +93,35 @@ def test_a_saved_fit_of_a_few_smooth_runs_finds_their_peak():
     found = run("suggest", "model.tercet", "--maximise", "y", *ranges).iloc[0]
     assert found[list("abc")].astype(float).tolist() == pytest.approx([0.6] * 3, abs=0.05)
     assert float(found["improvement_probability"]) > 0.8
+
+
+def test_two_goals_with_a_sheet_and_a_constraint_write_the_front(suggest):
+    Path("sheet.csv").write_text("heat;salt;strength;flaws\n25;a;25;1\n40;b;;\n70;b;FAILED;\n")
+    options = "--maximise strength --minimise flaws --values heat=25,40,50,60,70 --fix salt=b"
+    found = suggest(
+        f"{options} --trials sheet.csv --constraint heat>=40 -n 2 --front f.svg --front f.csv"
+    )
+    assert sorted(found["heat"]) == ["50", "60"] and "failure_probability" in found
+    assert "strength (higher is better)" in Path("f.svg").read_text()
+    assert 40 in pd.read_csv("f.csv")["heat"].tolist()
+    assert "two goals or more" in suggest("new.csv --learn --front f.png")
+    assert "png, svg or pdf" in suggest(f"{options} --front f.html")
+    assert "named twice" in suggest(f"{options} --trials sheet.csv --front sheet.csv")
+
+
+def test_one_command_runs_a_campaign_from_an_empty_sheet(fits):
+    Path("sheet.csv").write_text("oil,water,coats,gloss\n")
+    ranges = ["--range=oil=0:1", "--range=water=0:1", "--range=coats=1:4"]
+    command = ["suggest", *ranges, "--maximise", "gloss", "--trials", "sheet.csv"]
+    sheet = run(*command, "-n", "8", "--constraint", "oil + water = 1").astype(float)
+    assert sheet["gloss"].isna().all() and not fits
+    sheet.assign(gloss=(3 * sheet["oil"] + sheet["coats"]).round(1)).to_csv(
+        "sheet.csv", index=False
+    )
+    found = run(*command).iloc[0]
+    assert len(fits) == 1 and float(found["oil"]) + float(found["water"]) == pytest.approx(1)
+    assert found["coats"] == "4" and float(found["oil"]) > 0.9
+
+
+def test_with_no_model_a_first_design_is_chosen_from_a_table():
+    assert sorted(run("suggest", "new.csv", "-n", "4")["code"]) == ["'=1+1", "007", "C", "D"]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from plans import plan_of
 
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.model.regularities import Mixture, Regularities
+from tercet.tabular.model.regularities import ConstantSum, Regularities
 
 
 def table(rows, seed=0):
@@ -75,7 +75,7 @@ def test_two_mixtures_of_rounded_parts_are_found_among_other_columns(seed, parts
     solids, solvents = (generator.dirichlet(np.ones(count), rows) for count in (parts, 3))
     columns = [solids.round(decimals), generator.random((rows, 2)), 100 * solvents.round(4)]
     X = pd.DataFrame(np.hstack(columns)).add_prefix("x")
-    expected = {Mixture(tuple(X.columns[:parts]), 1), Mixture(tuple(X.columns[-3:]), 100)}
+    expected = {ConstantSum(tuple(X.columns[:parts]), 1), ConstantSum(tuple(X.columns[-3:]), 100)}
     assert set(regularities(X).mixtures) == expected
 
 

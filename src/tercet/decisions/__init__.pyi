@@ -1,4 +1,5 @@
 from .choice import Decision, decide
+from .experiments.front import Front, trade_off
 from .experiments.suggestion import suggest
 from .reliability import FailureProbability, failure_probability
 from .search import Between
@@ -8,6 +9,7 @@ __all__ = [
     "Between",
     "Decision",
     "FailureProbability",
+    "Front",
     "StockPlan",
     "decide",
     "failure_probability",
@@ -15,4 +17,5 @@ __all__ = [
     "newsvendor_cost",
     "plan_stock",
     "suggest",
+    "trade_off",
 ]

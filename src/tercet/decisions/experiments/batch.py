@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tercet.decisions.experiments.campaign import Campaign
+from tercet.decisions.experiments.coordinates import Coordinates
+from tercet.decisions.experiments.design import fill_space
 from tercet.decisions.experiments.forecast import Forecast, Forecaster
-from tercet.decisions.experiments.gains import Gain
+from tercet.decisions.experiments.gains import LEAST_NOISE_TO_REPEAT, TINY, Gain
 from tercet.decisions.experiments.ranges import Ranges
 from tercet.ensemble.fingerprints import row_hashes
 from tercet.ensemble.protocol import Outline
@@ -17,10 +20,14 @@ from tercet.tabular.model.reading import read_rows
 
 # The draws of so many candidates are held at once. Of more, the most promising are kept, and as
 # many that are evenly spread.
-_MOST_HELD = 4096
+MOST_HELD = 4096
 _LEAST_CHANCE = 1e-3  # of meeting the requirements; with less, a suggestion would only mislead
 # Within ranges, the best few points are moved at random, by less each time.
 _REACHES, _CLIMBERS, _MOVES = (0.25, 0.1, 0.04, 0.015, 0.005, 0.002), 4, 96
+# A failure teaches the model of the results nothing, so its hopes for a failing region never fade,
+# while the gains elsewhere shrink by orders of magnitude. So below this chance of success, a gain's
+# weight falls as a high power of that chance.
+_SAFE_CHANCE, _POWER_OF_RISK = 0.85, 10
 
 
 class Chosen(NamedTuple):
@@ -31,44 +38,100 @@ class Chosen(NamedTuple):
     figures: pd.DataFrame
 
 
-def choose_batch(
-    forecaster: Forecaster,
-    make_gain: Callable[[Forecast], Gain],
-    candidates: pd.DataFrame | Ranges,
-    n: int,
-    pending: pd.DataFrame | None,
-) -> Chosen:
-    outline = forecaster.outline
-    table = candidates.rows(candidates.points) if isinstance(candidates, Ranges) else candidates
-    taken = [] if pending is None else list(_keys(outline, pending))
-    is_open = ~np.isin(_keys(outline, table), taken) if taken else np.ones(len(table), bool)
+def design_batch(campaign: Campaign, n: int) -> Chosen:
+    """With no model: away from each other, from earlier trials, and from likely failures."""
+    table, earlier = campaign.table, [campaign.trials.settings, *campaign.under_way]
+    coordinates = Coordinates(campaign.settings, table, *earlier)
+    points, tried = coordinates(table), np.vstack(list(map(coordinates, earlier)))
+    both = np.vstack([points, tried])
+    keys = row_hashes(both, both[:, :0], np.float64)
+    is_open = ~np.isin(keys[: len(points)], keys[len(points) :])
     _require_enough(is_open, n)
-    places = spread = np.arange(0, len(table), -(-len(table) // _MOST_HELD))
+    places = np.flatnonzero(is_open)[:: -(-is_open.sum() // MOST_HELD)]
+    success = campaign.successes(table.iloc[places]) if campaign.successes else np.ones(len(places))
+    picked = fill_space(coordinates, points[places], tried, n, _safety(success) + TINY)
+    figures = pd.DataFrame({"failure_probability": 1 - success[picked]})
+    return Chosen(table.iloc[places[picked]], campaign.places[places[picked]].tolist(), figures)
+
+
+def choose_batch(campaign: Campaign, make_gain: Callable[[Forecast], Gain], n: int) -> Chosen:
+    table, ranges, forecaster = campaign.table, campaign.ranges, campaign.forecaster
+    assert forecaster is not None
+    places = spread = np.arange(0, len(table), -(-len(table) // MOST_HELD))
     gain = make_gain(pool := forecaster(table.iloc[spread]))
-    if pending is not None:
-        under_way = forecaster(pending)
-        for place in range(len(pending)):
+    for under_way in map(forecaster, campaign.under_way):
+        for place in range(len(under_way.success)):
             gain.choose(under_way.take([place]))
+    judge = _Judge(campaign, forecaster, gain)
+    keys = judge.keys(table)
+    _require_enough(is_open := judge.is_open(keys), n)
     if len(spread) < len(table):
-        places = np.union1d(spread, _most_promising(forecaster, gain, table))
+        places = np.union1d(spread, _most_promising(judge, table))
         pool = forecaster(table.iloc[places])
 
     rows: list[pd.DataFrame] = []
     chosen, figures = [], []
     for _ in range(n):
-        gains = np.where(is_open[places], gain.gains(pool), -np.inf)
-        best = int(gains.argmax())
+        scores = np.where(is_open[places], judge.scores(pool, keys[places]), -np.inf)
+        best = int(scores.argmax())
         row, forecast = table.iloc[[places[best]]], pool.take([best])
-        if isinstance(candidates, Ranges) and not candidates.is_listed:
-            row = _climb(forecaster, gain, candidates, candidates.points[places], gains, taken)
-            forecast, taken = forecaster(row), [*taken, *_keys(outline, row)]
+        if ranges is not None and not ranges.is_listed:
+            row = _climb(judge, ranges, ranges.points[places], scores)
+            forecast = forecaster(row)
+            judge.close(row)
+        else:  # a table may list a row twice, for those who want it twice
+            is_open[places[best]] = False
         if not rows:
-            _require_a_chance(forecaster, [pool, forecast], table.iloc[spread])
-        is_open[places[best]] = False
+            require_a_chance(forecaster, [pool, forecast], table.iloc[spread])
         rows.append(row)
-        chosen.append(int(places[best]))
-        figures.append(gain.choose(forecast) | {"requirement_probability": forecast.chance.mean()})
+        chosen.append(int(campaign.places[places[best]]))
+        chances = {
+            "requirement_probability": forecast.chance.mean(),
+            "failure_probability": 1 - forecast.success.item(),
+        }
+        figures.append(gain.choose(forecast) | chances)
     return Chosen(pd.concat(rows), chosen, pd.DataFrame(figures))
+
+
+class _Judge:
+    """A candidate's gain, weighed by what the campaign's sheet says of it."""
+
+    def __init__(self, campaign: Campaign, forecaster: Forecaster, gain: Gain) -> None:
+        self.forecaster, self._gain, trials = forecaster, gain, campaign.trials
+        self._closed = self._repeats = np.empty(0, np.uint64)
+        for table in (*campaign.under_way, trials.settings[trials.has_failed]):
+            self.close(table)
+        if len(done := trials.settings[trials.is_done]):
+            found = forecaster(done)
+            spread = found.means.mean(axis=1).std(axis=1, keepdims=True)
+            is_noisy = (np.sqrt(found.noise) > LEAST_NOISE_TO_REPEAT * spread).any(axis=0)
+            self.close(done[~is_noisy])
+            self._repeats = self.keys(done)
+
+    def keys(self, table: pd.DataFrame) -> np.ndarray:
+        return _keys(self.forecaster.outline, table)
+
+    def close(self, table: pd.DataFrame) -> None:
+        if len(table):
+            self._closed = np.r_[self._closed, self.keys(table)]
+
+    def is_open(self, keys: np.ndarray) -> np.ndarray:
+        return ~np.isin(keys, self._closed)
+
+    def scores(self, forecast: Forecast, keys: np.ndarray) -> np.ndarray:
+        """A repeat counts for as much as it would shrink the doubt (Huang et al., 2006)."""
+        scores = (self._gain.gains(forecast) + TINY) * _safety(forecast.success)
+        if (is_repeat := np.isin(keys, self._repeats)).any():
+            means, noise, *_ = forecast.take(is_repeat)
+            scores[is_repeat] *= 1 - np.sqrt(noise / (noise + means.var(axis=1) + TINY)).min(axis=0)
+        return np.where(self.is_open(keys), scores, -np.inf)
+
+    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+        return self.scores(self.forecaster(table), self.keys(table))
+
+
+def _safety(success: np.ndarray) -> np.ndarray:
+    return success * np.minimum(success / _SAFE_CHANCE, 1) ** _POWER_OF_RISK
 
 
 def _keys(outline: Outline, table: pd.DataFrame) -> np.ndarray:
@@ -81,37 +144,28 @@ def _keys(outline: Outline, table: pd.DataFrame) -> np.ndarray:
 
 def _require_enough(is_open: np.ndarray, n: int) -> None:
     if is_open.sum() < n:
-        others = "" if is_open.all() else " besides those that are pending"
+        others = "" if is_open.all() else " besides those that are pending or have been run"
         raise TercetError(
             f"too few candidates: {n:,} are wanted, and there are {is_open.sum():,}{others}"
         )
 
 
-def _most_promising(forecaster: Forecaster, gain: Gain, table: pd.DataFrame) -> np.ndarray:
-    blocks = (table.iloc[start : start + _MOST_HELD] for start in range(0, len(table), _MOST_HELD))
-    gains = np.concatenate([gain.gains(forecaster(block)) for block in blocks])
-    return np.argsort(-gains)[:_MOST_HELD]
+def _most_promising(judge: _Judge, table: pd.DataFrame) -> np.ndarray:
+    blocks = (table.iloc[start : start + MOST_HELD] for start in range(0, len(table), MOST_HELD))
+    return np.argsort(-np.concatenate(list(map(judge, blocks))))[:MOST_HELD]
 
 
-def _climb(
-    forecaster: Forecaster,
-    gain: Gain,
-    ranges: Ranges,
-    points: np.ndarray,
-    gains: np.ndarray,
-    taken: list[int],
-) -> pd.DataFrame:
-    """The best row near the best of `points` that is not `taken`."""
+def _climb(judge: _Judge, ranges: Ranges, points: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+    """The best row near the best of `points`."""
     for reach in _REACHES:
-        best = np.argsort(-gains)[:_CLIMBERS]
-        moved = ranges.near(points[best], reach, _MOVES)
-        found = gain.gains(forecaster(ranges.rows(moved)))
-        points, gains = np.r_[points[best], moved], np.r_[gains[best], found]
-        gains[np.isin(_keys(forecaster.outline, ranges.rows(points)), taken)] = -np.inf
-    return ranges.rows(points[[gains.argmax()]])
+        best = np.argsort(-scores)[:_CLIMBERS]
+        points, scores = points[best], scores[best]
+        if len(moved := ranges.near(points, reach, _MOVES)):
+            points, scores = np.r_[points, moved], np.r_[scores, judge(ranges.rows(moved))]
+    return ranges.rows(points[[scores.argmax()]])
 
 
-def _require_a_chance(forecaster: Forecaster, seen: list[Forecast], table: pd.DataFrame) -> None:
+def require_a_chance(forecaster: Forecaster, seen: list[Forecast], table: pd.DataFrame) -> None:
     if max(each.chance.mean(axis=0).max() for each in seen) >= _LEAST_CHANCE:
         return
     model, limits = forecaster.model, forecaster.limits

@@ -1,7 +1,7 @@
 """What each draw of the model expects of an experiment, and whether it would be acceptable."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -28,11 +28,22 @@ class Forecast(NamedTuple):
         means: `(targets, draws, rows)`: the result, apart from noise.
         noise: `(targets, rows)`: the noise's variance.
         chance: `(draws, rows)`: that of meeting every requirement, noise included.
+        success: `(rows,)`: the chance that the trial gives a result at all.
     """
 
     means: np.ndarray
     noise: np.ndarray
     chance: np.ndarray
+    success: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Forecast"]) -> "Forecast":
+        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+    @property
+    def promise(self) -> np.ndarray:
+        """`(rows,)`: the chance of a result that meets every requirement."""
+        return self.chance.mean(axis=0) * self.success
 
     def take(self, rows: Any) -> "Forecast":
         return Forecast(*(array[..., rows] for array in self))
@@ -45,6 +56,7 @@ class Forecaster:
     model: Model
     targets: list[int]
     limits: Limits
+    successes: Callable[[pd.DataFrame], np.ndarray] | None = None
 
     @cached_property
     def outline(self) -> Outline:
@@ -52,8 +64,7 @@ class Forecaster:
 
     def __call__(self, table: pd.DataFrame) -> Forecast:
         starts = range(0, len(table), _BLOCK_ROWS)
-        blocks = [self._of_block(table.iloc[at : at + _BLOCK_ROWS]) for at in starts]
-        return Forecast(*(np.concatenate(arrays, axis=-1) for arrays in zip(*blocks, strict=True)))
+        return Forecast.joined([self._of_block(table.iloc[at : at + _BLOCK_ROWS]) for at in starts])
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
         """A model with no encoder takes its columns by their order, and no others."""
@@ -75,7 +86,8 @@ class Forecaster:
             up_to[at] = draws[index].cdf(high) if high < math.inf else 1
         chance = chance_of_all(dist, list(self.limits), below, up_to)
         means, noises = zip(*(draws[at]._mean_and_variance() for at in self.targets), strict=True)
-        return Forecast(np.stack(means), np.mean(noises, axis=1), chance)
+        success = np.ones(len(table)) if self.successes is None else self.successes(table)
+        return Forecast(np.stack(means), np.mean(noises, axis=1), chance, success)
 
 
 def of_output(dist: Predictive, index: int) -> Predictive:

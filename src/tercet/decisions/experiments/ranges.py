@@ -1,88 +1,163 @@
-"""Candidates that are given column by column: a range, a list or one value."""
+"""Candidates that are given column by column: a range, a list, one value or a formula."""
 
 import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tercet.decisions.experiments.axes import Listed, read_axis
+from tercet.decisions.experiments.constraints import (
+    Constraint,
+    all_hold,
+    columns_in,
+    read_constraints,
+    unsatisfiable,
+)
+from tercet.decisions.experiments.region import Region
 from tercet.ensemble.protocol import Outline
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, quote
 from tercet.tabular.encoding.columns import Number
+from tercet.tabular.encoding.roles import PRIOR_MEAN
+from tercet.tabular.model.regularities import Regularities
 
 _SPREAD_ROWS = 2048
 _MOST_COMBINATIONS = 20_000  # up to here, every combination of the lists is tried
-_FEWEST_STEPS = 2000  # in a range, once its values are rounded to some decimals
+_FEW_WHOLE = 20  # where a range has so few whole numbers, it matters that there are no others
+_BLENDS = 3  # rounds in which points that were pushed to a constraint's edge are mixed inward
 
 
 class Ranges:
-    """A point has one share for each column: how far through its range or its list it lies."""
+    """
+    Attributes:
+        points: Spread over all that may be tried. If `is_listed`, there are no others.
+        notes: Sentences on what was assumed.
+    """
 
-    def __init__(self, given: Mapping[Any, Any], outline: Outline) -> None:
-        names = outline.inputs or []
-        places = find_columns(list(map(str, given)), names, "the model")
-        kinds = dict.fromkeys(names, "number")
-        if outline.encoder is not None:
-            kinds = {column.name: _kind(column) for column in outline.encoder.columns}
-        find_columns(list(kinds), [names[place] for place in places], "the set of candidates")
-        self._columns = {
-            names[place]: _read(names[place], choice, kinds.get(names[place]))
-            for place, choice in zip(places, given.values(), strict=True)
-        }
-        self._generator = np.random.default_rng(0)
-        counts = [math.inf if isinstance(c, tuple) else len(c) for c in self._columns.values()]
-        self.is_listed = math.prod(counts) <= _MOST_COMBINATIONS
-        if self.is_listed:
-            self.points = (np.indices(counts).reshape(len(counts), -1).T + 0.5) / counts  # type: ignore[arg-type]
-        else:
-            from scipy.stats import qmc  # it loads slowly
-
-            self.points = qmc.Sobol(len(counts), rng=self._generator).random(_SPREAD_ROWS)
+    def __init__(
+        self,
+        given: Mapping[Any, Any],
+        outline: Outline | None,
+        seen: Regularities | None,
+        constraints: Any = None,
+        seed: int = 0,
+    ) -> None:
+        names, kinds = _names_and_kinds(given, outline)
+        choices = dict(zip(names, given.values(), strict=True))
+        self._formulas = {name: choices.pop(name) for name in names if callable(choices[name])}
+        if not choices:
+            raise TercetError("the candidates need a range, a list or a value for each setting")
+        self._names, self._generator = list(choices), np.random.default_rng(seed)
+        asked = read_constraints(constraints, self._names)
+        kept = _mixtures_to_keep(seen, choices, asked)
+        tied = columns_in(asked + kept)
+        axes = [
+            read_axis(name, choice, kinds.get(name), seen, at in tied)
+            for at, (name, choice) in enumerate(choices.items())
+        ]
+        self._region = Region(axes, asked + kept)
+        # Whole numbers in a range lie in order, so a search among many beats trying them all.
+        most = _MOST_COMBINATIONS if all(isinstance(a, Listed) for a in axes) else _SPREAD_ROWS
+        self.is_listed = math.prod(axis.count for axis in axes) <= most
+        self.points = self._combinations() if self.is_listed else self._spread()
+        self.notes = [f"Kept {each.label}." for each in kept]
+        for name, axis in zip(self._names, axes, strict=True):
+            if not isinstance(axis, Listed) and axis.is_whole and axis.count <= _FEW_WHOLE:
+                self.notes.append(
+                    f"{quote(name)} takes whole numbers. For any number, write its range's ends "
+                    f"as {axis.low:.1f} and {axis.high:.1f}."
+                )
 
     def rows(self, points: np.ndarray) -> pd.DataFrame:
-        pairs = zip(self._columns.items(), points.T, strict=True)
-        return pd.DataFrame({name: _at(choice, shares) for (name, choice), shares in pairs})
+        columns = zip(self._names, self._region.axes, points.T, strict=True)
+        rows = pd.DataFrame({name: axis.cells(numbers) for name, axis, numbers in columns})
+        for name, formula in self._formulas.items():
+            rows[name] = formula(rows)
+        return rows
+
+    def shares(self, points: np.ndarray) -> np.ndarray:
+        """How far through its range or its list each setting lies."""
+        return self._region.shares(points)
 
     def near(self, points: np.ndarray, reach: float, count: int) -> np.ndarray:
-        """`count` points, each one of `points` with about half its shares moved by some `reach`."""
-        starts = np.resize(points, (count, points.shape[1]))
+        """Up to `count` of `points`, each with about half its shares moved by some `reach`."""
+        starts = np.resize(self.shares(points), (count, points.shape[1]))
         moves = self._generator.normal(0, reach, starts.shape)
-        return np.clip(starts + moves * (self._generator.random(starts.shape) < 0.5), 0, 1)
+        shares = np.clip(starts + moves * (self._generator.random(starts.shape) < 0.5), 0, 1)
+        return self._region.settled(self._region.at(shares))
 
-
-def _kind(column: Any) -> str:
-    return "number" if isinstance(column, Number) and column.kind != "constant" else column.kind
-
-
-def _read(name: str, choice: Any, kind: str | None) -> tuple[float, float] | pd.Series:
-    """A range's ends, or the values to choose from."""
-    if not isinstance(choice, tuple):
-        values = pd.Series(list(choice) if pd.api.types.is_list_like(choice) else [choice])
-        if values.empty:
-            raise TercetError(f"the list of values for {quote(name)} is empty")
-        return values.drop_duplicates()
-    if kind in (None, "constant"):
-        raise TercetError(
-            f"the model has learnt nothing of {quote(name)}, so it cannot search a range of it; "
-            "give it one value, or vary it in some experiments first"
+    def _combinations(self) -> np.ndarray:
+        axes, constraints = self._region.axes, list(self._region.constraints)
+        places = np.indices([int(axis.count) for axis in axes if axis.count > 1])
+        varied = iter(places.reshape(len(places), -1 if len(places) else 1))
+        points = np.column_stack(
+            np.broadcast_arrays(*(a.every()[next(varied) if a.count > 1 else [0]] for a in axes))
         )
-    if kind != "number":
-        raise TercetError(f"{quote(name)} is a {kind}, so it takes values and not a range")
-    are_numbers = all(isinstance(end, Real) and math.isfinite(end) for end in choice)
-    if len(choice) != 2 or not are_numbers or choice[0] > choice[1]:
-        raise TercetError(
-            f"the range of {quote(name)} must be two finite numbers, the lower first; got "
-            f"{choice!r}. Values to choose from go in a list"
-        )
-    return (float(choice[0]), float(choice[1])) if choice[0] < choice[1] else pd.Series(choice[:1])
+        if not (is_met := all_hold(constraints, points)).any():
+            among = "combination of the values"
+            raise unsatisfiable(constraints, lambda some: all_hold(some, points).any(), among)
+        return points[is_met]
+
+    def _spread(self) -> np.ndarray:
+        from scipy.stats import qmc  # it loads slowly
+
+        region, generator = self._region, self._generator
+        shares = qmc.Sobol(len(region.axes), rng=generator).random(_SPREAD_ROWS)
+        points = region.settled(region.at(shares))
+        if not region.constraints:
+            return points
+        if not len(points) and not len(points := region.settled(region.any_point())):
+            raise unsatisfiable(
+                list(region.constraints),
+                lambda some: len(Region(region.axes, some).any_point()),
+                "setting within the ranges",
+            )
+        tied = columns_in(region.constraints)
+        for _ in range(_BLENDS):
+            count, shares = _SPREAD_ROWS // _BLENDS, self.shares(points)
+            first, second = generator.choice(shares, (2, count))
+            blends = generator.random(first.shape)
+            blends[:, tied] = (first + generator.random((count, 1)) * (second - first))[:, tied]
+            points = np.vstack([points, region.settled(region.at(blends))])
+        return generator.permutation(np.unique(points, axis=0))[:_SPREAD_ROWS]
 
 
-def _at(choice: tuple[float, float] | pd.Series, shares: np.ndarray) -> Any:
-    if isinstance(choice, pd.Series):
-        return choice.array[np.minimum(shares * len(choice), len(choice) - 1).astype(int)]
-    low, high = choice
-    decimals = -math.floor(math.log10((high - low) / _FEWEST_STEPS))
-    return np.round(low + shares * (high - low), decimals).clip(low, high)
+def _names_and_kinds(
+    given: Mapping[Any, Any], outline: Outline | None
+) -> tuple[list[str], dict[str, str]]:
+    """The model's own names for the given columns, and the kinds of those that it uses."""
+    if outline is None:
+        return list(map(str, given)), dict.fromkeys(map(str, given), "any")
+    inputs = outline.inputs or []
+    names = [inputs[place] for place in find_columns(list(map(str, given)), inputs, "the model")]
+    kinds = dict.fromkeys(inputs, "number")
+    if outline.encoder is not None:
+        kinds = {column.name: column.kind for column in outline.encoder.columns}
+        for name, choice in zip(names, given.values(), strict=True):
+            if kinds.get(name) == PRIOR_MEAN and not callable(choice):
+                raise TercetError(
+                    f"{quote(name)} is the prior mean, which follows from the other settings. Give "
+                    "a table of candidates that includes it or, in Python, a function of the rows"
+                )
+        numbers = [each.name for each in outline.encoder.columns if isinstance(each, Number)]
+        kinds |= {name: "number" for name in numbers if kinds[name] != "constant"}
+    find_columns(list(kinds), names, "the set of candidates")
+    return names, kinds
+
+
+def _mixtures_to_keep(
+    seen: Regularities | None, choices: dict[str, Any], asked: list[Constraint]
+) -> list[Constraint]:
+    """A sum that never changed, unless the user constrains that very sum or fixes all its parts."""
+    kept = []
+    for parts, total in seen.mixtures if seen else ():
+        is_part = np.isin(list(choices), parts)
+        if is_part.sum() < len(parts) or all(np.size(choices[name]) == 1 for name in parts):
+            continue
+        factors = (each.factors[is_part] for each in asked)
+        if not any(own[0] and (own == own[0]).all() for own in factors):
+            label = f"{quote(' + '.join(parts) + f' = {total:g}')}, as in every trial so far"
+            kept.append(Constraint(label, 1.0 * is_part, "=", total))
+    return kept
