@@ -15,6 +15,7 @@ from tercet.decisions import suggest
 from tercet.decisions.experiments.constraints import read_constraints
 from tercet.decisions.experiments.failures import _propagate
 from tercet.ensemble.fingerprints import Fingerprints
+from tercet.explain import with_formula
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.roles import PRIOR_MEAN
 from tercet.tabular.model.regularities import Regularities
@@ -202,12 +203,11 @@ def test_a_prior_mean_is_computed_afresh_or_refused():
     model.fitted_ = replace(
         model.fitted_, encoder=TableEncoder.fit(training, None, {1: PRIOR_MEAN})
     )
-    ranges = {"heat": (20, 80), "theory": lambda rows: 900 - (rows["heat"] - 50) ** 2}
-    assert suggest(model, ranges).loc[0, ["heat", "theory"]].tolist() == pytest.approx(
-        [50, 900], abs=0.1
-    )
-    with pytest.raises(TercetError, match="'theory' is the prior mean"):
-        suggest(model, ranges | {"theory": (0, 900)})
+    informed = with_formula(model, lambda rows: 900 - (rows["heat"] - 50) ** 2)
+    found = suggest(informed, {"heat": (20, 80)}).iloc[0]
+    assert [found["heat"], found["mean"]] == pytest.approx([50, 900], abs=0.1)
+    with pytest.raises(TercetError, match="prior mean, 'theory', would stand still"):
+        suggest(model, {"heat": (20, 80), "theory": 900})
 
 
 def test_a_first_design_is_spread_in_every_column_and_is_a_sheet_to_fill_in():

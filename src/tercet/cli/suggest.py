@@ -77,6 +77,10 @@ def suggest(
             metavar="FILE", help="Write the goals' trade-off: png, svg, pdf, or csv. Repeatable."
         ),
     ] = None,
+    fixed_prior_mean: Annotated[
+        bool,
+        Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs."),
+    ] = False,
     level: options.Level = 0.9,
     seed: options.Seed = 0,
     category: options.Category = None,
@@ -93,6 +97,7 @@ def suggest(
     from tercet.cli.outputs import check_table_output
     from tercet.decisions.experiments.campaign import Question, read_campaign
     from tercet.decisions.experiments.suggestion import plan_batch, require_batch
+    from tercet.explain.prior_mean import with_formula
     from tercet.tabular.regressor import load
 
     require_level("--level", level)
@@ -123,7 +128,8 @@ def suggest(
         constraints=constraint,
         seed=seed,
     )
-    campaign = read_campaign(model, question)
+    varied = with_formula(model, "fixed") if model and fixed_prior_mean else model
+    campaign = read_campaign(varied, question)
     say(*campaign.notes)
     if campaign.may_repeat:
         say("The model holds no trial. To be sure that none is run twice, give --trials.")

@@ -104,7 +104,7 @@ class _Judge:
         if len(done := trials.settings[trials.is_done]):
             found = forecaster(done)
             spread = found.means.mean(axis=1).std(axis=1, keepdims=True)
-            is_noisy = (np.sqrt(found.noise) > LEAST_NOISE_TO_REPEAT * spread).any(axis=0)
+            is_noisy = (np.sqrt(found.least_noise) > LEAST_NOISE_TO_REPEAT * spread).any(axis=0)
             self.close(done[~is_noisy])
             self._repeats = self.keys(done)
 

@@ -18,6 +18,7 @@ from tercet.predictive.copula import chance_of_all
 
 Limits = dict[int, tuple[float, float]]
 """The least and the greatest acceptable value of some targets, by their place in the model."""
+_LEAST_CREDIBLE = 0.1  # a quantile of the draws
 _BLOCK_ROWS = 1024  # whose draws exist at once
 
 
@@ -26,13 +27,14 @@ class Forecast(NamedTuple):
 
     Attributes:
         means: `(targets, draws, rows)`: the result, apart from noise.
-        noise: `(targets, rows)`: the noise's variance.
+        noise, least_noise: `(targets, rows)`: the noise's variance, and the least that is credible.
         chance: `(draws, rows)`: that of meeting every requirement, noise included.
         success: `(rows,)`: the chance that the trial gives a result at all.
     """
 
     means: np.ndarray
     noise: np.ndarray
+    least_noise: np.ndarray
     chance: np.ndarray
     success: np.ndarray
 
@@ -87,7 +89,8 @@ class Forecaster:
         chance = chance_of_all(dist, list(self.limits), below, up_to)
         means, noises = zip(*(draws[at]._mean_and_variance() for at in self.targets), strict=True)
         success = np.ones(len(table)) if self.successes is None else self.successes(table)
-        return Forecast(np.stack(means), np.mean(noises, axis=1), chance, success)
+        least = np.quantile(noises, _LEAST_CREDIBLE, axis=1)
+        return Forecast(np.stack(means), np.mean(noises, axis=1), least, chance, success)
 
 
 def of_output(dist: Predictive, index: int) -> Predictive:

@@ -101,8 +101,8 @@ class Improvement:
         values = np.maximum(cautious(merits, self._usual_doubt) - self._cautious_bar, 0)
         values += _PLAIN_WEIGHT * np.maximum(merits - self._bar, 0)
         values += _MERIT_WEIGHT * np.maximum(merits - self._worst, 0)
-        noise = np.sqrt(forecast.noise[0])
-        is_known = (noise < self._quiet) & (merits.std(axis=0) < _DOUBT_OF_A_RUN * noise)
+        noise, least = np.sqrt([forecast.noise[0], forecast.least_noise[0]])
+        is_known = (least < self._quiet) & (merits.std(axis=0) < _DOUBT_OF_A_RUN * noise)
         values[:, is_known & (merits.mean(axis=0) < self._best + 2 * noise)] *= _WEIGHT_OF_A_RUN
         return self._novelty(self._leads(forecast)) * np.mean(forecast.chance * values, axis=0)
 

@@ -1,4 +1,4 @@
-"""Candidates that are given column by column: a range, a list, one value or a formula."""
+"""Candidates that are given column by column: a range, a list or one value."""
 
 import math
 from collections.abc import Mapping
@@ -17,10 +17,9 @@ from tercet.decisions.experiments.constraints import (
 )
 from tercet.decisions.experiments.region import Region
 from tercet.ensemble.protocol import Outline
-from tercet.errors import TercetError
+from tercet.explain.prior_mean import require_formula
 from tercet.files.names import find_columns, quote
 from tercet.tabular.encoding.columns import Number
-from tercet.tabular.encoding.roles import PRIOR_MEAN
 from tercet.tabular.model.regularities import Regularities
 
 _SPREAD_ROWS = 2048
@@ -46,9 +45,6 @@ class Ranges:
     ) -> None:
         names, kinds = _names_and_kinds(given, outline)
         choices = dict(zip(names, given.values(), strict=True))
-        self._formulas = {name: choices.pop(name) for name in names if callable(choices[name])}
-        if not choices:
-            raise TercetError("the candidates need a range, a list or a value for each setting")
         self._names, self._generator = list(choices), np.random.default_rng(seed)
         asked = read_constraints(constraints, self._names)
         kept = _mixtures_to_keep(seen, choices, asked)
@@ -57,6 +53,8 @@ class Ranges:
             read_axis(name, choice, kinds.get(name), seen, at in tied)
             for at, (name, choice) in enumerate(choices.items())
         ]
+        if outline is not None:
+            require_formula(outline, [n for n, a in zip(names, axes, strict=True) if a.count > 1])
         self._region = Region(axes, asked + kept)
         # Whole numbers in a range lie in order, so a search among many beats trying them all.
         most = _MOST_COMBINATIONS if all(isinstance(a, Listed) for a in axes) else _SPREAD_ROWS
@@ -72,10 +70,7 @@ class Ranges:
 
     def rows(self, points: np.ndarray) -> pd.DataFrame:
         columns = zip(self._names, self._region.axes, points.T, strict=True)
-        rows = pd.DataFrame({name: axis.cells(numbers) for name, axis, numbers in columns})
-        for name, formula in self._formulas.items():
-            rows[name] = formula(rows)
-        return rows
+        return pd.DataFrame({name: axis.cells(numbers) for name, axis, numbers in columns})
 
     def shares(self, points: np.ndarray) -> np.ndarray:
         """How far through its range or its list each setting lies."""
@@ -135,12 +130,6 @@ def _names_and_kinds(
     kinds = dict.fromkeys(inputs, "number")
     if outline.encoder is not None:
         kinds = {column.name: column.kind for column in outline.encoder.columns}
-        for name, choice in zip(names, given.values(), strict=True):
-            if kinds.get(name) == PRIOR_MEAN and not callable(choice):
-                raise TercetError(
-                    f"{quote(name)} is the prior mean, which follows from the other settings. Give "
-                    "a table of candidates that includes it or, in Python, a function of the rows"
-                )
         numbers = [each.name for each in outline.encoder.columns if isinstance(each, Number)]
         kinds |= {name: "number" for name in numbers if kinds[name] != "constant"}
     find_columns(list(kinds), names, "the set of candidates")

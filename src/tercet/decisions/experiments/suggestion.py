@@ -42,9 +42,8 @@ def suggest(
         model: A fitted `StagedRegressor`, or a `StagedNetwork` whose inputs are one table. With
             None, a quick model is fitted to `trials`. Until they have enough results of the
             goal's targets, the batch fills the space.
-        candidates: A table, or for each column a range `(low, high)`, a list, one fixed value, or
-            a function that computes it from a table of the others. A range whose ends are
-            integers gives whole numbers, unless its column has held fractions.
+        candidates: A table, or for each column a range `(low, high)`, a list or one fixed value.
+            A range with integer ends gives whole numbers, unless its column has held fractions.
         goal: `"max"` (the default), `"min"`, a number to hit, or `"learn"`, which removes the
             most doubt about the candidates. Several goals, as in `{"strength": "max", "cost":
             "min"}`, give a batch that extends their trade-off.
