@@ -102,6 +102,7 @@ def test_two_goals_with_a_sheet_and_a_constraint_write_the_front(suggest):
         f"{options} --trials sheet.csv --constraint heat>=40 -n 2 --front f.svg --front f.csv"
     )
     assert sorted(found["heat"]) == ["50", "60"] and "failure_probability" in found
+    assert list(found)[:2] == ["heat", "salt"]
     assert "strength (higher is better)" in Path("f.svg").read_text()
     assert 40 in pd.read_csv("f.csv")["heat"].tolist()
     assert "two goals or more" in suggest("new.csv --learn --front f.png")

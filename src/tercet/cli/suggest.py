@@ -118,12 +118,13 @@ def suggest(
     model = load(model_file) if model_file else None
     reading = options.Reading(sheet, encoding, category, header_row=header_row)
     table = candidates and _read(candidates, model, reading)
+    tried = trials and _read_trials(trials, model, reading)
     question = Question(
-        candidates=table.values if table else by_column,
+        candidates=table.values if table else _in_order_of(tried, by_column),
         goal=goal,
         target=target,
         require=_read_requirements(require or [], model),
-        trials=trials and _read_trials(trials, model, reading),
+        trials=tried,
         pending=pending and _read_trials(pending, model, reading),
         constraints=constraint,
         seed=seed,
@@ -143,6 +144,14 @@ def suggest(
 
 def _is_a_table(path: Path) -> bool:
     return path.suffix.lower() in _TABLE_FORMATS or str(path) == "-"
+
+
+def _in_order_of(sheet: "pd.DataFrame | None", by_column: dict[str, Any]) -> dict[str, Any]:
+    """Suggested rows get pasted into the sheet, so their columns must line up with its own."""
+    from tercet.files.names import loosen
+
+    places = {loosen(name): at for at, name in enumerate([] if sheet is None else sheet.columns)}
+    return dict(sorted(by_column.items(), key=lambda pair: places.get(loosen(pair[0]), math.inf)))
 
 
 def _read_trials(path: Path, model: "StagedRegressor | None", reading: options.Reading) -> Any:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,10 @@ MAX_EXPERIMENTS = 400
 
 _FEWEST_RESULTS = 5  # for a model; there must also be more than there are settings that vary
 _TABLE_TOLERANCE = 1e-6  # of a constraint, on candidates that may have passed through float32
+_STALE = (
+    "The table of trials has results that the model was not fitted on, and so does not use. Fit it "
+    "again, or give no model."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +90,12 @@ class Campaign:
         has_lists = self.ranges is not None and self.ranges.is_listed
         return has_lists and self.forecaster is not None and not self.trials.is_done.any()
 
+    def warned(self) -> Self:
+        """For a function that shows no notes: warn its caller of the one that needs action."""
+        if _STALE in self.notes:
+            warnings.warn(_STALE, stacklevel=3)
+        return self
+
     def past(self) -> np.ndarray | None:
         """`(goals, draws, rows)`: the results so far that meet the requirements, without noise.
 
@@ -123,8 +133,8 @@ def read_campaign(model: Model | None, question: Question) -> Campaign:
         goals, aims = read_goal(outline, question.goal, question.target, limits)
         forecaster, settings = Forecaster(model, goals, limits), _columns_in_use(outline, sheet)
         trials = Trials.read(sheet, settings, [outline.targets[at] for at in {*goals, *limits}])
-        if not is_fitted_here:
-            _warn_of_new_results(model, sheet, trials)
+        if not is_fitted_here and _has_new_results(model, sheet, trials):
+            notes.append(_STALE)
 
     table, places, ranges = _candidates(question, outline, trials)
     settings = [name for name in settings if loosen(name) in set(map(loosen, map(str, table)))]
@@ -174,7 +184,7 @@ def _columns_without_a_model(
     """The settings, and the targets that the question names."""
     targets = named_targets(question.goal, question.target)
     if len(sheet) and question.goal is not None and not targets:
-        raise TercetError("with no model, name the goal's target, as in goal={'yield': 'max'}")
+        raise TercetError("with no model, name the goal's target among the trials' columns")
     if targets and isinstance(question.require, Mapping):
         required = map(str, question.require)
         targets += [name for name in required if loosen(name) not in set(map(loosen, targets))]
@@ -214,29 +224,21 @@ def _fit_if_ready(trials: Trials, question: Question, notes: list[str]) -> Model
     return model.fit(X, trials.cells[has_result])
 
 
-def _warn_of_new_results(model: Model, sheet: pd.DataFrame, trials: Trials) -> None:
+def _has_new_results(model: Model, sheet: pd.DataFrame, trials: Trials) -> bool:
     """A row whose bit is clear in the fit's fingerprints was certainly not among its rows."""
     fitted = getattr(model, "fitted_", None)
     if fitted is None or fitted.fingerprints is None or not trials.is_done.any():
-        return
+        return False
     if not set(map(loosen, fitted.targets)) <= set(map(loosen, map(str, sheet))):
-        return
+        return False
     whole = Trials.read(sheet, list(trials.settings), fitted.targets)
-    is_plain = whole.is_done & np.all(
-        [holds_numbers(c[whole.is_done]) for _, c in whole.cells.items()]
-    )
-    if is_plain.any():
-        values = np.vstack([block.inputs for block in fitted.blocks(whole.settings[is_plain])])
-        bits, hashes = (
-            np.unpackbits(fitted.fingerprints.bits),
-            row_hashes(values, whole.results[is_plain]),
-        )
-        if not bits[hashes % np.uint64(len(bits))].all():
-            warnings.warn(
-                "The table of trials has results that the model was not fitted on, and so does not "
-                "use. Fit it again, or give no model.",
-                stacklevel=5,
-            )
+    is_done = whole.is_done
+    # A fit moves a limit such as <5 a little, and would not know it again.
+    if not is_done.any() or not all(holds_numbers(own[is_done]) for _, own in whole.cells.items()):
+        return False
+    values = np.vstack([block.inputs for block in fitted.blocks(whole.settings[is_done])])
+    bits = np.unpackbits(fitted.fingerprints.bits)
+    return not bits[row_hashes(values, whole.results[is_done]) % np.uint64(len(bits))].all()
 
 
 def _candidates(

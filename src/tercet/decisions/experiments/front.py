@@ -121,7 +121,7 @@ def trade_off(
         constraints=constraints,
         seed=seed,
     )
-    return find_front(read_campaign(model, question), level)
+    return find_front(read_campaign(model, question).warned(), level)
 
 
 def find_front(campaign: Campaign, level: float) -> Front:
@@ -193,18 +193,19 @@ def _finished(campaign: Campaign, forecaster: Forecaster, goals: dict[str, Aim])
 def _attained(merits: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """Levels of the first goal; and at each, the band and the median of the best second goal.
 
-    In each draw that is the best among the rows that reach the level. The levels end where too few
-    draws reach them to give a band.
+    In each draw that is the best among the rows that reach the level. Where none does, the band
+    runs to the worst that it shows elsewhere.
     """
     average, tails = merits.mean(axis=1).T, [(1 - level) / 2, 0.5, (1 + level) / 2]
-    highest = np.quantile(merits[0].max(axis=1), tails[0], method="higher")
+    highest = min(average[:, 0].max(), np.quantile(merits[0].max(axis=1), 0.5, method="lower"))
     levels = np.linspace(min(average[on_front(average), 0].min(), highest), highest, _LEVELS)
     best = np.empty((merits.shape[1], _LEVELS))
     for own, first, second in zip(best, *merits, strict=True):
         order = np.argsort(-first)
         running = np.r_[-np.inf, np.maximum.accumulate(second[order])]
         own[:] = running[np.searchsorted(-first[order], -levels, side="right")]
-    return levels, np.quantile(best, tails, axis=0, method="higher")
+    band = np.quantile(best, tails, axis=0, method="higher")
+    return levels, np.maximum(band, band[np.isfinite(band)].min())
 
 
 def _bars(batch: pd.DataFrame, name: str, aim: Aim) -> tuple[np.ndarray, np.ndarray]:

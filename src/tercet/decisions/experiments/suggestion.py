@@ -81,7 +81,7 @@ def suggest(
         constraints=constraints,
         seed=seed,
     )
-    rows, _, figures = plan_batch(read_campaign(model, question), n, level)
+    rows, _, figures = plan_batch(read_campaign(model, question).warned(), n, level)
     return side_by_side(rows, figures)
 
 
