@@ -9,8 +9,8 @@ from tercet import StagedRegressor
 from tercet.likelihoods import Normal, Outputs
 from tercet.predictive.shared_effects import SharedEffects
 from tercet.tabular.encoding import TableEncoder
-from tercet.tabular.model.ensemble import Prediction
 from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.prediction import Prediction
 
 DRAWS = 512
 _SCORES = special.ndtri((np.arange(DRAWS) + 0.5) / DRAWS)

@@ -29,7 +29,8 @@ class Rows:
         position: Its place among the rows as they came.
         group: The number of each row's group, or `NEW_GROUP`.
         group_key: Equal for rows of one new group. Rows with no label each have their own.
-        time: The date by which the rows follow each other.
+        time: The date or number by which the rows follow each other; NaN for a gap.
+        series: Equal for the rows of one series.
         unknown: `(rows, columns)`: the cells of a kind that training never showed.
         unknown_key: Equal for rows whose unknown cells are the same.
         offset, error_variance: What is known to add to a member's mean, and to its noise, on the
@@ -48,6 +49,7 @@ class Rows:
     group: Any = None
     group_key: Any = None
     time: Any = None
+    series: Any = None
     unknown: Any = None
     unknown_key: Any = None
     offset: Any = None
@@ -84,6 +86,13 @@ class Rows:
     def groups_or_new(self) -> np.ndarray:
         """`group`, where rows that say nothing of theirs are each from a new one."""
         return np.full(len(self), NEW_GROUP) if self.group is None else self.group
+
+
+def joined_rows(parts: list[Rows]) -> Rows:
+    """Encoded rows, one part after another."""
+    names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    arrays: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
+    return replace(parts[0], **arrays)
 
 
 def rows_at(values: Any, index: Any) -> Any:

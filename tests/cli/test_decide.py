@@ -13,8 +13,8 @@ from tercet.likelihoods import Outputs
 from tercet.predictive import Gaussian, PosteriorPredictive
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.model import file as model_file
-from tercet.tabular.model.ensemble import Prediction
 from tercet.tabular.model.fitted import Fitted
+from tercet.tabular.model.prediction import Prediction
 
 COSTS = ["--under-cost", "3", "--over-cost", "1"]
 

@@ -81,4 +81,4 @@ def test_one_far_date_does_not_make_its_column_the_time():
     days = pd.date_range("2020-01-01", periods=400)
     born = (days - pd.Timedelta(days=9000)).where(np.arange(400) > 0, pd.Timestamp("2099-12-31"))
     layout = plan_of(Z, pd.DataFrame({"born": born, "visit": days})).layout
-    assert layout.encoder.columns[layout.encoder.source[layout.time]].name == "visit"
+    assert layout.encoder.columns[layout.chronology.column].name == "visit"

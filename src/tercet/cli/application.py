@@ -31,6 +31,7 @@ from tercet.cli.report import report
 from tercet.cli.risk import risk
 from tercet.cli.suggest import suggest
 from tercet.cli.temperature import temperature
+from tercet.cli.update import update
 from tercet.cli.validate import validate
 from tercet.errors import RuledOutWarning, TercetError, needing_full_install
 
@@ -111,6 +112,7 @@ for command in (
     report,
     validate,
     conformalize,
+    update,
     monitor,
     temperature,
     explain,

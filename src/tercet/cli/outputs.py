@@ -56,7 +56,7 @@ def open_model(model_file: Path, source: Path, output: Path | None) -> "Fitted":
 
 def write_results(
     fitted: "Fitted",
-    source: Path,
+    source: Path | Table,
     output: Path | None,
     results: Callable[[Any], dict[str, Any]],
     reading: Reading,
@@ -78,7 +78,7 @@ def write_results(
 
 def write_totals(
     fitted: "Fitted",
-    source: Path,
+    source: Path | Table,
     output: Path | None,
     by: str | None,
     level: float,
@@ -101,7 +101,14 @@ def write_totals(
     note_output(output, count(len(totals), "total"))
 
 
-def _chunks(fitted: "Fitted", source: Path, reading: Reading) -> Iterator[Table]:
+def as_if_read(values: pd.DataFrame) -> Table:
+    return Table(values=values, cells=values.astype(str), notes=[], row_labels={})
+
+
+def _chunks(fitted: "Fitted", source: Path | Table, reading: Reading) -> Iterator[Table]:
+    if isinstance(source, Table):
+        yield source
+        return
     for number, chunk in enumerate(read_chunks(source, **read_for_model(reading, fitted))):
         say(*chunk.notes)
         if not number:

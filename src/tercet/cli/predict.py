@@ -1,17 +1,24 @@
 """`tercet predict`: add predictions and intervals to each row of a table."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from tercet.cli import options
-from tercet.errors import require_level
+from tercet.errors import TercetError, require_level
 
 
 def predict(
     model_file: options.ModelFile,
-    new: options.NewFile,
+    new: Annotated[
+        Path | None, Argument(metavar="[NEW]", help="The rows to predict; - for standard input.")
+    ] = None,
+    ahead: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="In place of NEW: the next N periods of every series."),
+    ] = None,
     output: options.OutputTable = None,
     level: options.Level = 0.9,
     total: Annotated[
@@ -31,14 +38,17 @@ def predict(
     model's doubt), lower, upper and extrapolating. A total has mean, sd, lower, upper, and the
     counts of its rows and of those that are extrapolating.
     """
-    from tercet.cli.outputs import open_model, write_results, write_totals
+    from tercet.cli.outputs import as_if_read, open_model, write_results, write_totals
     from tercet.tabular.model.fitted import summary_columns
 
     require_level("--level", level)
     reading = options.Reading(sheet, encoding, category, header_row=header_row)
-    fitted = open_model(model_file, new, output)
+    if (new is None) == (ahead is None):
+        raise TercetError("give either a table of the rows to predict, or --ahead N")
+    fitted = open_model(model_file, new or model_file, output)
+    rows = new or as_if_read(fitted.ahead(ahead or 0))
     if total or total_by is not None:
-        write_totals(fitted, new, output, total_by, level, reading)
+        write_totals(fitted, rows, output, total_by, level, reading)
     else:
         columns = partial(summary_columns, level=level, conformal=fitted.conformal)
-        write_results(fitted, new, output, columns, reading)
+        write_results(fitted, rows, output, columns, reading)

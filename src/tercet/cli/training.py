@@ -59,6 +59,12 @@ class Training:
     error: Annotated[
         list[str] | None, _column("The sd of each reading's known error; one for each target.")
     ] = None
+    time: Annotated[
+        str, _column("The dates, or numbers such as years, by which rows follow; or auto, or none.")
+    ] = "auto"
+    holidays: Annotated[
+        str | None, Option(metavar="COUNTRY", help="Whose public holidays count: US, DE-BY, ...")
+    ] = None
     target_scale: Annotated[
         Literal["auto", "linear", "log"], Option(help="The scale on which the target is modelled.")
     ] = "auto"
@@ -141,6 +147,8 @@ class Training:
             exposure=self.exposure,
             monotone=self._directions() or None,
             prior_mean=self.prior_mean,
+            time=None if self.time == "none" else self.time,
+            holidays=self.holidays,
             random_state=self.seed,
             n_jobs=self.jobs,
         )

@@ -16,10 +16,6 @@ from tercet.errors import TercetError, require_level, require_positive
 def validate(
     train: options.TrainFile,
     training: Training,
-    time: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Dates or numbers: predict later rows from earlier ones."),
-    ] = None,
     folds: Annotated[int, Option(min=2, metavar="N", help="How many models to fit.")] = 5,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PAGE", help="Also write the report here.")
@@ -50,7 +46,7 @@ def validate(
             rows.X,
             rows.y,
             groups=training.group,
-            time=time,
+            time=None if training.time in ("auto", "none") else training.time,
             folds=folds,
             sample_weight=rows.weight,
             censored=rows.censored,

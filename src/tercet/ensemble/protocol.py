@@ -31,6 +31,7 @@ class Outline:
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid.
         regularities: Which inputs were whole numbers, and which had a constant sum.
         encoder, groups: How it reads a table. With no encoder, every column is a number.
+        time, series: The column by which rows follow each other, and those that name a series.
         importances: By column in use.
         baseline: Gives a linear model's predictive at some inputs.
         assumptions: A sentence for each target, on the values that it can take.
@@ -44,6 +45,8 @@ class Outline:
     regularities: "Regularities | None" = None
     encoder: "TableEncoder | None" = None
     groups: "Groups | None" = None
+    time: str | None = None
+    series: tuple[str, ...] = ()
     importances: "pd.Series | None" = None
     baseline: Callable[[Any], Predictive] | None = None
     assumptions: Sequence[str] = ()

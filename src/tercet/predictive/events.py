@@ -90,6 +90,7 @@ class _EventDraws(DrawMixture):
         draws = random.index(self.num_draws, sample_shape)
         parts: Any = self.parts[draws]
         if self.effects is not None:
+            parts = self.effects.apart(parts, draws)
             parts = replace(parts, log_mean=parts.log_mean + self.effects.redrawn(draws, random))
         return parts.sample(random.key())
 

@@ -31,7 +31,11 @@ class SharedEffects(ArrayTree):
 
     def sample(self, chosen: Any, draws: Array, random: Randomness) -> Array:
         """One joint sample from each of the `chosen` draws' distributions."""
-        return chosen.sample(random.key()) + self.redrawn(draws, random)
+        return self.apart(chosen, draws).sample(random.key()) + self.redrawn(draws, random)
+
+    def apart(self, chosen: Any, draws: Array) -> Any:
+        """Those distributions, less any variance that `redrawn` supplies."""
+        return chosen
 
     def redrawn(self, draws: Array, random: Randomness) -> Array:
         """What to add to samples that came from these `draws`."""

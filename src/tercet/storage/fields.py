@@ -18,6 +18,9 @@ class Fields:
             raise ValueError(f"{path} is not an object")
         self._data, self._arrays, self._path = data, arrays, path
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._data
+
     def plain(self, name: str, kind: Any) -> Any:
         if name not in self._data:
             raise ValueError(f"{self._path} has no {name}")

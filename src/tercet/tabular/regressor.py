@@ -76,11 +76,15 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         monotone: `{column: 1}` if the target can only rise with it, and -1 if it can only fall.
             For a column of labels, list them by rising target.
         prior_mean: A column of `X` with a formula's or a simulator's value, to be corrected.
+        time: The column by which rows follow each other: dates, or numbers such as a year or a
+            cycle. `"auto"` takes a column of dates if there is one, and None takes none.
+        holidays: A country's code such as `"US"`, a part of one such as `"US-CA"`, or dates.
 
     Attributes:
         diagnostics_: Convergence and fit; print it for a summary.
         importances_: For each column in use, how far the mean moves as the column runs through
             its values, in sds of the target.
+        update_: In a model that `update` returned: what it took in, and whether a refit is due.
         metadata_: A dictionary of your own JSON values, which is saved with the model.
 
     >>> X = np.linspace(0, 1, 100)[:, None]
@@ -108,6 +112,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         exposure: str | int | None = None,
         monotone: Mapping[Any, Any] | None = None,
         prior_mean: str | int | None = None,
+        time: str | int | None = "auto",
+        holidays: Any = None,
     ) -> None:
         self.effort = effort
         self.method = method
@@ -123,6 +129,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.exposure = exposure
         self.monotone = monotone
         self.prior_mean = prior_mean
+        self.time = time
+        self.holidays = holidays
 
     def fit(
         self,
@@ -238,6 +246,26 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """True for rows whose doubt is far beyond the training rows', or with an unseen cell."""
         return self._fitted.results(as_table(X), lambda _: {}, self.n_jobs)[1]
 
+    def ahead(self, periods: int) -> pd.DataFrame:
+        """The rows to predict for every series' next periods, if the model needs no other input."""
+        require_count("periods", periods)
+        return self._fitted.ahead(periods)
+
+    def update(
+        self, X: Any, y: Any, sample_weight: Any = None, censored: Any = None, y_sd: Any = None
+    ) -> Self:
+        """A copy that has seen these later rows, with no refit. Print its `update_`.
+
+        Each series' level moves, and a new group learns its own effect. A row that the model has
+        seen, or that is not later than the last of its series, is passed over.
+        """
+        from tercet.tabular.model.updating import updated
+
+        fitted, update = updated(self._fitted, self._test_rows(X, y, sample_weight, censored, y_sd))
+        model = clone(self)._adopt(fitted, copy.deepcopy(self.metadata_))
+        model.update_ = update
+        return model
+
     def conformalize(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """A copy whose intervals carry the split-conformal guarantee, at any level.
 
@@ -280,6 +308,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             regularities=fitted.regularities,
             encoder=fitted.encoder,
             groups=fitted.groups,
+            time=fitted.time_name,
+            series=fitted.chronology.series if fitted.chronology else (),
             importances=self.importances_,
             baseline=self.baseline_distribution,
             assumptions=[each.assumption.sentence for each in fitted.ensembles],
@@ -294,13 +324,15 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         require_learnable(rows, settings.target_scale == "log")
         require_compatible(rows, settings)
         rows = replace(rows, inputs=as_table(rows.inputs))
-        return find_dependence(rows, groups, settings.roles, settings.seed)
+        return find_dependence(rows, groups, settings.roles, settings.time, settings.seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, all at once or not at all. `tercet.load` reads it."""
         fitted, parameters = self._fitted, self.get_params()
         if not isinstance(self.random_state, Integral):
             parameters["random_state"] = None
+        if not isinstance(self.holidays, str | None):
+            parameters["holidays"] = list(map(str, self.holidays))
         write_model(Path(path), ModelFile(parameters, self.metadata_, fitted))
 
     def __sklearn_tags__(self) -> Any:
@@ -333,7 +365,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_groups(groups, len(X := as_table(X)))
         data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log", y_sd)
         require_compatible(data, settings)
-        layout, rows = encode(data, groups, settings.roles)
+        layout, rows = encode(data, groups, settings.roles, settings.time)
         if unused := len(X) - len(data):
             layout.notes.append(f"{unused:,} of the rows have no target, or a weight of zero.")
         by_target, held_out = [], []
@@ -354,6 +386,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 diagnostics=Diagnostics(assessments, notes),
                 flat=data.flat,
                 groups=layout.groups,
+                chronology=layout.chronology,
                 fingerprints=Fingerprints.of(rows.inputs, rows.y),
                 past_results=past_results(rows, ensembles),
                 correlation=correlation,
@@ -386,11 +419,15 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _results(self, X: Any, results: Results) -> dict[str, np.ndarray]:
         return self._fitted.results(as_table(X), results, self.n_jobs)[0]
 
-    def _test_rows(self, X: Any, y: Any) -> Rows:
+    def _test_rows(
+        self, X: Any, y: Any, weight: Any = None, censored: Any = None, y_sd: Any = None
+    ) -> Rows:
         """With the targets in the model's order."""
         X = as_table(X)
         label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
-        return replace(read_outcomes(y, None, None, label, self._fitted.targets), inputs=X)
+        return replace(
+            read_outcomes(y, weight, censored, label, self._fitted.targets, y_sd), inputs=X
+        )
 
 
 def load(path: str | os.PathLike[str]) -> StagedRegressor:

@@ -42,6 +42,7 @@ class Settings:
     resolution: str | float
     outliers: str
     roles: Roles
+    time: Any
     seed: int
     n_jobs: int | None
     verbose: Any
@@ -59,6 +60,7 @@ class Settings:
             resolution=model.resolution,
             outliers=model.outliers,
             roles=Roles.of(model),
+            time=model.time,
             seed=check_random_state(model.random_state).randint(2**31),
             n_jobs=model.n_jobs,
             verbose=model.verbose,
@@ -71,6 +73,10 @@ def check_parameters(model: Any) -> None:
     require_positive("temperature", model.temperature)
     _read_bounds(model.bounds)
     _check_roles(model)
+    if not isinstance(model.time, str | Integral | None) or isinstance(model.time, bool):
+        raise TercetError(
+            f"time must be 'auto', the name of a column of X, or None; got {model.time!r:.60}"
+        )
     step = model.resolution
     if not (0 <= float(step) < math.inf if isinstance(step, Real) else str(step) == "auto"):
         raise TercetError(f"resolution must be 'auto', a step such as 1, or 0; got {step!r}")

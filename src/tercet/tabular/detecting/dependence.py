@@ -15,9 +15,9 @@ from tercet.tabular.encoding.roles import Roles
 from tercet.tabular.model.reading import read_rows
 
 
-def find_dependence(rows: Rows, groups: Any, roles: Roles, seed: int) -> Dependence:
-    layout, _ = encode(rows, groups, roles)
-    encoder, found, time = layout.encoder, layout.groups, layout.time
+def find_dependence(rows: Rows, groups: Any, roles: Roles, time: Any, seed: int) -> Dependence:
+    layout, _ = encode(rows, groups, roles, time)
+    encoder, found, chronology = layout.encoder, layout.groups, layout.chronology
     encoded = read_rows(rows.inputs, encoder, found)
     key = find_copies(row_hashes(encoded.inputs, encoded.group, np.float64), rows.y, rows.side)
     if found is not None:
@@ -26,7 +26,7 @@ def find_dependence(rows: Rows, groups: Any, roles: Roles, seed: int) -> Depende
         rows=replace(rows, inputs=_columns_in_use(rows.inputs, layout), group_key=key),
         seed=seed,
         group_column=None if found is None else found.column,
-        date_column=None if time is None else encoder.columns[encoder.source[time]].name,
+        date_column=None if chronology is None else encoder.columns[chronology.column].name,
         fewest_groups=1 if found is None else FEWEST_GROUPS,
         check_inputs=lambda X: read_rows(X, encoder, found),
     )

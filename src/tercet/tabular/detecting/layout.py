@@ -8,19 +8,22 @@ import pandas as pd
 
 from tercet.ensemble.fingerprints import row_hashes
 from tercet.errors import TercetError
-from tercet.files.names import find_columns, quote
+from tercet.files.names import find_columns, list_names, quote
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.detecting.copies import as_evidence, find_copies
+from tercet.tabular.detecting.time import series_columns, time_column, with_step
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
+from tercet.tabular.encoding.encoder import KEEP
 from tercet.tabular.encoding.markers import find_target_markers
 from tercet.tabular.encoding.roles import Role, Roles
-from tercet.tabular.model.reading import Groups, group_labels
+from tercet.tabular.model.chronology import Chronology
+from tercet.tabular.model.reading import Groups, group_labels, label_keys, series_keys
 
 MAX_GROUPS = 100_000
+_FEWEST_TIMES = 4
 FEWEST_GROUPS = 3  # fewer say nothing of a population
 _FEWEST_FOUND_GROUPS = 10  # a column with fewer labels names kinds, and not a sample of groups
-_FEWEST_DATES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,26 +31,28 @@ class Layout:
     """How a fit reads a table.
 
     Attributes:
-        time: The encoded column that holds the date by which rows follow each other, if any.
         roles: What the user knows of the encoded columns at some places.
         notes: What was left out or read in a special way.
     """
 
     encoder: TableEncoder
     groups: Groups | None
-    time: int | None
+    chronology: Chronology | None = None
     roles: dict[int, Role]
     notes: list[str]
 
 
-def encode(given: Rows, groups: Any = None, known: Roles | None = None) -> tuple[Layout, Rows]:
+def encode(
+    given: Rows, groups: Any = None, known: Roles | None = None, time: Any = "auto"
+) -> tuple[Layout, Rows]:
     """The table's layout, and its rows encoded, with copies merged."""
-    X, found, group, notes = given.inputs, None, np.full(len(given), NEW_GROUP), list[str]()
+    found, group, notes = None, np.full(len(given), NEW_GROUP), list[str]()
+    (X, time), known = _time_as_it_is(given.inputs, time), known or Roles()
     targets = np.where(np.apply_along_axis(find_target_markers, 0, given.y), np.nan, given.y)
-    named, roles = _named_groups(given, groups, notes), (known or Roles()).by_position(X)
+    named, roles = _named_groups(given, groups, notes), known.by_position(X)
     declared = expects_new = named is not None
     if not declared:
-        encoder = TableEncoder.fit(X, targets, roles)
+        encoder = TableEncoder.fit(X, targets, roles, known.holidays, time)
         values = encoder.transform(X).values
         if (column := _found_groups(encoder, values)) is not None:
             position, expects_new = encoder.input_names.index(column.name), column.expects_new
@@ -55,46 +60,81 @@ def encode(given: Rows, groups: Any = None, known: Roles | None = None) -> tuple
     if named is not None:
         found, group = _number_groups(*named, expects_new)
         if (place := found.position) is not None:
-            if place in roles:
+            if place in roles or time in (place, found.column):
                 raise TercetError(
                     f"column {quote(found.column)} names the groups, so it cannot also be the "
-                    "exposure, the prior mean or a monotone column"
+                    "time, the exposure, the prior mean or a monotone column"
                 )
+            time = time - (time > place) if isinstance(time, int) else time
             X, roles = _without_column(X, place), {at - (at > place): r for at, r in roles.items()}
-        encoder = TableEncoder.fit(X, targets, roles)
+        encoder = TableEncoder.fit(X, targets, roles, known.holidays, time)
         values = encoder.transform(X).values
         notes.append(_note_on_groups(found, declared))
 
-    rows = replace(given, inputs=values, group=group)
-    copy_of = find_copies(row_hashes(values, group, np.float64), rows.y, rows.side)
-    kept, weight = np.unique(copy_of, return_index=True)[1], np.bincount(copy_of, rows.weight)
-    if copies := len(rows) - len(kept):
-        rows = rows.take(kept)
-        notes.append(
-            f"{copies:,} of the rows are exact copies of others, so they add weight but no "
-            "evidence."
-        )
-    time = time_column(encoder, rows.inputs)
     in_use = [column.name for column in encoder.columns]
     firsts = np.searchsorted(
         encoder.source, [in_use.index(encoder.input_names[at]) for at in roles]
     )
     roles = dict(zip(firsts.tolist(), roles.values(), strict=True))
-    notes = [*encoder.notes, *notes]
-    layout = Layout(encoder=encoder, groups=found, time=time, roles=roles, notes=notes)
-    dates = None if time is None else rows.inputs[:, time]
-    return layout, replace(rows, weight=as_evidence(weight), time=dates)
+    layout = Layout(encoder=encoder, groups=found, roles=roles, notes=[*encoder.notes, *notes])
+    rows = replace(given, inputs=values, group=group)
+    layout, rows = _with_time(layout, rows, X, named and named[0], time)
+    copy_of = find_copies(row_hashes(values, group, np.float64), rows.y, rows.side)
+    kept, weight = np.unique(copy_of, return_index=True)[1], np.bincount(copy_of, rows.weight)
+    if copies := len(rows) - len(kept):
+        rows = rows.take(kept)
+        layout.notes.append(
+            f"{copies:,} of the rows are exact copies of others, so they add weight but no "
+            "evidence."
+        )
+    return layout, replace(rows, weight=as_evidence(weight))
 
 
-def time_column(encoder: TableEncoder, values: np.ndarray) -> int | None:
-    """Of the dates that take many values, the one that is usually latest: a birthday is not.
+def _with_time(
+    layout: Layout, rows: Rows, X: Any, group_cells: pd.Series | None, time: Any
+) -> tuple[Layout, Rows]:
+    """`X` is the table without the groups' column, and `rows` are all of it, encoded."""
+    encoder, groups = layout.encoder, layout.groups
+    if (column := time_column(encoder, rows.inputs, time)) is None:
+        return layout, rows
+    name, first = encoder.columns[column].name, int(np.searchsorted(encoder.source, column))
+    times, others = Chronology(column=column).times(encoder, rows.inputs), {*layout.roles, first}
+    if first in layout.roles or pd.Series(times).nunique() < _FEWEST_TIMES:
+        why = "has another role" if first in layout.roles else f"has under {_FEWEST_TIMES} values"
+        note = f"Column {quote(name)} {why}, so it is an input like any other, and not the time."
+        return replace(layout, notes=[*layout.notes, note]), rows
+    places = series_columns(encoder, rows.inputs, times, rows.group, others)
+    names = [encoder.columns[at].name for at in places]
+    cells, keys = encoder.locate(X)[names].reset_index(drop=True), np.zeros(len(rows), np.int64)
+    if groups is not None and group_cells is not None:
+        cells.insert(0, groups.column, group_cells.to_numpy(object))
+        keys = label_keys(pd.Series(groups.labels))[rows.group]
+    keys = series_keys(X, encoder, names, keys)
+    chronology = Chronology(column=column, series=tuple(cells.columns)).with_labels(cells, keys)
+    chronology = with_step(chronology, times, encoder.columns[column].kind == "date")
+    notes = [*layout.notes, _note_on_time(name, chronology)]
+    return replace(layout, chronology=chronology, notes=notes), replace(
+        rows, time=times, series=keys
+    )
 
-    The very latest date may be a slip, or stand for "never", as 9999-12-31 does.
+
+def _note_on_time(name: str, chronology: Chronology) -> str:
+    series = f"{len(chronology.labels):,} series, told apart by {list_names(chronology.series)}"
+    return f"Column {quote(name)} is the time{f' of {series}' if chronology.series else ''}."
+
+
+def _time_as_it_is(X: Any, time: Any) -> tuple[Any, Any]:
+    """Numbers that count periods must not be taken for an identifier, or for a marker.
+
+    The time becomes a column's exact name, or its place in an array.
     """
-    dates = [i for i, column in enumerate(encoder.columns) if column.kind == "date"]
-    firsts = np.searchsorted(encoder.source, dates).tolist()
-    many = [at for at in firsts if len(np.unique(values[:, at])) >= _FEWEST_DATES]
-    return max(many, key=lambda at: np.median(values[:, at]), default=None)
+    if time is None or (isinstance(time, str) and time == "auto"):
+        return X, time
+    if not isinstance(X, pd.DataFrame):
+        return X, _position(X, time)
+    name, X = X.columns[_position(X, time)], X.copy(deep=False)
+    X.attrs = X.attrs | {KEEP: [*X.attrs.get(KEEP, ()), name]}
+    return X, str(name)
 
 
 def _named_groups(rows: Rows, groups: Any, notes: list[str]) -> tuple[pd.Series, int | None] | None:

@@ -1,5 +1,6 @@
 """The scales on which a target's noise may be simple, and the networks' units on each."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ _SHIFTS = (0.125, 0.25, 0.5, 1, 2)
 _SHIFT_PENALTY = 2.0  # nats in all, so that chance alone does not move the origin
 _LEAST_GAIN = 0.02  # nats a row, under a straight line, for a warp to be worth a trial
 _FEWEST_ROWS = 20
+_MOST_REPEATED_DATES = 0.1  # of the rows of a series; with more, they are a sample at each date
 _MOSTLY_PERCENT = 95  # values from 0 to 100 are taken for percentages only if some come this high
 
 
@@ -32,16 +34,42 @@ def candidate_warps(
 
     A warp goes on straight beyond `ends`, the least and the greatest of all the targets.
     """
+    warp = _best_warp(support, rows, inputs, ends, _linear_score)
+    return [None] if warp is None else [None, warp]
+
+
+def warp_of_series(
+    support: Assumption, rows: Rows, inputs: np.ndarray, ends: tuple[float, float]
+) -> Warp | None:
+    """The warp on which the changes from one date to the next are simplest, if any is.
+
+    A network can make its noise and its seasons grow with the date on any scale, so rows at random
+    cannot choose. But only a warp makes them go on growing with the level.
+    """
+    order = np.lexsort([rows.time, rows.series])
+    rows, inputs = rows.take(order), inputs[order]
+    if np.mean(np.diff(rows.time) == 0) > _MOST_REPEATED_DATES:
+        return None
+    return _best_warp(support, rows, inputs, ends, _score_of_changes)
+
+
+def _best_warp(
+    support: Assumption,
+    rows: Rows,
+    inputs: np.ndarray,
+    ends: tuple[float, float],
+    score: Callable[[Warp | None, Rows, np.ndarray], float],
+) -> Warp | None:
     y, kept = rows.y, between_atoms(support, rows.y)
     if kept.sum() < _FEWEST_ROWS or len(np.unique(y[kept])) <= 2:
-        return [None]
+        return None
     curves = _curves(support, np.r_[y, ends])
     warps: list[Warp | None] = [None, *(Straightened(curve, *ends) for curve in curves)]
-    scores = np.array([_linear_score(warp, rows.take(kept), inputs[kept]) for warp in warps])
+    scores = np.array([score(warp, rows.take(kept), inputs[kept]) for warp in warps])
     shifted = [isinstance(curve, Log) for curve in curves[1:]]
     scores[2:] -= _SHIFT_PENALTY / kept.sum() * np.array(shifted)
     best = int(np.argmax(scores))
-    return [None, warps[best]] if scores[best] > scores[0] + _LEAST_GAIN else [None]
+    return warps[best] if scores[best] > scores[0] + _LEAST_GAIN else None
 
 
 def on_scale(support: Assumption, warp: Warp | None, rows: Rows) -> Assumption:
@@ -101,3 +129,15 @@ def _linear_score(warp: Warp | None, rows: Rows, inputs: np.ndarray) -> float:
     line = LinearBaseline.fit(inputs, (z - centre) / sd, rows.weight, _LEAST_VARIANCE)
     jacobian = 0 if warp is None else np.average(warp.log_slope(rows.y), weights=rows.weight)
     return float(jacobian - np.log(sd) - np.log(line.noise) / 2)
+
+
+def _score_of_changes(warp: Warp | None, rows: Rows, inputs: np.ndarray) -> float:
+    """The same for the changes within each series, whose rows are in order."""
+    z = rows.y if warp is None else warp.forward(rows.y)
+    if (follows := np.flatnonzero(np.diff(rows.series) == 0)).size < _FEWEST_ROWS:
+        return 0.0
+    later, changes = rows.take(follows + 1), replace(rows.take(follows), y=np.diff(z)[follows])
+    if not np.ptp(changes.y):  # a straight line on this scale
+        return np.inf
+    jacobian = 0 if warp is None else np.average(warp.log_slope(later.y), weights=changes.weight)
+    return float(jacobian) + _linear_score(None, changes, np.diff(inputs, axis=0)[follows])

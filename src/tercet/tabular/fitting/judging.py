@@ -1,18 +1,17 @@
-"""Score a fit as it ships, on rows, groups or dates that the scoring members did not see.
+"""Score a fit as it ships, on rows or groups that the scoring members did not see.
 
 Each fold's members become an ensemble, by the code that builds the shipped one, and predict their
 fold by the code that `predict` runs. Weights and widenings are chosen on the other folds' rows.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tercet.ensemble.folds import Fold, LatestSplit, Split
+from tercet.ensemble.folds import Fold
 from tercet.ensemble.scoring import HeldOutScores, cross_fitted
 from tercet.ensemble.stacking import in_turn
 from tercet.predictive import Predictive
@@ -25,15 +24,11 @@ from tercet.tabular.fitting.weighing import weigh
 from tercet.tabular.model.ensemble import Ensemble
 from tercet.terms.member import Draws
 
-_GROUPS_SHARE, _DATES_SHARE = 1 / 4, 1 / 5  # what a fold holds out
-_MOST_CHECKED_ROWS = 1000  # in a fold of groups or dates
+_MOST_CHECKED_ROWS = 1000  # in a fold of groups
 _TYPICAL_ROWS = 64
-# Sds to try, on the networks' scale: at a new group, or a quarter of the dates' range ahead.
+# Sds to try for a new group, on the networks' scale.
 _SDS = [0.0, *np.geomspace(0.03, 3, 14).tolist()]
 _ODD_SHARE = 0.05
-
-Widening = Callable[[Ensemble], Callable[[float], Ensemble]]
-"""From an ensemble to its widened copy at each sd."""
 
 
 class Check(NamedTuple):
@@ -48,14 +43,14 @@ class Check(NamedTuple):
         return cls(ensemble, rows, ensemble.draws(rows))
 
     def scores(self) -> HeldOutScores:
-        return HeldOutScores.of(self._distribution(), self.rows)
+        return HeldOutScores.of(self.distribution(), self.rows)
 
     def levels(self) -> pd.Series:
         """Where each uncensored target lies in its predictive, from 0 to 1, by its position."""
-        middles = np.mean(pit_range(self._distribution(), self.rows.y), axis=0)
+        middles = np.mean(pit_range(self.distribution(), self.rows.y), axis=0)
         return pd.Series(middles, self.rows.position)[self.rows.side == EXACT]
 
-    def _distribution(self) -> Predictive:
+    def distribution(self) -> Predictive:
         return self.ensemble.distribution(self.ensemble.from_draws(self.draws, self.rows).outputs)
 
 
@@ -78,12 +73,13 @@ def of_held_out_rows(race: Race, standings: Standings) -> list[Check]:
     return checks
 
 
-def checks_of(race: Race, standings: Standings, split: Split, temperature: float) -> list[Check]:
-    """Further members of the kinds that earned the weight, trained without groups or dates."""
+def without_groups_or_dates(
+    race: Race, standings: Standings, temperature: float
+) -> list[tuple[Fold, Ensemble]]:
+    """Further members of the kinds that earned the weight, for each of the plan's `check_folds`."""
     plan, recipe = race.plan, race.plan.recipe
-    share = _DATES_SHARE if isinstance(split, LatestSplit) else _GROUPS_SHARE
-    folds = split.folds(recipe.check_folds, share, plan.generator)[::-1]
-    folds = [fold for fold in folds if len(plan.rows.take(fold.training).exact)]
+    folds = plan.check_folds()
+    # The latest fold is most like the whole fit, so it gets the leading kinds.
     turns = iter(in_turn(standings.shares, recipe.checks_in_a_fold * len(folds)))
 
     def run_on(fold: Fold) -> Any:
@@ -94,34 +90,32 @@ def checks_of(race: Race, standings: Standings, split: Split, temperature: float
         run = plan.run(kind, race.assumption, unjudged, recipe.schedule.check, temperature)
         return replace(run, ships=True)
 
-    teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds]
-    checks = []
-    for fold, outcomes in zip(folds, race.workers.outcomes(teams), strict=True):
-        if members := [each.member for each in outcomes if each]:
-            rows = plan.rows.take(
-                fold.held_out[:: math.ceil(len(fold.held_out) / _MOST_CHECKED_ROWS)]
-            )
-            rows = replace(rows, group=None, group_key=None)
-            checks.append(Check.of(plan.ensemble(members, race.assumption, fold), rows))
-    return checks
+    teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds[::-1]]
+    return [
+        (fold, plan.ensemble(members, race.assumption, fold))
+        for fold, outcomes in zip(folds, race.workers.outcomes(teams)[::-1], strict=True)
+        if (members := [each.member for each in outcomes if each])
+    ]
 
 
-def widened(
-    plan: TargetPlan, ensemble: Ensemble, checks: list[Check]
-) -> tuple[Ensemble, HeldOutScores]:
-    """The ensemble with the doubt that the checks show it to lack, and their scores with that.
+def judge_new_groups(
+    plan: TargetPlan, ensemble: Ensemble, checked: list[tuple[Fold, Ensemble]]
+) -> tuple[Ensemble, HeldOutScores | None]:
+    """The ensemble with the doubt that held-out groups show it to lack, and their scores with that.
 
-    In choosing, each density is mixed with a little of the widest, so that one odd group or one
-    holiday does not set the width for all.
+    In choosing, each density is mixed with a little of the widest, so that one odd group does not
+    set the width for all.
     """
-    column = plan.layout.time
-    if isinstance(plan.split, LatestSplit) and column is not None:
-        widen = _for_later_dates(column, float(ensemble.extrapolation.length[column]))
-    else:
-        widen = _for_new_groups(replace(plan.some.take(slice(_TYPICAL_ROWS)), group=None))
+    typical, checks = replace(plan.some.take(slice(_TYPICAL_ROWS)), group=None), []
+    for fold, each in checked:
+        if len(places := plan.of_absent_groups(fold)):
+            rows = plan.rows.take(places[:: math.ceil(len(places) / _MOST_CHECKED_ROWS)])
+            checks.append(Check.of(each, replace(rows, group=None, group_key=None)))
+    if not checks:
+        return ensemble, None
     scores = [
-        [check._replace(ensemble=at(sd)).scores() for sd in _SDS]
-        for check, at in ((check, widen(check.ensemble)) for check in checks)
+        [check._replace(ensemble=each).scores() for each in _widened(check.ensemble, typical)]
+        for check in checks
     ]
 
     def best_place(by_check: list[list[HeldOutScores]]) -> int:
@@ -132,37 +126,18 @@ def widened(
         return int(totals.argmax())
 
     honest = [own[at] for own, at in zip(scores, cross_fitted(best_place, scores), strict=True)]
-    return widen(ensemble)(_SDS[best_place(scores)]), HeldOutScores.joined(honest)
+    return _widened(ensemble, typical)[best_place(scores)], HeldOutScores.joined(honest)
 
 
-def _for_new_groups(rows: Rows) -> Widening:
-    """Widen new groups in proportion, until their typical sd at `rows` is at least `sd`.
+def _widened(ensemble: Ensemble, rows: Rows) -> list[Ensemble]:
+    """With new groups wider in proportion, until their typical sd at `rows` is each of `_SDS`.
 
     A level carries over to the whole fit, where a factor would carry over a check's own faults.
     """
-
-    def widen(ensemble: Ensemble) -> Callable[[float], Ensemble]:
-        outputs, loadings = ensemble.draws(rows)
-        assert loadings is not None
-        own = np.mean(outputs.variance + np.sum(loadings**2, axis=0), axis=0)
-        present, usual = np.median(own + outputs.mean.var(axis=0)), np.median(own)
-        return lambda sd: _with_rule(
-            ensemble, new_group_excess=float(np.sqrt(max(0.0, sd**2 - present) / usual))
-        )
-
-    return widen
-
-
-def _for_later_dates(column: int, span: float) -> Widening:
-    """A level that wanders as a random walk: by `sd` over `span` of time."""
-
-    def widen(ensemble: Ensemble) -> Callable[[float], Ensemble]:
-        length = ensemble.extrapolation.length
-        drift = (np.arange(len(length)) == column) * np.sqrt(length[column] / span)
-        return lambda sd: _with_rule(ensemble, drift=sd * drift)
-
-    return widen
-
-
-def _with_rule(ensemble: Ensemble, **changes: Any) -> Ensemble:
-    return replace(ensemble, extrapolation=replace(ensemble.extrapolation, **changes))
+    outputs, loadings = ensemble.draws(rows)
+    assert loadings is not None
+    own = np.mean(outputs.variance + np.sum(loadings**2, axis=0), axis=0)
+    present, usual = np.median(own + outputs.mean.var(axis=0)), np.median(own)
+    excesses = np.sqrt(np.maximum(0, np.square(_SDS) - present) / usual).tolist()
+    rules = (replace(ensemble.extrapolation, new_group_excess=each) for each in excesses)
+    return [replace(ensemble, extrapolation=rule) for rule in rules]

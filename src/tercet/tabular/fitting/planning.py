@@ -1,6 +1,7 @@
 """One target's rows, folds and recipe, from which each member's run is made."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from tercet.rows import Rows, rows_at
 from tercet.tabular.detecting.copies import as_evidence
 from tercet.tabular.detecting.far_rows import find_far_rows
 from tercet.tabular.detecting.layout import FEWEST_GROUPS, Layout
-from tercet.tabular.detecting.scales import candidate_warps, noise_floor, on_scale
+from tercet.tabular.detecting.scales import candidate_warps, noise_floor, on_scale, warp_of_series
 from tercet.tabular.detecting.steps import find_grid, tidied
 from tercet.tabular.detecting.support import as_trained, between_atoms, find_support, unseen_count
+from tercet.tabular.detecting.time import are_even, last_date
 from tercet.tabular.encoding.markers import find_target_markers
 from tercet.tabular.encoding.views import fit_views
 from tercet.tabular.fitting import recipe, remarks
@@ -35,6 +37,7 @@ _SUMMARY_ROWS, _SUMMARY_CELLS, _FEWEST_SUMMARY_ROWS = 50_000, 20_000_000, 1000
 _ROWS_FOR_A_SCALE, _SUMMARY_ROWS_OF_A_FOLD = 4000, 3000  # enough for a line, and quicker than all
 _CELLS_AT_ONCE = 2**22
 _FEWEST_ROWS_FOR_A_SPLIT = 30
+_GROUPS_SHARE, _DATES_SHARE = 1 / 4, 1 / 5  # what a check holds out
 _LEAST_SHARED = 0.75  # a target with a smaller share of the rows gets folds of its own
 _PROBE_ROWS = 32
 _TERMS = ("offset", "error_variance", "places")  # the fields that `with_terms` fills in
@@ -72,7 +75,8 @@ class TargetPlan:
         self.views = fit_views(some.inputs, continuous, y, some.weight, self.knowledge.hidden)
         groups = len(layout.groups.labels) if layout.groups else 0
         suited = {PROCESS: suits_process(self.support, rows), LINE: suits_line(self.support, rows)}
-        self.split = self._find_split()
+        self._by_group, self._by_time = self._find_splits()
+        self.split: Split | None = self._by_time or self._by_group
         self.recipe = recipe.choose(
             len(rows),
             self.views[0].width,
@@ -104,8 +108,33 @@ class TargetPlan:
         if settled := self.knowledge.warps(self.rows):
             return settled
         y, some = self.rows.y, self.some.take(slice(_ROWS_FOR_A_SCALE))
+        ends = float(y.min()), float(y.max())
+        if self._by_time and are_even(np.unique(self._by_time.time)):
+            latest = self.rows.take(np.argsort(self._by_time.time)[-_ROWS_FOR_A_SCALE:])
+            inputs = baseline_inputs(self.views[-1], self.support, latest.inputs)
+            if warp := warp_of_series(self.support, latest, inputs, ends):
+                return [warp]
         inputs = baseline_inputs(self.views[-1], self.support, some.inputs)
-        return candidate_warps(self.support, some, inputs, (float(y.min()), float(y.max())))
+        return candidate_warps(self.support, some, inputs, ends)
+
+    def check_folds(self) -> list[Fold]:
+        """Of groups, or of dates from the earliest on. With both, each lacks some of each."""
+        count, folds = self.recipe.check_folds, []
+        if self._by_group:
+            folds = self._by_group.folds(count, _GROUPS_SHARE, self.generator)
+        if self._by_time and (by_time := self._by_time.folds(count, _DATES_SHARE, self.generator)):
+            absent = cycle([each.held_out for each in folds] or [self._order[:0]])
+            folds = [Fold(np.setdiff1d(past, next(absent)), later) for past, later in by_time]
+        return [fold for fold in folds if len(self.rows.take(fold.training).exact)]
+
+    def of_absent_groups(self, fold: Fold) -> np.ndarray:
+        """The rows of the groups that a fold does without, up to its last date."""
+        if self._by_group is None:
+            return fold.held_out[:0]
+        is_absent = ~np.isin(self.rows.group, self.rows.group[fold.training])
+        if self._by_time:
+            is_absent &= self._by_time.time <= self._by_time.time[fold.training].max()
+        return np.flatnonzero(is_absent)
 
     def assumption(self, warp: Warp | None) -> Assumption:
         return self.knowledge.on_scale(on_scale(self.support, warp, self.rows), self.rows)
@@ -226,12 +255,15 @@ class TargetPlan:
         masks = [np.isin(self.rows.position[order], table.position[out]) for _, out in folds]
         return [Fold(order[~out], order[out]) for out in masks if out.any()] or self._random_folds()
 
-    def _find_split(self) -> Split | None:
-        if len(self.rows) < _FEWEST_ROWS_FOR_A_SPLIT:
-            return None
-        if self.layout.groups is not None and len(np.unique(self.rows.group)) >= FEWEST_GROUPS:
-            return GroupSplit(self.rows.group)
-        return None if self.rows.time is None else LatestSplit(self.rows.time)
+    def _find_splits(self) -> tuple[GroupSplit | None, LatestSplit | None]:
+        rows, by_group, by_time = self.rows, None, None
+        if len(rows) < _FEWEST_ROWS_FOR_A_SPLIT:
+            return None, None
+        if self.layout.groups is not None and len(np.unique(rows.group)) >= FEWEST_GROUPS:
+            by_group = GroupSplit(rows.group)
+        if rows.time is not None and (is_sound := rows.time <= last_date(rows.time)).any():
+            by_time = LatestSplit(np.where(is_sound, rows.time, np.nanmin(rows.time)))
+        return by_group, by_time
 
     def _in_view(self, kind: MemberPlan, places: np.ndarray, dtype: type = float) -> Rows:
         """These rows, with the inputs that the member reads."""

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from tercet.ensemble.folds import LatestSplit
 from tercet.ensemble.scoring import HeldOutScores
 from tercet.ensemble.stacking import apportion
 from tercet.tabular.fitting import judging, remarks
+from tercet.tabular.fitting.forecasting import judge_forecasts
 from tercet.tabular.fitting.knowledge import on_directions
 from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.race import Race, Standings
 from tercet.tabular.fitting.weighing import convergence
 from tercet.tabular.fitting.workers import working
-from tercet.tabular.model.diagnostics import Assessment, Basis, Finding, MemberRecord
+from tercet.tabular.model.diagnostics import Assessment, Basis, Finding, Horizon, MemberRecord
 from tercet.tabular.model.ensemble import Ensemble, pool, with_draws
 from tercet.terms.member import Member, thinned
 
@@ -31,19 +31,26 @@ def fit_target(
 
 
 def _fit_at(race: Race, temperature: float) -> tuple[Ensemble, Assessment]:
-    plan, split = race.plan, race.plan.split
+    plan = race.plan
     plan.reseed()
     standings = race.at(temperature)
-    members = _shipped(standings, plan.recipe.draws)
-    ensemble = plan.ensemble(members, race.assumption, plan.all_rows)
-    if split and (checks := judging.checks_of(race, standings, split, temperature)):
-        basis = Basis.LATEST_ROWS if isinstance(split, LatestSplit) else Basis.HELD_OUT_GROUPS
-        ensemble, scores = judging.widened(plan, ensemble, checks)
-    else:
-        basis, checks = Basis.HELD_OUT, judging.of_held_out_rows(race, standings)
-        scores = HeldOutScores.joined([check.scores() for check in checks])
+    ensemble = plan.ensemble(_shipped(standings, plan.recipe.draws), race.assumption, plan.all_rows)
+    checked = judging.without_groups_or_dates(race, standings, temperature) if plan.split else []
+    ensemble, of_groups = judging.judge_new_groups(plan, ensemble, checked)
+    of_forecasts, horizons = None, list[Horizon]()
+    if plan.layout.chronology is not None:
+        ensemble, of_forecasts, horizons = judge_forecasts(plan, ensemble, checked)
+    is_by_row = not (of_forecasts or of_groups)
+    checks = judging.of_held_out_rows(race, standings) if is_by_row or plan.shares_folds else []
+    scores = of_forecasts or of_groups or HeldOutScores.joined([each.scores() for each in checks])
+    basis = (
+        Basis.LATEST_ROWS
+        if of_forecasts
+        else Basis.HELD_OUT_GROUPS
+        if of_groups
+        else Basis.HELD_OUT
+    )
     if plan.shares_folds:
-        checks = checks if basis == Basis.HELD_OUT else judging.of_held_out_rows(race, standings)
         plan.held_out_levels[temperature] = pd.concat([check.levels() for check in checks])
     rhat, ess = convergence(standings.finals, standings.shares)
     return ensemble, Assessment(
@@ -55,7 +62,12 @@ def _fit_at(race: Race, temperature: float) -> tuple[Ensemble, Assessment]:
         rhat=rhat,
         ess=ess,
         members=_records(race, standings),
-        remarks=[*_remarks(plan, ensemble, basis), *_on_gross_errors(scores)],
+        horizons=horizons,
+        remarks=[
+            *_remarks(plan, ensemble, basis),
+            *_on_gross_errors(scores),
+            *(_on_new_groups(of_groups) if of_groups and of_forecasts else ()),
+        ],
     )
 
 
@@ -98,9 +110,17 @@ def _on_gross_errors(scores: HeldOutScores) -> Iterator[Finding]:
     if count := scores.gross_errors:
         yield Finding(
             f"{count:,} of the {len(scores.weight):,} held-out rows lay far outside any interval, "
-            "and new rows may too. The NLL below counts each as an error of 7 sds.",
+            "and new rows may too. The negative log-likelihood below counts each as only "
+            "7 sds off.",
             True,
         )
+
+
+def _on_new_groups(scores: HeldOutScores) -> Iterator[Finding]:
+    yield Finding(
+        f"In a test on {len(scores.weight):,} rows of held-out groups, the 90% intervals held "
+        f"{scores.coverage:.0%}, and the negative log-likelihood was {scores.nll:.3f}."
+    )
 
 
 def _expected_epochs(plan: TargetPlan, temperatures: int) -> int:

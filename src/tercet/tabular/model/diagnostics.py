@@ -40,7 +40,7 @@ _BASES = {
     Basis.LEAVE_ONE_OUT: "In an approximate test that left out each of {rows} rows in turn",
     Basis.HELD_OUT: "In a test on {rows} held-out rows",
     Basis.HELD_OUT_GROUPS: "In a test on {rows} rows of held-out groups",
-    Basis.LATEST_ROWS: "In a test on the latest {rows} rows, predicted from earlier ones",
+    Basis.LATEST_ROWS: "In {rows} forecasts of later rows from earlier ones",
 }
 # The kinds of network have names too, which mean nothing to a user; `members` lists them.
 _KINDS = {"line": "a straight line", "Gaussian process": "a Gaussian process"}
@@ -56,6 +56,20 @@ class Finding(NamedTuple):
     sentence: str
     is_problem: bool = False
     rows: str = ""
+
+
+class Horizon(NamedTuple):
+    """The scores of forecasts from `first` to `last` periods ahead."""
+
+    first: int
+    last: int
+    rows: int
+    nll: float
+    coverage: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.first:,}" + f" to {self.last:,}" * (self.last > self.first)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +113,7 @@ class Assessment:
     ess: float | None
     members: list[MemberRecord]
     remarks: list[Finding] = field(default_factory=list)
+    horizons: list[Horizon] = field(default_factory=list)
 
     @property
     def margin(self) -> float:
@@ -113,6 +128,9 @@ class Assessment:
             f"{100 * self.margin:.0f} points."
         )
         yield Finding(f"The negative log-likelihood was {self.nll:.3f} (lower is better).")
+        if self.horizons:
+            held = "; ".join(f"{each.name}, {each.coverage:.0%}" for each in self.horizons)
+            yield Finding(f"By the number of periods ahead, the intervals held: {held}.")
         yield from self.on_coverage()
         yield from self._on_members()
         if (self.rhat or 1) > _HIGH_RHAT or (self.ess or math.inf) < _LOW_ESS:
@@ -203,6 +221,12 @@ class Diagnostics:
         ]
         columns = ["target", "member", "kind", "weight", "nll", "status"]
         return pd.DataFrame(rows, columns=columns).astype({"nll": float})
+
+    @property
+    def horizons(self) -> pd.DataFrame:
+        """Forecasts from `first` to `last` periods ahead: `target`, `rows`, `nll`, `coverage`."""
+        rows = [(each.target, *horizon) for each in self.targets for horizon in each.horizons]
+        return pd.DataFrame(rows, columns=["target", *Horizon._fields])
 
     @property
     def sentences(self) -> list[str]:

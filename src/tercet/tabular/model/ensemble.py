@@ -1,35 +1,26 @@
 """All that is kept for one target, and its draws at new rows."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from tercet.ensemble.stacking import apportion
 from tercet.likelihoods import NormalMixture, Outputs
 from tercet.predictive import Predictive
+from tercet.predictive.layers import unrecorded
 from tercet.predictive.shared_effects import SharedEffects
+from tercet.predictive.shared_paths import SharedPaths
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding.views import View
 from tercet.tabular.model.assumption import NOISES, Assumption
 from tercet.tabular.model.extrapolation import Extrapolation
+from tercet.tabular.model.prediction import Drift, Prediction, carried_forward
 from tercet.tabular.model.rare import RareEvents
+from tercet.terms.groups import LearntGroups
 from tercet.terms.line import LinearBaseline
 from tercet.terms.member import Draws, Member, concatenate, thinned, with_known
-
-
-class Prediction(NamedTuple):
-    """One target at some rows.
-
-    Attributes:
-        outputs: Every draw's, on the networks' scale.
-        effects: What of the means only some rows share; None unless it was asked for.
-        extrapolating: `(rows,)`.
-    """
-
-    outputs: Outputs
-    effects: SharedEffects | None
-    extrapolating: np.ndarray
+from tercet.terms.time.term import TimeTerm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +52,7 @@ class Ensemble:
         tilt: Every mean moves by this many of its noise sds, so that predicted totals are right.
             Only files of format 2 have one.
         rare: What any row may be, with a small chance, in place of what the members say.
+        learnt_groups: The groups that `update` met, if there is no term for time to follow them.
     """
 
     assumption: Assumption
@@ -72,24 +64,54 @@ class Ensemble:
     importances: np.ndarray
     tilt: float = 0.0
     rare: RareEvents | None = None
+    time: TimeTerm | None = None
+    learnt_groups: LearntGroups | None = None
 
     def thinned(self, draws: int) -> Self:
         """With at most so many of its draws, which is quicker and rougher."""
         if draws >= len(self.extrapolation.multiples):
             return self
-        members = with_draws(self.members, draws)
-        return replace(self, members=members, extrapolation=self.extrapolation.thinned(draws))
+        members, rule = with_draws(self.members, draws), self.extrapolation.thinned(draws)
+        if self.time is None and self.learnt_groups is None:
+            return replace(self, members=members, extrapolation=rule)
+        # What these terms have learnt belongs to each draw as it was.
+        kept = _kept_draws(self.members, draws)
+        return replace(
+            self,
+            members=members,
+            extrapolation=self.extrapolation.of_draws(kept),
+            time=self.time and self.time.of_draws(kept),
+            learnt_groups=self.learnt_groups and self.learnt_groups.of_draws(kept),
+        )
 
     def predict(self, rows: Rows, joint: bool = False) -> Prediction:
         """With `joint`, also find what joint samples need."""
         return self.from_draws(self.draws(rows), rows, joint)
 
+    def has_learnt(self, rows: Rows) -> np.ndarray:
+        """Whether the rows' series or group is one that a term follows."""
+        if self.time is not None:
+            return self.time.numbers(rows.series) > 0
+        keys = np.zeros(0) if self.learnt_groups is None else self.learnt_groups.keys
+        return np.isin(rows.group_key, keys)
+
     def draws(self, rows: Rows) -> Draws:
         """The members' own, before the extrapolation rule, the limits and what is known."""
-        return pool(self.members, self.views, self.assumption, rows, alone=True)
+        return pool(self.members, self.views, self.assumption, self._as_of(rows), alone=True)
 
     def from_draws(self, draws: Draws, rows: Rows, joint: bool = False) -> Prediction:
+        found = self.of_networks(draws, rows, joint)
+        if self.time is not None:
+            found = carried_forward(self.time, self.assumption, found, rows)
+        drift = found.drift and found.drift._replace(
+            without_paths=self._finished(found.drift.without_paths, rows)
+        )
+        return found._replace(outputs=self._finished(found.outputs, rows), drift=drift)
+
+    def of_networks(self, draws: Draws, rows: Rows, joint: bool = False) -> Prediction:
+        """Before the term for time, the hard limits and what is known."""
         rule, ((mean, variance, shape), loadings) = self.extrapolation, draws
+        rows = self._as_of(rows)
         if self.tilt:
             mean = mean + self.tilt * np.sqrt(variance)
         by_cause = rule.variances(rows)
@@ -117,14 +139,20 @@ class Ensemble:
             own = np.sqrt(np.sum(loadings**2, axis=0) + variance)
             extra = rule.new_group_excess * own * (rows.groups_or_new == NEW_GROUP)
             loadings = np.concatenate([loadings, extra[None]])
+            if self.learnt_groups is not None:
+                shifts, loadings = self.learnt_groups.given(rows.group_key, loadings)
+                mean = mean + shifts
             effect = rule.group_multiples[:, None] * np.linalg.norm(loadings, axis=0)
             mean, held = mean + effect, held + effect
             sources += [(loading, rows.group_key) for loading in loadings]
         return Prediction(
-            self._finished(Outputs(mean, variance, shape), rows),
+            Outputs(mean, variance, shape),
             _shared(held, sources) if joint else None,
             is_far if rows.unknown is None else is_far | rows.unknown.any(axis=1),
         )
+
+    def _as_of(self, rows: Rows) -> Rows:
+        return rows if self.time is None else self.time.seen_by_networks(rows)
 
     def predict_baseline(self, rows: Rows) -> Outputs:
         """The linear model's mean and total variance, as a single draw."""
@@ -146,13 +174,19 @@ class Ensemble:
             rows = replace(rows, y=y)
         return self.within_limits(with_known(outputs, self.assumption.with_terms(rows)))
 
-    def distribution(self, outputs: Outputs, effects: SharedEffects | None = None) -> Predictive:
+    def distribution(
+        self, outputs: Outputs, effects: SharedEffects | None = None, drift: Drift | None = None
+    ) -> Predictive:
         """The predictive of these draws, in the target's own units."""
-        if effects is not None and not effects.held.any():
-            effects = None
         if effects is not None:
             sd = self.assumption.sd
-            effects = SharedEffects(sd * effects.held, sd * effects.loadings, effects.labels)
+            shared = sd * effects.held, sd * effects.loadings, effects.labels
+            effects = SharedEffects(*shared) if effects.held.any() else None
+            if drift is not None:
+                apart = unrecorded(self.by_draw(drift.without_paths))[0]
+                effects = SharedPaths(
+                    *shared, apart, replace(drift.paths, sds=sd * drift.paths.sds)
+                )
         return self.by_draw(outputs).pooled(effects)
 
     def by_draw(self, outputs: Outputs, draws: np.ndarray | None = None) -> Predictive:
@@ -217,6 +251,19 @@ def with_draws(members: list[Member], total: int) -> list[Member]:
     counts = np.array([member.num_draws for member in members])
     counts = apportion(counts / counts.sum(), total)
     return [thinned(each, count) for each, count in zip(members, counts, strict=True) if count]
+
+
+def _kept_draws(members: list[Member], total: int) -> np.ndarray:
+    """The places of the draws that `with_draws` keeps."""
+    have = np.array([member.num_draws for member in members])
+    kept = map(evenly_spaced, have, apportion(have / have.sum(), total))
+    return np.concatenate(
+        [first + each for first, each in zip(have.cumsum() - have, kept, strict=True)]
+    )
+
+
+def evenly_spaced(have: int, count: int) -> np.ndarray:
+    return ((np.arange(count) + 0.5) * have / max(count, 1)).astype(int)
 
 
 def with_shape_size(draws: Draws, size: int) -> Draws:

@@ -38,7 +38,7 @@ class Extrapolation:
         gaps: `(encoded columns, count, 2)`: stretches with no training value, both ends included.
         length: `(encoded columns,)`: what counts as a distance of 1.
         farthest: Distances stop here, which keeps their fourth powers finite.
-        drift, linear, quadratic: `(encoded columns,)`. Only a date drifts.
+        drift, linear, quadratic: `(encoded columns,)`. Only the date in a file of format 2 drifts.
         unknown_sd: `(columns,)`.
         rare_value, rare_sd: `(encoded columns,)`, or None if no level needs them.
         new_group_excess: What held-out groups showed to be missing from the members' own effects,
@@ -74,6 +74,10 @@ class Extrapolation:
         return replace(
             self, multiples=first, group_multiples=second, reverting=self.reverting[:draws]
         )
+
+    def of_draws(self, kept: np.ndarray) -> Self:
+        names = "multiples", "group_multiples", "reverting"
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     @cached_property
     def _stretches(self) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -9,15 +9,19 @@ import pandas as pd
 
 from tercet.ensemble.conformal import Conformal, interval_of
 from tercet.ensemble.fingerprints import Fingerprints
+from tercet.errors import TercetError
 from tercet.likelihoods import Outputs
 from tercet.predictive import PosteriorPredictive, Predictive
 from tercet.predictive.copula import coupled
 from tercet.predictive.joined import Joined
 from tercet.predictive.shared_effects import SharedEffects
+from tercet.predictive.shared_paths import Paths
 from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.encoding import TableEncoder
+from tercet.tabular.model.chronology import Chronology
 from tercet.tabular.model.diagnostics import Diagnostics
-from tercet.tabular.model.ensemble import Ensemble, Prediction
+from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.prediction import Drift, Prediction
 from tercet.tabular.model.reading import Groups, read_rows
 from tercet.tabular.model.regularities import Regularities
 from tercet.tabular.model.threads import one_blas_thread
@@ -54,6 +58,7 @@ class Fitted:
     past_results: np.ndarray | None = None
     correlation: np.ndarray | None = None
     regularities: Regularities | None = None
+    chronology: Chronology | None = None
 
     @property
     def input_names(self) -> list[str]:
@@ -67,6 +72,20 @@ class Fitted:
     def targets(self) -> list[str]:
         return [each.target for each in self.diagnostics.targets]
 
+    @property
+    def time_name(self) -> str | None:
+        return self.chronology and self.encoder.columns[self.chronology.column].name  # type: ignore[return-value]
+
+    def ahead(self, periods: int) -> pd.DataFrame:
+        """The inputs of every series' next periods."""
+        lasts = [each.time.last_time for each in self.ensembles if each.time]
+        if self.chronology is None or not lasts:
+            raise TercetError(
+                "this model has no column of time, so no periods lie ahead; fit one on a table "
+                "with dates, or name the column as the time"
+            )
+        return self.chronology.ahead(self.encoder, max(lasts), periods)
+
     def thinned(self, draws: int) -> Self:
         return replace(self, ensembles=[each.thinned(draws) for each in self.ensembles])
 
@@ -75,7 +94,7 @@ class Fitted:
         size = _BLOCK_ROWS * max(1, _ENCODED_CELLS // _BLOCK_ROWS // (len(self.encoder.source) + 1))
         for start in range(0, len(table), size):
             part = table if len(table) <= size else table[start : start + size]
-            rows = read_rows(part, self.encoder, self.groups, first + start)
+            rows = read_rows(part, self.encoder, self.groups, first + start, self.chronology)
             rows = replace(rows, position=start + np.arange(len(rows)))
             for at in range(0, len(rows), _BLOCK_ROWS):
                 yield rows.take(slice(at, at + _BLOCK_ROWS))
@@ -101,7 +120,7 @@ class Fitted:
 
         by_target = zip(self.ensembles, *self.by_block(table, of_block, n_jobs), strict=True)
         dist = self._joined(
-            ensemble.distribution(_outputs([b.outputs for b in blocks]), _effects(blocks))
+            ensemble.distribution(_outputs([b.outputs for b in blocks]), *_shared(blocks))
             for ensemble, *blocks in by_target
         )
         return dist if self.correlation is None else coupled(dist, self.correlation)
@@ -154,7 +173,7 @@ class Fitted:
     def extrapolating(self, rows: Rows, predictions: list[Prediction]) -> np.ndarray:
         flags = np.any([each.extrapolating for each in predictions], axis=0)
         if self.groups is not None and not self.groups.expects_new:
-            return flags | (rows.group == NEW_GROUP)
+            return flags | (rows.group == NEW_GROUP) & ~self.ensembles[0].has_learnt(rows)
         return flags
 
     def _joined(self, by_target: Iterable[Predictive]) -> Predictive:
@@ -189,10 +208,20 @@ def _outputs(blocks: list[Outputs]) -> Outputs:
     return concatenate(list(map(Draws, blocks)), axis=-1).outputs
 
 
-def _effects(blocks: list[Any]) -> SharedEffects | None:
+def _shared(blocks: list[Any]) -> tuple[SharedEffects | None, Drift | None]:
+    drifts = [block.drift for block in blocks]
+    if drifts[0] is None or not any(each.paths.sds.any() for each in drifts):
+        return _effects(blocks) if any(each.effects.held.any() for each in blocks) else None, None
+    sds, labels, places = (
+        np.concatenate([getattr(each.paths, name) for each in drifts], axis=-1)
+        for name in ("sds", "labels", "places")
+    )
+    paths = Paths(sds, labels, places, drifts[0].paths.roots)
+    return _effects(blocks), Drift(_outputs([each.without_paths for each in drifts]), paths)
+
+
+def _effects(blocks: list[Any]) -> SharedEffects:
     effects = [block.effects for block in blocks]
-    if not any(each.held.any() for each in effects):
-        return None
     loadings = np.concatenate([each.loadings for each in effects], axis=-1)
     labels = np.concatenate([each.labels[:, :1] for each in effects], axis=-1)
     held = np.concatenate([each.held for each in effects], axis=-1)

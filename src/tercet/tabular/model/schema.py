@@ -17,6 +17,7 @@ from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.scaling import Scaling
 from tercet.tabular.encoding.views import View
 from tercet.tabular.model.assumption import NOISES, Assumption
+from tercet.tabular.model.chronology import Chronology
 from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.ensemble import Ensemble, Limits
 from tercet.tabular.model.extrapolation import Extrapolation
@@ -26,14 +27,17 @@ from tercet.tabular.model.reading import Groups
 from tercet.tabular.model.regularities import Regularities
 from tercet.tabular.model.schema_diagnostics import read_assessment, write_assessment
 from tercet.terms.exposure import Exposure
+from tercet.terms.groups import LearntGroups
 from tercet.terms.line import LinearBaseline, LineMember
 from tercet.terms.member import MAX_DRAWS, Member
 from tercet.terms.monotone import Monotone
 from tercet.terms.network.member import LinearisedMember, NetworkMember
 from tercet.terms.prior_mean import PriorMean
 from tercet.terms.process.member import ProcessMember
+from tercet.terms.time.schema import read_term, write_term
 
 _MAX_MEMBERS, _MAX_VIEWS, _MAX_INPUTS, _MAX_RARE_KINDS = 256, 8, 1024, 256
+_MAX_MONTHS = 120_000
 _TERMS: dict[str, Any] = {"exposure": Exposure, "prior_mean": PriorMean, "monotone": Monotone}
 _MEMBERS: dict[str, Any] = {
     each.kind: each for each in (NetworkMember, LinearisedMember, ProcessMember, LineMember)
@@ -59,6 +63,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
         "past_results": fitted.past_results,
         "correlation": fitted.correlation,
         "regularities": fitted.regularities and fitted.regularities.write(),
+        "chronology": fitted.chronology and vars(fitted.chronology),
         "targets": [
             _write_ensemble(ensemble) | {"assessment": write_assessment(assessment)}
             for ensemble, assessment in pairs
@@ -87,9 +92,15 @@ def read_fitted(fields: Fields) -> Fitted:
     if correlation is not None and not np.linalg.eigvalsh(correlation).min() > 0:
         raise ValueError("its targets' correlations are impossible")
     assessments = [read_assessment(each.part("assessment")) for each in targets]
+    ensembles = [_read_ensemble(each, encoder, groups) for each in targets]
+    part = _later_part(fields, "chronology")
+    chronology = _read_chronology(part, encoder) if part else None
+    if not chronology and any(each.time for each in ensembles):
+        raise ValueError("it has a term for time, and no column of time")
     return Fitted(
         encoder=encoder,
-        ensembles=[_read_ensemble(each, encoder, groups) for each in targets],
+        ensembles=ensembles,
+        chronology=chronology,
         diagnostics=Diagnostics(assessments, fields.texts("notes")),
         flat=fields.plain("flat", bool),
         groups=groups,
@@ -98,6 +109,29 @@ def read_fitted(fields: Fields) -> Fitted:
         past_results=fields.optional("past_results", fields.array, (None, len(targets))),
         correlation=correlation,
         regularities=Regularities.read_from(fields),
+    )
+
+
+def _later_part(fields: Fields, name: str) -> Fields | None:
+    """One that older files lack."""
+    return fields.optional(name, fields.part) if name in fields else None
+
+
+def _read_chronology(fields: Fields, encoder: TableEncoder) -> Chronology:
+    series, labels = tuple(fields.texts("series")), tuple(map(tuple, fields.plain("labels", list)))
+    if any(
+        len(each) != len(series) or not all(isinstance(t, str) for t in each) for each in labels
+    ):
+        raise ValueError("its series' labels are not texts")
+    if (step := fields.number("step")) <= 0:
+        raise ValueError("its dates do not advance")
+    return Chronology(
+        column=fields.count("column", len(encoder.columns) - 1),
+        series=series,
+        labels=labels,
+        step=step,
+        months=fields.count("months", _MAX_MONTHS),
+        open_slots=tuple(map(int, fields.plain("open_slots", list))),
     )
 
 
@@ -125,6 +159,8 @@ def _write_ensemble(ensemble: Ensemble) -> dict[str, Any]:
         "importances": ensemble.importances,
         "tilt": ensemble.tilt,
         "rare": rare and _write_rare(rare),
+        "time": ensemble.time and write_term(ensemble.time),
+        "learnt_groups": ensemble.learnt_groups and ensemble.learnt_groups.write(),
     }
 
 
@@ -140,6 +176,7 @@ def _read_ensemble(fields: Fields, encoder: TableEncoder, groups: Groups | None)
     draws = within("draws", sum(member.num_draws for member in members), MAX_DRAWS)
     limits, baseline, inputs = fields.part("limits"), fields.part("baseline"), views[0].width
     slopes = inputs + (len(assumption.monotone.columns) if assumption.monotone else 0)
+    time, learnt = _later_part(fields, "time"), _later_part(fields, "learnt_groups")
     return Ensemble(
         assumption=assumption,
         views=views,
@@ -162,6 +199,8 @@ def _read_ensemble(fields: Fields, encoder: TableEncoder, groups: Groups | None)
         importances=fields.array("importances", (columns,)),
         tilt=fields.number("tilt"),
         rare=_read_rare(rare, inputs) if (rare := fields.optional("rare", fields.part)) else None,
+        time=read_term(time, width, draws) if time else None,
+        learnt_groups=LearntGroups.read(learnt, draws) if learnt else None,
     )
 
 

@@ -1,0 +1,141 @@
+"""Find how fast each part wanders: a few hypotheses, which differ where the rows leave it open.
+
+A hypothesis is a vector of logarithms: of the noise, the shared paces, and the series' own. Each is
+the mode of the posterior under a normal prior whose centre was itself drawn from the prior
+(randomised maximum likelihood; Oliver, He and Reynolds, 1996). One pass of the filter takes many
+vectors for little more than the cost of one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.terms.time.dynamics import Dynamics, Paces
+from tercet.terms.time.filtering import Cells, Errors, Layer, States, take_in
+
+HYPOTHESES = 4
+# The prior's median, and the sd of its logarithm. They were set on the tables of
+# `benchmarks/series.py`. A slope starts high: the search can lower one that is not there, but
+# cannot raise one that starts too low to matter.
+_NOISE = (0.63, 0.5)
+_PACES = {
+    "level": (0.2, 1.5),
+    "slope": (0.15, 1.5),
+    "slope_life": (10.0, 1.0),
+    "trend": (0.03, 2.0),
+    "swing": (0.7, 1.2),
+    "swing_life": (4.0, 1.2),
+    "shock": (0.4, 1.5),
+    "season": (0.1, 1.2),
+    "first_season": (0.3, 1.5),
+}
+_CENTRES_SD = 0.7  # of the prior's; with so few hypotheses, an extreme one would count too much
+_ABSENT = 1e-4  # the pace of a part that the rows cannot tell from another
+_MEMORY = 300.0  # dates; one that is so many before the last counts for 1 / e
+_NUDGE, _LONGEST_STEP = 1e-3, 1.0  # in the prior's sds
+_MOST_ROUNDS, _SETTLED = 12, 0.15  # the search ends when a step promises fewer nats than this
+
+
+class Hypotheses(NamedTuple):
+    """`noise` is the sd of a cell's. `own` is None for a single series."""
+
+    noise: np.ndarray
+    shared: Dynamics
+    own: Dynamics | None
+
+
+def first_layers(
+    hypotheses: Hypotheses, cells: Cells, scales: np.ndarray
+) -> tuple[Layer, Layer | None]:
+    """Before any date. `scales` has an entry for each series, and each of those has cells.
+
+    The shared level may lie anywhere. Series' levels differ as do those that start one after the
+    other.
+    """
+    draws, residuals = cells.residual.shape[-1], cells.residual.mean(axis=(1, 2))
+    anywhere = 10 * (1 + float(np.mean(residuals**2)))
+    states = States.first(hypotheses.shared, cells.time[:1], draws, anywhere, np.ones(1))
+    if hypotheses.own is None:
+        return Layer(hypotheses.shared, states), None
+    firsts = np.unique(cells.series, return_index=True)[1]
+    apart = float(np.sum(np.diff(residuals[np.sort(firsts)]) ** 2)) / 2 / max(1, len(firsts) - 1)
+    own = States.first(hypotheses.own, cells.time[firsts], draws, apart, scales)
+    return Layer(hypotheses.shared, states), Layer(hypotheses.own, own)
+
+
+def find_hypotheses(
+    cells: Cells,
+    scales: np.ndarray,
+    seasons: list[np.ndarray],
+    has_replicates: bool,
+    generator: np.random.Generator,
+) -> Hypotheses:
+    """From cells that hold one residual each.
+
+    Args:
+        seasons: Those of the shared layer, and of the series' own if there is such a layer.
+        has_replicates: Whether a cell has several rows. Their noise is then known, and what is left
+            of it is a shock. If not, the last layer's shock is the noise.
+    """
+    medians, sds = np.transpose([_NOISE, *list(_PACES.values()) * len(seasons)])
+    is_free = [not has_replicates]
+    for place, own in enumerate(seasons, 1):
+        has_shock = has_replicates or place < len(seasons)
+        parts = {"shock": has_shock, "season": len(own) > 0, "first_season": len(own) > 0}
+        is_free += [parts.get(name, True) for name in _PACES]
+
+    def hypotheses_at(places: np.ndarray) -> Hypotheses:
+        """From `(hypotheses, free parameters)`, in the prior's sds from its centre."""
+        values = np.full((len(medians), len(places)), _ABSENT)
+        values[is_free] = (medians[is_free] * np.exp(sds[is_free] * places)).T
+        paces = map(Paces._make, np.split(values[1:], len(seasons)))
+        shared, own, *_ = *map(Dynamics, paces, seasons), None
+        assert shared is not None
+        return Hypotheses(values[0], shared, own)
+
+    def errors_at(places: np.ndarray) -> Errors:
+        found = hypotheses_at(places)
+        return take_in(cells, found.noise, *first_layers(found, cells, scales), may_jump=False)
+
+    centres = _CENTRES_SD * generator.standard_normal((HYPOTHESES // 2, sum(is_free)))
+    weight = np.exp(-np.arange(len(np.unique(cells.time)))[::-1] / _MEMORY)
+    return hypotheses_at(_find_modes(errors_at, np.concatenate([centres, -centres]), weight))
+
+
+def _find_modes(
+    errors_at: Callable[[np.ndarray], Errors], centres: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Fisher scoring, under a standard normal prior around each of `centres`.
+
+    With errors e of variance v, whose slopes are taken by differences,
+
+        information = I + sum of weight (de de' / v + dv dv' / (2 v^2))    (Harvey, 1989, 3.4).
+    """
+    count, size = centres.shape
+    nudges = np.vstack([np.zeros(size), _NUDGE * np.eye(size)])
+    best, best_value, step = centres / 2, np.full(count, -np.inf), np.zeros((count, size))
+    moving = np.arange(count)
+    for _ in range(_MOST_ROUNDS):
+        places = (best + step)[moving, None] + nudges
+        found = errors_at(places.reshape(-1, size))
+        values = (weight @ found.log_evidence).reshape(len(moving), -1)
+        values -= np.sum((places - centres[moving, None]) ** 2, axis=2) / 2
+        roots, is_moving = np.sqrt(weight[found.date])[:, None], np.ones(len(moving), bool)
+        for at, which in enumerate(moving):
+            if not values[at, 0] > best_value[which]:
+                step[which] /= 3
+                continue
+            best[which], best_value[which] = places[at, 0], values[at, 0]
+            own = slice(at * (size + 1), (at + 1) * (size + 1))
+            errors, variances = found.errors[:, own], found.variances[:, own]
+            moves = roots * (errors[:, 1:] - errors[:, :1]) / np.sqrt(variances[:, :1]) / _NUDGE
+            widenings = roots * np.log(variances[:, 1:] / variances[:, :1]) / _NUDGE
+            information = np.eye(size) + moves.T @ moves + widenings.T @ widenings / 2
+            slopes = (values[at, 1:] - values[at, 0]) / _NUDGE
+            whole = np.linalg.solve(information, slopes)
+            step[which] = whole / max(1, abs(whole).max() / _LONGEST_STEP)
+            is_moving[at] = slopes @ whole / 2 > _SETTLED
+        if not len(moving := moving[is_moving]):
+            break
+    return best
