@@ -105,7 +105,7 @@ class TableEncoder:
         `targets`, `(rows,)` or `(rows, targets)` with NaN for a gap, tell a far reading from a
         marker, an input that runs 1 to n from the numbers of sorted rows, and free text from an
         identifier. They also show which days of the month, and which `holidays`, matter. `roles`
-        says what the user knows of the columns at some places, and `time` which one orders the rows.
+        says what the user knows of the columns at some places, and `time` which orders the rows.
         """
         table, named = _as_pandas(X)
         if not len(table):
