@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from dated_fits import fit_dated, shops, walk
 from known_model import KINDS, KnownModel
 
 from tercet.checks import monitor
@@ -147,6 +148,23 @@ def test_rows_of_one_batch_count_as_few():
     assert kinds(monitor(MODEL, X, X["load"] + errors)) == [("bias", "life")]
     found = monitor(MODEL, X, X["load"] + errors, by="batch", groups="batch")
     assert (found.alarms, found.table["period"].tolist()) == ([], ["0", "1", "2"])
+
+
+def test_a_forecast_may_wander_past_its_horizon_but_not_jump():
+    X, y = walk(0, 500)
+    model = fit_dated(X[:150], y[:150], checked=True)
+    found = monitor(model, X[150:], y[150:])
+    assert not found.alarms
+    assert "further ahead than the model was checked" in found.notes[0]
+    [alarm] = monitor(model, X[150:], (y - 60 * (X.index >= 400))[150:]).alarms
+    assert (alarm.kind, alarm.since) == ("bias", X["day"][400])
+    far = X.assign(x=X["x"] + 30 * (X.index >= 400))
+    assert ("flagged", "") in kinds(monitor(model, far[150:]))
+
+
+def test_shops_that_share_each_weeks_shock_raise_no_alarm():
+    X, y = shops(0, 100)
+    assert not monitor(fit_dated(X[:500], y[:500]), X[500:], y[500:]).alarms
 
 
 def test_counts_and_censored_outcomes_raise_no_false_alarm():

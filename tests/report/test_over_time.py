@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from dated_fits import fit_dated, shops, walk
 from known_formula import KnownFormula
 from known_model import KnownModel
 from matplotlib.figure import Figure
@@ -24,6 +25,39 @@ def test_the_report_says_since_when_sales_have_fallen(no_pictures):
     answer = str(make_report(model, X[::-1], fallen[::-1]).trust["sales"])
     assert "Since 2023-10-01, 'sales' is below its predictions by" in answer
     assert "(15%)" in answer
+
+
+def test_a_level_that_wanders_as_forecast_is_no_fault(no_pictures, monkeypatch):
+    monkeypatch.setattr("tercet.report.fans.picture", lambda *arguments, **options: "")
+    X, y = walk(0, 260)
+    model = fit_dated(X[:200], y[:200])
+    futures = model.predict_distribution(X[200:]).sample(np.random.default_rng(0), (5,))
+    for answer in (make_report(model, X[200:], each).trust["y"] for each in futures):
+        assert answer.short == "Too few rows to tell"
+        assert "share its unknown level" in str(answer)
+        assert "Over all levels" not in str(answer)
+
+
+def test_each_series_gets_a_fan_after_its_history(no_pictures, monkeypatch):
+    drawn = []
+
+    def picture(draw, height):
+        drawn.append(Figure().subplots())
+        draw(ax=drawn[-1])
+
+    monkeypatch.setattr("tercet.report.fans.picture", picture)
+    X, y = shops(0, 60, count=2, shock=1.0, walk=2.0, noise=1.0)
+    model = fit_dated(X[:100], y[:100], checked=True)
+    page = make_report(model, X[100:], y[100:]).html
+    later = model.update(X[100:], y[100:])
+    ahead = later.ahead(5).query("shop == 's1'")
+    past, future = drawn[1].lines
+    assert (len(drawn), len(past.get_xdata())) == (2, 10)
+    np.testing.assert_array_equal(drawn[1].collections[-1].get_offsets()[:, 1], y[101::2])
+    np.testing.assert_array_equal(future.get_xdata(), ahead["week"])
+    np.testing.assert_allclose(future.get_ydata(), later.predict_distribution(ahead).quantile(0.5))
+    first = model.diagnostics_.horizons.iloc[0]
+    assert f"<td>{first.rows}</td><td>{first.coverage:.0%}</td><td>{first.nll:.3f}</td>" in page
 
 
 def test_a_date_is_drawn_as_its_trend_and_each_cycle():

@@ -47,10 +47,18 @@ def shared_sd(dist: Predictive, seed: int) -> float:
     It is small where rows only share the doubt about a well-known curve, and near 1 in a forecast
     whose level may wander.
     """
+    return shared_variance(normal_quantile(simulated_places(dist, seed)).mean(axis=2)) ** 0.5
+
+
+def simulated_places(dist: Predictive, seed: int) -> np.ndarray:
+    """`(simulations, rows, outputs)`: where joint samples of some rows lie in their predictives."""
     dist = dist[some_of(dist.shape[0], SIMULATED_ROWS)]
-    generator, count = np.random.default_rng(seed), dist.shape[0]
-    samples = np.asarray(dist.sample(generator, (_SIMULATIONS,))).reshape(_SIMULATIONS, count, -1)
-    ranks = scipy.stats.rankdata(samples, axis=0)
-    scores = normal_quantile((ranks - 0.5) / _SIMULATIONS).mean(axis=2)
-    shared = scores.mean(axis=1).var() - scores.var(axis=1).mean() / max(count - 1, 1)
-    return float(max(shared, 0) ** 0.5)
+    samples = np.asarray(dist.sample(np.random.default_rng(seed), (_SIMULATIONS,)))
+    ranks = scipy.stats.rankdata(samples.reshape(_SIMULATIONS, dist.shape[0], -1), axis=0)
+    return (ranks - 0.5) / _SIMULATIONS
+
+
+def shared_variance(values: np.ndarray) -> float:
+    """The average covariance of two rows, from `(simulations, rows)`."""
+    within = values.var(axis=1).mean() / max(values.shape[1] - 1, 1)
+    return float(max(values.mean(axis=1).var() - within, 0))

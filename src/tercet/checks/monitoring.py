@@ -134,7 +134,9 @@ def monitor(
         table.loc[is_off & (abs(now - share.share) >= LEAST_SHARE), "moved"] += f", {alarm.name}"
     table["moved"] = table["moved"].str.removeprefix(", ")
 
-    notes = [] if outline.encoder and outline.encoder.shares else [_NO_SUMMARY]
+    encoder = outline.encoder
+    is_summed_up = encoder and (encoder.shares or all(c.kind == "date" for c in encoder.columns))
+    notes = [] if is_summed_up else [_NO_SUMMARY]
     if (only_late := (is_flagged & ~is_unlike).mean()) >= LEAST_SHARE:
         notes.append(_PAST_THE_HORIZON.format(only_late))
     if known is not None:
@@ -173,7 +175,7 @@ def _flagged_but_for_time(
     model: Model, outline: Outline, X: Any, is_flagged: np.ndarray
 ) -> np.ndarray:
     """A forecast's rows all lie after training. So flagged ones are tried at an earlier date."""
-    time = timeline.time_column(outline)
+    time = outline.time
     if time is None or outline.encoder is None or not is_flagged.any():
         return is_flagged
     X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=outline.inputs)
@@ -200,7 +202,7 @@ def _moved_inputs(
     for share in encoder.shares:
         by_column[share.column].append(replace(share, sd=max(share.sd, by_chance)))
     for column in encoder.columns:
-        if column.name in by_column and column.name != timeline.time_column(outline):
+        if column.name in by_column and column.name != outline.time:
             values = read_values(column, table[column.name])
             watched = {share: share.holds(values) for share in by_column[column.name]}
             for alarm, share in alarms.on_input(column, watched, line, len(encoder.shares)):

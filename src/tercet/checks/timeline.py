@@ -49,7 +49,7 @@ class Timeline:
         if time is None:
             order = np.arange(len(label))
             return cls(order, order, label, None, group, is_new, np.full(len(label), ""))
-        cells = _cells(outline, X, time, "time", len(label)).set_axis(label)
+        cells = cells_of(outline, X, time, "time", len(label)).set_axis(label)
         readers = {each.name: each for each in outline.encoder.columns} if outline.encoder else {}
         column = readers.get(str(cells.name)) or fit_column(cells, [])
         if not isinstance(column, Date | Number):
@@ -105,25 +105,21 @@ class Timeline:
 
 def arrange(outline: Outline, X: Any, label: pd.Index, by: Any, time: Any, groups: Any) -> Timeline:
     """From the arguments of `monitor`."""
-    time = time_column(outline) if time is None else time
+    time = outline.time if time is None else time
     is_period = isinstance(by, str) and by in PERIODS
     is_column = is_period and loosen(by) in map(loosen, map(str, getattr(X, "columns", ())))
     if time is None and is_period and not is_column:
         time = _only_date_column(X, by)
     elif time is None and by is not None:
-        cells = _cells(outline, X, by, "by", len(label))
+        cells = cells_of(outline, X, by, "by", len(label))
         time = cells if _holds_dates(cells) else None
     line = Timeline.of(outline, X, label, time, groups)
     if by is None or (is_period and line.is_dated):
         return replace(line, period=line.periods(by))
     if is_period and not is_column:
         raise TercetError(f"periods of a {by} need dates, and {quote(line.column)} holds numbers")
-    labels = as_text(_cells(outline, X, by, "by", len(label))).to_numpy(object)
+    labels = as_text(cells_of(outline, X, by, "by", len(label))).to_numpy(object)
     return replace(line, period=labels[line.order])
-
-
-def time_column(outline: Outline) -> str | None:
-    return getattr(outline, "time", None)
 
 
 def _only_date_column(X: Any, by: str) -> str:
@@ -144,7 +140,7 @@ def _holds_dates(cells: pd.Series) -> bool:
     return not text.empty and bool(looks_like_date(text).all())
 
 
-def _cells(outline: Outline, X: Any, given: Any, parameter: str, rows: int) -> pd.Series:
+def cells_of(outline: Outline, X: Any, given: Any, parameter: str, rows: int) -> pd.Series:
     """The column of `X` that `given` names, or else `given` itself."""
     if np.ndim(given):
         if np.shape(given) != (rows,):
@@ -166,7 +162,7 @@ def _cells(outline: Outline, X: Any, given: Any, parameter: str, rows: int) -> p
 
 
 def _groups(outline: Outline, X: Any, rows: int, groups: Any) -> tuple[np.ndarray, np.ndarray]:
-    labels = None if groups is None else _cells(outline, X, groups, "groups", rows)
+    labels = None if groups is None else cells_of(outline, X, groups, "groups", rows)
     if labels is None and outline.groups and (own := group_labels_of(outline, X)) is not None:
         return number_groups(own.mask(own == ""), rows), outline.groups.numbers(own) == NEW_GROUP
     return number_groups(labels, rows), np.ones(rows, bool)

@@ -1,6 +1,7 @@
 """Every check that goes into the answer on trust, for one target."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,15 @@ from tercet.ensemble.protocol import Outline
 from tercet.predictive import Predictive
 from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import covered, pit_range
-from tercet.report import features, simulated, support, verdict
+from tercet.report import features, over_time, simulated, support, verdict
 from tercet.report.held_out import TargetRows
 from tercet.report.wording import percent
 
 _MOSTLY_LIMITS = 0.5  # of the outcomes
+_ONE_FORECAST = (
+    "The rows of one forecast share its unknown level, so they say little. The fit's own trials, "
+    "by periods ahead, say more, and so does tercet validate."
+)
 
 
 class Findings(NamedTuple):
@@ -44,7 +49,7 @@ def judge(
 ) -> Findings:
     """Check the intervals overall and across `columns`, the PIT, the support and the total.
 
-    `caveats` are further reasons for care.
+    `caveats` are what these rows cannot show.
     """
     dist, y, shares, sides = rows.dist, rows.y, rows.shares, rows.sides
     step = _rounding_step(y[sides == EXACT], dist)
@@ -52,6 +57,8 @@ def judge(
     check = calibration(
         dist, named, censored=sides, resolution=step, sample_weight=shares, groups=rows.clusters
     )
+    if outline.time is not None:
+        check = over_time.as_a_forecast(check, rows, level)
 
     hits = covered(*pit_range(dist, y, sides), level)
     counted_whole = float(shares @ np.where(sides == EXACT, hits > 0, hits))
@@ -77,6 +84,8 @@ def judge(
     ]
     coverage = float(shares @ hits)
     trust = verdict.trust(coverage, level, check, groups, problems, counted_whole, rows.noun)
+    if outline.time is not None and trust.tone == "neutral" and len(y) > 2 * check.rows:
+        trust = replace(trust, reasons=[trust.reasons[0], _ONE_FORECAST, *trust.reasons[2:]])
     return Findings(trust, check, step, groups[: len(values)], total, list(simulations.values()))
 
 

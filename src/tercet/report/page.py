@@ -21,7 +21,7 @@ from tercet.ensemble.protocol import Model, Outline, require_model
 from tercet.errors import require_count, require_level
 from tercet.predictive import Predictive
 from tercet.predictive.observation import ABOVE, BELOW
-from tercet.report import features, over_time, sections, verdict, wording
+from tercet.report import fans, features, over_time, sections, verdict, wording
 from tercet.report.findings import judge
 from tercet.report.held_out import TargetRows
 from tercet.report.layout import Page, template
@@ -133,20 +133,25 @@ def _render(model: Model, predicted: Predicted, level: float, source: _Source) -
     shown = columns[: max(_MOST_FEATURES // len(outcomes), _FEWEST_FEATURES)]
     intervals = conformal_intervals(model, rows, predicted.dist, level)
     line = over_time.timeline_of(outline, rows)
+    ahead = fans.forecast_after(model, predicted, line) if line and outline.time else None
     targets: list[dict[str, Any]] = []
     for index, (name, places) in enumerate(outcomes.items()):
         targets.append({"name": name, "trust": _UNSEEN, "more_data": _UNSEEN, "assumption": ""})
         if rows.side[places].all():
             continue
         own = _held_out(name, predicted, table, places, outline.pooled)
+        found = judge(outline, own, shown, level, source.caveats)
         changes = [] if line is None else over_time.changes(line, own, places, level)
-        found = judge(outline, own, shown, level, [*changes, *source.caveats])
-        trust = verdict.with_remarks(found.trust, _remarks(outline, index))
+        trust = verdict.with_remarks(
+            verdict.with_changes(found.trust, changes), _remarks(outline, index)
+        )
         if intervals is not None:
             trust = _with_conformal(trust, own, intervals.reshape(*rows.y.shape, 2)[places])
         if source.trained:
             trust = verdict.on_training_rows(trust, source.trained)
         targets[-1] |= sections.describe(model, rows.inputs, own, found, shown, level)
+        targets[-1]["horizons"] = over_time.horizons(outline, index)
+        targets[-1]["fans"] = outline.time and fans.fans(model, predicted, ahead, index, level)
         targets[-1] |= {"trust": trust, "assumption": "".join(outline.assumptions[index:][:1])}
 
     page = template("page.html").render(
@@ -160,6 +165,7 @@ def _render(model: Model, predicted: Predicted, level: float, source: _Source) -
         columns=len(columns),
         outputs=rows.y.shape[1] if outline.pooled else 0,
         ranked=outline.importances is not None,
+        has_forecast=ahead is not None,
         diagnostics=outline.diagnostics,
     )
     answers = ({t["name"]: t[question] for t in targets} for question in ("trust", "more_data"))

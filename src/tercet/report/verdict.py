@@ -99,6 +99,14 @@ def trust(
     return Answer("Yes", [seen], "good")
 
 
+def with_changes(answer: Answer, changes: list[str]) -> Answer:
+    """When the errors changed is the first thing to know after the coverage."""
+    reasons = [*answer.reasons[:1], *changes, *answer.reasons[1:]]
+    if changes and answer.tone != "bad":
+        return Answer("With care", reasons, "care")
+    return replace(answer, reasons=reasons)
+
+
 def with_remarks(answer: Answer, remarks: list[str]) -> Answer:
     """What the fit found wrong, such as a leaked target, may not show in any held-out row."""
     if remarks and answer.tone == "good":
@@ -174,7 +182,7 @@ def more_data(
     gain = float(weights @ widths.doubt)
     estimate = (
         "By the model's own estimate, more rows could narrow a typical interval by about "
-        f"{percent(gain)}. The rest it takes for noise, which only better inputs could explain."
+        f"{percent(gain)}. The rest it takes for chance, which only better inputs could explain."
     )
     if new_groups:
         reasons.append(

@@ -87,7 +87,7 @@ class Roles:
                 "monotone must give each column 1 (rising), -1 (falling), or a list of its "
                 f"different labels by rising target, as in {{'load': 1}}; got {model.monotone!r}"
             )
-        holidays = read_holidays(getattr(model, "holidays", None))
+        holidays = read_holidays(model.holidays)
         return cls(model.exposure, model.prior_mean, monotone, holidays)
 
     def by_position(self, X: Any) -> dict[int, Role]:
