@@ -20,6 +20,10 @@ from tercet.training.loop import Metrics
 
 _FIRST_STEP = 1e-2
 _ADAPTATION_RATE = 0.02
+# At that rate the step would take 250 steps to reach its length. So at a chain's start it grows
+# faster while its squared energy error is under this share of the goal, as at half that length.
+_STARTING_STEPS, _STARTING_RATE, _FAR_TOO_SHORT = 60, 0.15, 0.01
+_STARTING_CURVATURE_STEPS = 10  # the first curvature, of 1, counts for so many steps' own
 # A step whose squared energy error is this many times the goal has left the integrator's range.
 _DIVERGENT = 1e3
 
@@ -106,8 +110,13 @@ class MCLMC:
 
         # Adapting must die away, or the chain would hurry through its wider regions.
         rate = _ADAPTATION_RATE / (1 + jnp.maximum(state.chain.steps - state.chain.burn_in, 0) / 50)
-        curvature = state.curvature + 0.1 * rate * (after.logdensity_grad**2 - state.curvature)
+        is_starting = state.chain.steps < _STARTING_STEPS
+        share = jnp.where(
+            is_starting, 1 / (state.chain.steps + _STARTING_CURVATURE_STEPS), rate / 10
+        )
+        curvature = state.curvature + share * (after.logdensity_grad**2 - state.curvature)
         log_step = state.log_step + rate * (1 - jnp.where(excess < 20, excess, 20))
+        log_step += jnp.where(is_starting & (excess < _FAR_TOO_SHORT), _STARTING_RATE, 0)
         metrics = {"step_size": step_size, "rejected": 1.0 - accepted}
         # Drawn a step ahead, as in pSGLD and for the same reason.
         noise = jax.random.normal(key, (size,), step_size.dtype)
