@@ -30,7 +30,7 @@ def case(noise, has_stretches):
     [
         (Normal(), True),
         (NormalMixture(), False),
-        (Hurdle(NormalMixture(limit=2.0), at_low=True, at_high=False), True),
+        (Hurdle(NormalMixture(limit=2.0, reach=0.25), at_low=True, at_high=False), True),
     ],
 )
 def test_the_score_and_its_slopes_are_those_of_the_distribution(noise, has_stretches):

@@ -36,6 +36,7 @@ class _Parts(NamedTuple):
         scale_k^2 = s^2 (1 + load_k) damping_k.
 
     Attributes:
+        reaches: What the shifts have been multiplied by.
         bent: Shaped like the shape: each of its numbers as a share of its limit, from -1 to 1.
     """
 
@@ -45,6 +46,7 @@ class _Parts(NamedTuple):
     scales: Array
     loads: Array
     damping: Array
+    reaches: Array
     bent: Array
 
 
@@ -61,9 +63,12 @@ class NormalMixture(Likelihood):
             s^2. Its shift and its ratio are divided by the root of
             (limit + w_k (shift_k^2 + ratio_k^2) s^2) / (limit + w_k s^2). A part that is a hundred
             times wider than the quietest rows' noise then stays sensible on the loudest rows.
+        reach: Each shift is multiplied by the root of 1 + (reach ratio_k)^2, so that a very wide
+            part can lie to one side of a narrow one, as discounts lie below a list price.
     """
 
     limit: float | None = None
+    reach: float = 0.0
 
     GAUSSIAN_SHAPE: ClassVar[np.ndarray] = np.array([-100.0, -100.0, 0.0, 0.0, -0.4, -1.7])
     """The shape at which the other parts are as the first, and have almost no weight."""
@@ -96,26 +101,31 @@ class NormalMixture(Likelihood):
             for further in xp.split(centres + limits * bent, 3)
         )
         odds, ratios = xp.exp(log_odds), xp.exp(log_ratios)
+        reaches = xp.sqrt(1 + (self.reach * ratios) ** 2)
+        shifts = shifts * reaches
         weights = odds / over_parts(xp.add, odds)
         loads = weights * variance[None] / (math.inf if self.limit is None else self.limit)
         damping = 1 / (1 + loads * (shifts**2 + ratios**2))
         scales = xp.sqrt(variance[None] * (1 + loads) * damping)
-        return _Parts(weights, shifts, ratios, scales, loads, damping, bent)
+        return _Parts(weights, shifts, ratios, scales, loads, damping, reaches, bent)
 
     def _score_and_slopes(self, outputs: Outputs, seen: Observation) -> tuple[Array, Outputs]:
         """The chain rule through `_parts`. Each `by_` is the score's derivative."""
         (mean, variance, shape), xp = outputs, namespaces(*outputs)[0]
-        weights, shifts, ratios, scales, loads, damping, bent = self._parts(variance, shape)
+        weights, shifts, ratios, scales, loads, damping, reaches, bent = self._parts(
+            variance, shape
+        )
         score, slopes = score_of_parts(weights, mean[None] + shifts * scales, ratios * scales, seen)
 
         by_shift = slopes.by_centre / ratios
         by_log_scale = slopes.by_log_sd + by_shift * shifts
         by_log_load = by_log_scale * (damping - 1 / (1 + loads)) / 2
         by_log_weight, pull = slopes.by_log_weight + by_log_load, by_log_scale * loads * damping
+        by_whole_shift = by_shift - pull * shifts
         by_part = (
             by_log_weight - weights * over_parts(xp.add, by_log_weight),
-            by_shift - pull * shifts,
-            slopes.by_log_sd - pull * ratios**2,
+            by_whole_shift * reaches,
+            slopes.by_log_sd - pull * ratios**2 + by_whole_shift * shifts * (1 - reaches**-2),
         )
         sds = _SETTINGS[1, :, None].astype(bent.dtype)
         return score, Outputs(
