@@ -19,7 +19,7 @@ from tercet.terms.process.sampling import sample_chain
 # A step's cost grows as the cube of the rows, and many rows leave little to average over.
 _FEW_ROWS, _STEPS_WITH_FEW_ROWS, _STEPS = 128, 48, 16
 _KERNELS_WITH_FEW_ROWS, _KERNELS = 16, 4  # each is a pass over the centres in every prediction
-_SHARE_IN_A_FOLD = 1 / 4  # of those steps and kernels, for a process that is only to be judged
+_SHORT_SHARE = 1 / 4  # of those steps and kernels, for a process that is only to be judged
 _SPARE_ROWS = 10  # so many cannot lie on the others' line by chance
 _ROUNDING = 1e-5  # of the target's sd: what is left of values that went through float32
 _MOST_OPEN_SHARE = 0.5  # of rows that are censored or on a bound; with more, the chain mixes badly
@@ -73,7 +73,7 @@ def fit_exact(run: Run) -> tuple[Member, KernelDraws | None]:
         return line, None
     drawn = run.start
     if drawn is None or len(drawn.design.inputs) != len(run.rows):
-        drawn = _sample_kernels(run)
+        drawn = sample_kernels(run)
     design, states = drawn
     kept = [(Covariance(design, position, run.temperature), z) for position, z in states]
     return draw_member(kept, max(1, plan.draws // len(kept)), plan.view, generator), drawn
@@ -83,7 +83,8 @@ def _less_offset(z: np.ndarray, rows: Rows) -> np.ndarray:
     return z if rows.offset is None else z - rows.offset
 
 
-def _sample_kernels(run: Run) -> KernelDraws:
+def sample_kernels(run: Run) -> KernelDraws:
+    """A process's chain, from the end of the one in `run.start` or else from the mode."""
     inputs, weight = run.rows.inputs, run.rows.weight
     seen = run.assumption.likelihood.observe(run.rows.y, run.rows.censoring)
     seen = seen._replace(value=_less_offset(seen.value, run.rows))
@@ -102,6 +103,6 @@ def _sample_kernels(run: Run) -> KernelDraws:
     steps, kernels = (
         (_STEPS_WITH_FEW_ROWS, _KERNELS_WITH_FEW_ROWS) if is_few else (_STEPS, _KERNELS)
     )
-    count = round(steps * (_SHARE_IN_A_FOLD if len(run.held_out) else 1))
+    count = round(steps * (_SHORT_SHARE if run.short_chain else 1))
     states = list(sample_chain(design, seen, count, np.random.default_rng(run.seed), start))
     return KernelDraws(design, states[:: steps // kernels])

@@ -19,8 +19,8 @@ from tercet.predictive.observation import EXACT
 from tercet.predictive.scores import pit_range
 from tercet.rows import Rows
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.race import Race, Standings, fold_members
-from tercet.tabular.fitting.weighing import weigh
+from tercet.tabular.fitting.race import Race, Standings
+from tercet.tabular.fitting.weighing import fold_members, weigh
 from tercet.tabular.model.ensemble import Ensemble
 from tercet.terms.member import Draws
 
@@ -83,12 +83,10 @@ def without_groups_or_dates(
     turns = iter(in_turn(standings.shares, recipe.checks_in_a_fold * len(folds)))
 
     def run_on(fold: Fold) -> Any:
-        kind, unjudged = (
-            standings.trials[next(turns)].plan,
-            fold._replace(held_out=fold.held_out[:1]),
-        )
+        kind = standings.trials[next(turns)].plan
+        unjudged = fold._replace(held_out=fold.held_out[:0])
         run = plan.run(kind, race.assumption, unjudged, recipe.schedule.check, temperature)
-        return replace(run, ships=True)
+        return replace(run, ships=True, short_chain=True)
 
     teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds[::-1]]
     return [

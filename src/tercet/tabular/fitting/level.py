@@ -27,9 +27,10 @@ def with_drawn_level(member: NetworkMember, run: Run) -> NetworkMember:
     seen = Observation(*(a if a is None else np.broadcast_to(a, outputs.mean.shape) for a in seen))
     step = (power / outputs.variance).sum(axis=1) ** -0.5
 
+    dist = noise.distribution(*outputs)
+
     def log_likelihood(shift: np.ndarray) -> np.ndarray:
-        moved = outputs._replace(mean=outputs.mean + shift[:, None])
-        return noise.log_score(moved, seen) @ power
+        return seen._replace(value=seen.value - shift[:, None]).log_score(dist) @ power
 
     below, here, above = (log_likelihood(k * step) for k in (-1, 0, 1))
     slope, precision = (above - below) / 2, 2 * here - above - below  # in steps

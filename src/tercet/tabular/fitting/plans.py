@@ -8,7 +8,7 @@ from tercet.inference.problem import InferenceMethod
 from tercet.tabular.fitting.priors import PRIORS
 from tercet.terms.network.architecture import Architecture, NetworkPrior
 
-EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 200
+EPOCH_STEPS, FULL_BATCH_EPOCH_STEPS, WARM_EPOCH_STEPS = 500, 250, 200
 PROCESS, LINE = "Gaussian process", "line"
 """The kinds of member that are no networks, and whose posteriors are exact."""
 
@@ -65,6 +65,7 @@ class Schedule:
         pilot: 0 where the warm start alone is judged.
         trial, most_legs: The epochs of one leg, and how many legs there may be.
         final: None where the trial's members ship as they are, since their fold is small.
+        brief: Of a trial or a final that follows chains which agree; None if none is cut short.
         check: Of the further members that judge a table with groups or dates.
     """
 
@@ -73,6 +74,7 @@ class Schedule:
     most_legs: int
     final: int | None
     check: int
+    brief: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +99,3 @@ class Recipe:
     check_folds: int
     checks_in_a_fold: int
     draws: int
-
-    @property
-    def samples_noise(self) -> bool:
-        return any(each.samples_noise for each in self.networks)

@@ -18,6 +18,7 @@ from tercet.inference.psgld import PreconditionedSGLD
 from tercet.inference.sghmc import SGHMC
 from tercet.tabular.fitting.plans import (
     EPOCH_STEPS,
+    FULL_BATCH_EPOCH_STEPS,
     LINE,
     WARM_EPOCH_STEPS,
     MemberPlan,
@@ -43,8 +44,10 @@ _TINY_ROWS = 256  # too few for a third layer, or for periodic features
 _LONG_ROWS = 20_000  # enough to fill three wide layers
 _FEW_COLUMNS = 16  # rows lie close enough in so few for wider layers to find more detail
 _SMALL_PERIODIC_FEATURES, _LARGE_PERIODIC_FEATURES = 32, 64  # each widens the first layer
-_SMALL_STEPS, _SMALL_WARM_STEPS = 4000, 600
-_PILOT_EPOCHS = 2  # a chain needs so many to rank its kind
+_SMALL_STEPS, _SMALL_MCLMC_STEPS, _SMALL_WARM_STEPS = 4000, 3250, 600
+# A chain needs so many steps to rank its kind, and so many more for its trial and its final.
+_PILOT_STEPS, _FEWEST_LATER_STEPS = 750, 1500
+_BRIEF_STEPS = 750  # enough to settle to new rows or a new kind of noise, and to leave its draws
 _GROUPED_STEPS = 10_000  # groups' effects and the scale of their population mix slowly
 # A group with as many effects as rows is fitted exactly, and the noise then collapses.
 _ROWS_PER_EFFECT, _MOST_EFFECTS = 3, 3
@@ -57,12 +60,13 @@ _LARGE_WARM_SHARE = 0.25
 _FULL_BATCH_ROW_VISITS, _FEWEST_FULL_BATCH_STEPS = 2e7, 2000
 _MOST_ENERGY_ERROR, _WIDTH_OF_UNIT_ERROR, _SCARCE_ROWS_PER_COLUMN = 0.04, 18, 8
 # Of groups or dates. Their members are thrown away, so each runs for a fraction of the steps.
-_CHECK_FOLDS, _LARGE_CHECK_FOLDS, _FEWEST_CHECK_EPOCHS, _CHECKS_IN_A_RUN = 4, 2, 3, 5
+_CHECK_FOLDS, _LARGE_CHECK_FOLDS, _FEWEST_CHECK_STEPS, _CHECKS_IN_A_RUN = 4, 2, 1250, 5
 _DROPOUT_RATE = 0.1
 # The folds hold out so many rows in all, each within these shares of a small table. A larger fold
 # makes the fit's own scores harsher than its predictions, and a smaller one makes them less sure.
 _JUDGED_ROWS, _LEAST_FOLD_SHARE, _MOST_FOLD_SHARE = 80, 1 / 7, 1 / 5
 _FEW_ROWS = 128  # up to here there is one more fold
+_MANY_ROWS = 600  # from here there is one fold less, and so fewer pilots, but a larger one
 # A large table has one fold, of a twentieth of its rows within these limits.
 _LARGE_FOLD_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 1 / 20, 400, 5000
 # A larger table's doubt is smaller, and its networks are costlier to run, so it keeps fewer draws.
@@ -151,15 +155,18 @@ def choose(
     is_lean = has_process and settings.effort == "quick" and rows <= _LEAN_ROWS
     runs = effort.runs if small and not groups else max(2, round(effort.runs * 2 / 3))
     folds = effort.folds + (rows <= _FEW_ROWS)
+    share = _fold_share(rows, effort.folds)
     if not small or groups or is_dated:  # one fold is enough to weigh by, and more kinds go on
-        folds, runs = 1, runs * effort.folds
+        folds, runs, share = 1, runs * effort.folds, _fold_share(rows, 1)
+    elif rows >= _MANY_ROWS and folds > 1:
+        folds, runs, share = folds - 1, (runs * folds - 1) // (folds - 1), _MOST_FOLD_SHARE
     return Recipe(
         networks=networks[:_LEAN_KINDS] if is_lean else networks,
         exact=exact,
         judges_of_a_scale=0 if is_lean else 2,
-        schedule=_schedule(networks[0], steps, small, 1 if groups else effort.legs),
+        schedule=_schedule(networks[0], steps, small, effort, bool(groups)),
         folds=folds,
-        fold_share=_fold_share(rows, min(folds, effort.folds)),
+        fold_share=share,
         runs_in_a_fold=runs,
         check_folds=_CHECK_FOLDS if small else _LARGE_CHECK_FOLDS,
         # One chain alone is too sure of itself, unless it has many rows.
@@ -174,25 +181,35 @@ def _fold_share(rows: int, folds: int) -> float:
     return min(max(_LARGE_FOLD_SHARE * rows, _FEWEST_HELD_OUT), _MOST_HELD_OUT) / rows
 
 
-def _schedule(plan: MemberPlan, steps: float, small: bool, legs: int) -> Schedule:
-    epochs = (
-        0 if plan.method is None else 1 if plan.single_sweep else math.ceil(steps / EPOCH_STEPS)
-    )
-    check = min(epochs, max(_FEWEST_CHECK_EPOCHS, epochs // _CHECKS_IN_A_RUN))
+def _schedule(
+    plan: MemberPlan, steps: float, small: bool, effort: Effort, has_groups: bool
+) -> Schedule:
+    def in_epochs(steps: float) -> int:
+        return math.ceil(steps / (FULL_BATCH_EPOCH_STEPS if plan.full_batch else EPOCH_STEPS))
+
+    epochs = 0 if plan.method is None else 1 if plan.single_sweep else in_epochs(steps)
+    check = min(epochs, max(in_epochs(_FEWEST_CHECK_STEPS), epochs // _CHECKS_IN_A_RUN))
     if not (small and plan.samples_noise):
         return Schedule(
             pilot=0, trial=epochs, most_legs=1, final=epochs if small else None, check=check
         )
-    later = max(epochs - _PILOT_EPOCHS, _PILOT_EPOCHS + 1)
-    return Schedule(
-        pilot=_PILOT_EPOCHS, trial=later // 2, most_legs=legs, final=later - later // 2, check=check
+    pilot = in_epochs(_PILOT_STEPS)
+    later = max(epochs - pilot, in_epochs(_FEWEST_LATER_STEPS))
+    fixed = Schedule(
+        pilot=pilot, trial=later // 2, most_legs=1, final=later - later // 2, check=check
+    )
+    if has_groups:  # rows of known groups do not show whether their population has settled
+        return fixed
+    return replace(
+        fixed, most_legs=effort.legs, brief=in_epochs(_BRIEF_STEPS * max(1, effort.steps))
     )
 
 
 def _steps(rows: int, method: str, groups: int) -> tuple[float, float]:
     """Of the posterior stage and of the mean stage, at standard effort."""
     if rows <= SMALL_ROWS:
-        return _GROUPED_STEPS if groups else _SMALL_STEPS, _SMALL_WARM_STEPS
+        usual = _SMALL_MCLMC_STEPS if method == "mclmc" else _SMALL_STEPS
+        return _GROUPED_STEPS if groups else usual, _SMALL_WARM_STEPS
     wanted = max(_STEPS_PER_ROOT_ROW * rows**0.5, _STEPS_PER_ROW * rows, _FEWEST_LARGE_STEPS)
     steps = min(wanted, _MOST_LARGE_STEPS)
     full_batch = max(_FEWEST_FULL_BATCH_STEPS, _FULL_BATCH_ROW_VISITS / rows)
@@ -238,7 +255,7 @@ def _energy_error(rows: int, width: int) -> float:
 def _method(name: str, rows: int, width: int) -> InferenceMethod | None:
     match name:
         case "mclmc":
-            return MCLMC(full_batch_steps=EPOCH_STEPS, energy_error=_energy_error(rows, width))
+            return MCLMC(FULL_BATCH_EPOCH_STEPS, energy_error=_energy_error(rows, width))
         case "sghmc":  # three times the default heat, which predicts better in a given time
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
         case "psgld":  # its stable step shrinks as the gradient grows, with the rows

@@ -11,6 +11,7 @@ from flax import nnx
 
 from tercet.errors import TrainingError
 from tercet.inference.family import ModelFamily, warm_started_family
+from tercet.inference.mclmc import MCLMC
 from tercet.inference.posteriors import FinitePosterior
 from tercet.likelihoods import Hurdle
 from tercet.networks.compiling import FEW_STEPS, SHARED_CORES, CpuOptions
@@ -38,6 +39,10 @@ _FEWEST_SAFEGUARDED_ROWS = (
     32  # fewer have none to set aside, so noise that is not sampled stays wide
 )
 _BRIEF_EPOCHS = 3  # a warm start no longer than this takes more time to compile than to run
+_LAST_BURN_IN = 0.3  # of a chain that has settled already, and only takes in its fold's rows
+# XLA splits a sum into a tree of sums, each compiled apart. Up to so many terms need no such care.
+_MOST_TERMS = 3000
+_SHORT_SUMS = tuple((name, f"{passes},tree_reduction_rewriter") for name, passes in SHARED_CORES)
 # The usual prior sd of a shape head's bend, line and level, and the spread of their learnt scales.
 # An atom's chance often depends on the inputs. The shape of the noise seldom does.
 _ATOM_SDS, _NOISE_SHAPE_SDS, _SHAPE_SPREADS = (0.3, 0.5, 1.0), (0.15, 0.15, 1.0), (1.0, 1.0, 0.0)
@@ -56,6 +61,7 @@ class Run:
         padded_rows: A full batch has at least this many, to share the code of a run on all rows.
         start: Where an earlier run stopped, if this one goes on from there.
         ships: Whether it is a shipped member, or stands for one. A pilot does not.
+        short_chain: Whether a process takes fewer steps, as it does if it is only to be judged.
     """
 
     plan: MemberPlan
@@ -71,12 +77,18 @@ class Run:
     padded_rows: int
     start: Any = None
     ships: bool = False
+    short_chain: bool = False
     sinks: Sequence[EventSink] = ()
 
     def train(self) -> tuple[FinitePosterior, TrainingState | ModelFamily]:
         """The draws, and where the run stopped."""
         if isinstance(self.start, ModelFamily):
-            draws = self._recipe().infer_from(self._resumed(self.start), self._posterior_loader())
+            recipe = self._recipe()
+            if isinstance(recipe.method, MCLMC) and not len(self.held_out):
+                steps = self.epochs * recipe.method.full_batch_steps
+                method = replace(recipe.method, burn_in=int(_LAST_BURN_IN * steps))
+                recipe = replace(recipe, method=method)
+            draws = recipe.infer_from(self._resumed(self.start), self._posterior_loader())
             return draws, draws.last_family()
         warm = self.start or self.warm_up()
         draws = self.infer(warm)
@@ -136,8 +148,11 @@ class Run:
             safeguard=len(self.rows) >= _FEWEST_SAFEGUARDED_ROWS,
             event_sinks=self.sinks,
             devices=[devices[self.index % len(devices)]],
-            cpu_options=SHARED_CORES + cpu_options,
+            cpu_options=(SHARED_CORES if self._has_long_sums() else _SHORT_SUMS) + cpu_options,
         )
+
+    def _has_long_sums(self) -> bool:
+        return self.plan.full_batch and self.padded_rows > _MOST_TERMS
 
     def _resumed(self, family: ModelFamily) -> ModelFamily:
         """The same networks under this run's likelihood, which may ask for more of a shape."""
@@ -192,7 +207,7 @@ class Run:
     def _whole(self) -> ArrayLoader:
         """All the rows as one batch, padded so that tables of about one size share their code."""
         count, size = len(self.rows), self.padded_rows
-        step = 128 if size <= 512 else 2 ** size.bit_length() // 16  # an eighth of the rows at most
+        step = 128 if size <= 512 else max(64, 2 ** size.bit_length() // 32)  # a sixteenth of them
         chosen = np.arange(-(-size // step) * step)
         rows = self.rows.take(chosen % count)
         rows = replace(rows, weight=rows.weight * (chosen < count))

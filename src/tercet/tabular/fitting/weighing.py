@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from tercet.ensemble.scoring import tamed
-from tercet.ensemble.stacking import MixtureLoss
+from tercet.ensemble.stacking import MixtureLoss, apportion
 from tercet.errors import TrainingError
 from tercet.inference.convergence import effective_sample_size, rhat
+from tercet.predictive.numerics import log_sum_exp
 from tercet.tabular.fitting.outcomes import Outcome
 from tercet.tabular.fitting.plans import LINE, MemberPlan
 from tercet.tabular.model.diagnostics import Fault, MemberRecord
+from tercet.terms.member import Member, thinned
 
 # Even a small share for a member that is far less exact than the best would spoil the mean. So
 # networks whose errors on a typical row are 3 to 20 times as large keep only enough between them to
@@ -20,6 +22,7 @@ from tercet.tabular.model.diagnostics import Fault, MemberRecord
 _LAG_OF_A_GUARD, _MOST_LAG, _GUARDS_SHARE = 1.0, 3.0, 0.02
 _FEWEST_GUARDED_ROWS = 40  # held out; on fewer, the networks are too wild to be worth even that
 _LEAST_EXACT_SHARE = 0.15  # of a process or a line; less is not worth its time in each prediction
+_COMPARED_NETWORKS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +103,30 @@ def _loss(entrants: list[Entrant], weight: np.ndarray, rows: Any = slice(None)) 
     scores = tamed(np.stack([each.log_scores[rows] for each in entrants]))
     misses = [np.hstack([own.misses for own in each.finished])[:, rows] for each in entrants]
     return MixtureLoss.of(scores, np.stack(misses), weight[rows])
+
+
+def disagreement(entrants: list[Entrant], shares: np.ndarray, weight: np.ndarray) -> float:
+    """How much better the leading networks score together than apart, in nats a held-out row.
+
+    It is 0 if they predict alike, and about v / 2 if their means have v times the noise's variance.
+    It counts only as far as networks have the weight.
+    """
+    ranked = [entrants[place] for place in np.argsort(-shares, kind="stable")]
+    leading = [each for each in ranked if each.plan.is_network and not each.fault]
+    if len(leading) < 2 or not len(weight):
+        return np.inf
+    scores = tamed(np.stack([each.log_scores for each in leading[:_COMPARED_NETWORKS]]))
+    gains = log_sum_exp(scores, 0) - np.log(len(scores)) - scores.mean(axis=0)
+    networks_share = shares @ [each.plan.is_network for each in entrants]
+    return float(networks_share * np.average(gains, weights=weight))
+
+
+def fold_members(
+    entrants: list[Entrant], shares: np.ndarray, fold: int, draws: int
+) -> list[Member]:
+    """The members that left out this fold, with so many draws between them."""
+    pairs = zip(entrants, apportion(shares, draws), strict=True)
+    return [thinned(each.finished[fold].member, count) for each, count in pairs if count]
 
 
 def convergence(entrants: list[Entrant], shares: np.ndarray) -> tuple[float | None, float | None]:

@@ -1,18 +1,21 @@
 """Run members side by side under one progress bar."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 
 from tercet.tabular.fitting.outcomes import Outcome, conclude
 from tercet.tabular.fitting.running import Run
+from tercet.tabular.fitting.weighing import Entrant
 from tercet.tabular.model.threads import one_blas_thread
 from tercet.tabular.settings import Settings
 from tercet.training.events import TrainingEvent, progress_display
+
+T = TypeVar("T")
 
 
 class Watcher:
@@ -57,6 +60,14 @@ class Workers:
         jobs = [delayed(conclude)(replace(run, sinks=(self._watcher,))) for run in runs]
         results = iter(self._parallel(ahead + jobs)[len(ahead) :])
         return [[next(results) for _ in team] for team in teams]
+
+    def entrants(self, teams: Sequence[Sequence[Run]]) -> list[Entrant]:
+        """Each team is one kind, with a run on each fold."""
+        pairs = zip(teams, self.outcomes(teams), strict=True)
+        return [Entrant(team[0].plan, outcomes) for team, outcomes in pairs]
+
+    def map(self, function: Callable[[Run], T], runs: Sequence[Run]) -> list[T]:
+        return self._parallel(delayed(function)(run) for run in runs)
 
     def _rehearsals(self, runs: list[Run]) -> list[Any]:
         """One for a fit's first chain, if other threads have work to do meanwhile."""

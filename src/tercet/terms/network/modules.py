@@ -16,7 +16,7 @@ from tercet.likelihoods import Outputs
 from tercet.networks.activations import ACTIVATIONS, SLOPES
 from tercet.networks.heads import ResidualScale
 from tercet.predictive import Gamma
-from tercet.predictive.numerics import Array
+from tercet.predictive.numerics import Array, namespaces
 from tercet.rows import Rows
 from tercet.terms.groups import LOADING_SDS, group_shifts
 from tercet.terms.member import with_known
@@ -74,6 +74,8 @@ class FurtherHeads(nnx.Module):
 class MeanNetwork(nnx.Module):
     """A perceptron plus a straight line. `spread` is the root of the inputs' total variance."""
 
+    runs_in_numpy = True
+
     def __init__(
         self, shape: Architecture, prior: NetworkPrior, spread: float = 1.0, seed: Any = 0
     ) -> None:
@@ -122,18 +124,22 @@ class MeanNetwork(nnx.Module):
         weights = scaled_weights(self, noise, shape)
         if self.dropout is not None:
             weights = weights._replace(heads=self.dropout(weights.heads))
-        activation, wave = (partial(_activate, index) for index in (self.activation[...], _WAVE))
+        xp, _ = namespaces(weights.heads, inputs["x"])
+        activation, wave = (
+            [*ACTIVATIONS.values()][index] if xp is np else partial(_activate, index)
+            for index in (self.activation[...], _WAVE)
+        )
         heads = forward(weights, activation, inputs["x"], wave)
         size = 0 if shape is None else len(shape.heads.output[...])
         floor = None if noise is None else noise.floor[...]
         outputs, loadings = read_heads(heads, noise is not None, size, floor)
         if hasattr(self, "curves"):
-            shares = step_shares(jnp.asarray(self.curves[...]))
-            rises, loadings = jnp.split(loadings, [len(shares)])
+            shares = step_shares(xp.asarray(self.curves[...]))
+            rises, loadings = xp.split(loadings, [len(shares)])
             shifts = monotone_shifts(shares, rises, inputs["places"])
             outputs = outputs._replace(mean=outputs.mean + shifts)
         if hasattr(self, "effects"):
-            shifts = group_shifts(jnp.asarray(self.effects[...]), loadings, inputs["group"])
+            shifts = group_shifts(xp.asarray(self.effects[...]), loadings, inputs["group"])
             outputs = outputs._replace(mean=outputs.mean + shifts)
         known: dict[str, Any] = {name: inputs.get(name) for name in ("offset", "error_variance")}
         outputs = with_known(outputs, Rows(inputs=None, **known))
@@ -157,10 +163,13 @@ class NoiseNetwork(nnx.Module):
         self.floor = _setting(floor)
         self.scale = ResidualScale(_USUAL_SCALE)
 
-    def __call__(self, inputs: NetworkInputs) -> Gamma:
+    def with_mean(self, inputs: NetworkInputs) -> tuple[Array, Gamma]:
         concentration = jnp.exp(self.log_concentration[...]) / 2
-        variance = self.mean_model.with_heads(inputs, self).variance
-        return Gamma(concentration, concentration / variance)
+        mean, variance, _ = self.mean_model.with_heads(inputs, self)
+        return mean, Gamma(concentration, concentration / variance)
+
+    def __call__(self, inputs: NetworkInputs) -> Gamma:
+        return self.with_mean(inputs)[1]
 
     def settle(self, extra: float) -> None:
         """Move the residuals' measured scale, plus `extra`, into a parameter.
