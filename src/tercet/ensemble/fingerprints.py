@@ -13,6 +13,7 @@ import scipy.special
 
 _BYTES_PER_ROW = 0.5
 _FALSE_ALARM = 1e-4
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment, so that 0 is mixed too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +51,15 @@ def row_hashes(values: np.ndarray, y: np.ndarray, dtype: type = np.float32) -> n
     for column in (*values.T, *y.reshape(len(y), -1).T):
         with np.errstate(over="ignore"):
             words = (column.astype(dtype) + 0.0).astype(np.float64).view(np.uint64)  # -0 is 0
-        hashes = _mix(hashes ^ words)
+        hashes = mix_bits((hashes ^ words) + _GOLDEN_GAMMA)
     return hashes
 
 
-def _mix(x: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64. Model files depend on it, so it is not left to a library."""
-    x = x + np.uint64(0x9E3779B97F4A7C15)
+def mix_bits(x: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
+
+    Model files and checkpoints depend on it, so it is not left to a library.
+    """
     x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> 31)

@@ -93,13 +93,13 @@ class Likelihood(ABC):
                 f"{ruled_out.sum():,} are not; the first is {y[ruled_out][0]:g}"
             )
         value, side, width = recording.observe(y, side)
-        return Observation(line.forward(value), side, None if width is None else width / line.unit)
+        return Observation(line.forward(value), side, None if width is None else width / line.scale)
 
     def log_jacobian(self, y: np.ndarray, side: np.ndarray | None = None) -> np.ndarray:
         """What turns the log score of `observe(y, side)` into one in the units of `y`."""
         seen = self.recording.observe(y, side)
         is_closed = True if seen.side is None else seen.side == EXACT
-        return self.recording.log_jacobian(y, seen) - is_closed * np.log(self.standardisation.unit)
+        return self.recording.log_jacobian(y, seen) - is_closed * np.log(self.standardisation.scale)
 
     def to_networks_scale(self, y: np.ndarray) -> np.ndarray:
         """The point on the networks' scale that is recorded as `y` before any rounding."""
@@ -136,6 +136,6 @@ class Wrapper(Likelihood):
 
     def distribution(self, mean: Array, variance: Array, shape: Array | None) -> Predictive:
         line = self.standardisation
-        noise = self.noise.in_units_of(line.unit)
-        latent = noise.distribution(line.inverse(mean), line.unit**2 * variance, shape)
+        noise = self.noise.in_units_of(line.scale)
+        latent = noise.distribution(line.inverse(mean), line.scale**2 * variance, shape)
         return latent if self.recording == Recording() else Recorded(latent, self.recording)

@@ -40,4 +40,4 @@ class Standardised(Wrapper):
     @property
     def standardisation(self) -> Line:
         inner = self.base.standardisation
-        return Line(self.centre + self.unit * inner.origin, self.unit * inner.unit)
+        return Line(self.centre + self.unit * inner.origin, self.unit * inner.scale)

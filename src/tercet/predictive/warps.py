@@ -62,19 +62,19 @@ class Warp(ABC):
 
 @dataclass(frozen=True)
 class Line(Warp):
-    """z = (y - origin) / unit. With the defaults it changes nothing."""
+    """z = (y - origin) / scale. With the defaults it changes nothing."""
 
     origin: float = 0.0
-    unit: float = 1.0
+    scale: float = 1.0
 
     def forward(self, y: Array) -> Array:
-        return (y - self.origin) / self.unit
+        return (y - self.origin) / self.scale
 
     def inverse(self, z: Array) -> Array:
-        return self.origin + self.unit * z
+        return self.origin + self.scale * z
 
     def log_slope(self, y: Array) -> Array:
-        return namespaces(y)[0].full_like(y, -math.log(self.unit))
+        return namespaces(y)[0].full_like(y, -math.log(self.scale))
 
     def partial_moments(
         self, latent: Predictive, start: Array, stop: Array, centre: Array
@@ -86,7 +86,7 @@ class Line(Warp):
         height_a, height_b = (np.exp(-(u**2) / 2 - HALF_LOG_TWO_PI) for u in (a, b))
         mass = _normal_mass(a, b)
         mean, square = height_a - height_b, mass + a * height_a - b * height_b
-        offset, scale = self.inverse(latent.loc) - centre, self.unit * latent.scale
+        offset, scale = self.inverse(latent.loc) - centre, self.scale * latent.scale
         return (
             offset * mass + scale * mean,
             offset**2 * mass + 2 * offset * scale * mean + scale**2 * square,
@@ -205,8 +205,8 @@ class Straightened(Warp):
         )
 
     def _tangent(self, y: float) -> Line:
-        unit = math.exp(-self.curve.log_slope(np.array(y)))
-        return Line(y - unit * float(self.curve.forward(np.array(y))), unit)
+        scale = math.exp(-self.curve.log_slope(np.array(y)))
+        return Line(y - scale * float(self.curve.forward(np.array(y))), scale)
 
     def forward(self, y: Array) -> Array:
         xp, _ = namespaces(y)
@@ -218,9 +218,9 @@ class Straightened(Warp):
         low, high = self._knots()
         y = self.curve.inverse(xp.clip(z, low, high))
         if self.low is not None:
-            y = y + xp.minimum(z - low, 0) * self._tangent(self.low).unit
+            y = y + xp.minimum(z - low, 0) * self._tangent(self.low).scale
         if self.high is not None:
-            y = y + xp.maximum(z - high, 0) * self._tangent(self.high).unit
+            y = y + xp.maximum(z - high, 0) * self._tangent(self.high).scale
         return y
 
     def log_slope(self, y: Array) -> Array:

@@ -93,7 +93,7 @@ class GammaVarianceStage(SupervisedStage):
         if (line, recording) == (Line(), Recording()):
             return Gaussian(*jax.device_put((mean, variance**0.5)))
         latent = Gaussian(
-            line.inverse(mean.astype(float)), line.unit * variance.astype(float) ** 0.5
+            line.inverse(mean.astype(float)), line.scale * variance.astype(float) ** 0.5
         )
         return latent if recording == Recording() else Recorded(latent, recording)
 

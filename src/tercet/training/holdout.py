@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tercet.ensemble.fingerprints import mix_bits
 from tercet.networks.inputs import bytes_per_row, join_by_shape, take_rows
 from tercet.training.batch import Batch, Loader
 from tercet.training.feed import Feed, live_rows, with_predictions
@@ -139,13 +140,6 @@ def _hash(arrays: Any) -> np.ndarray:
     total: Any = np.uint64(0)
     for array in jax.tree.leaves(arrays):
         words = np.asarray(array, np.float32).reshape(len(array), -1).view(np.uint32)
-        multipliers = _mix(np.arange(1, words.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-        total = _mix(total + words @ multipliers + np.uint64(1))
+        multipliers = mix_bits(np.arange(1, words.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+        total = mix_bits(total + words @ multipliers + np.uint64(1))
     return total / 2.0**64
-
-
-def _mix(x: np.ndarray) -> np.ndarray:
-    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))

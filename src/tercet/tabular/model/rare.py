@@ -105,7 +105,7 @@ class RareEvents:
         odds = np.multiply.outer(self.chances / (1 - self.chances.sum()), factors)[..., None]
         parts = Gaussian(
             joined(usual.parts.loc, line.inverse(self.means)[:, None, None]),
-            joined(usual.parts.scale, line.unit * self.sds[:, None, None]),
+            joined(usual.parts.scale, line.scale * self.sds[:, None, None]),
         )
         return Mixture(parts, joined(usual.log_weights, np.log(odds)) - np.log1p(odds.sum(axis=0)))
 
