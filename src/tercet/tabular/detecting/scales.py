@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _SHIFTS = (0.125, 0.25, 0.5, 1, 2)
 _SHIFT_PENALTY = 2.0  # nats in all, so that chance alone does not move the origin
 _LEAST_GAIN = 0.02  # nats a row, under a straight line, for a warp to be worth a trial
 _FEWEST_ROWS = 20
+_ROOM_TO_GROW = 1.0  # of a series' range: how far above it the warp still curves
 _MOST_REPEATED_DATES = 0.1  # of the rows of a series; with more, they are a sample at each date
 _MOSTLY_PERCENT = 95  # values from 0 to 100 are taken for percentages only if some come this high
 
@@ -39,18 +41,25 @@ def candidate_warps(
 
 
 def warp_of_series(
-    support: Assumption, rows: Rows, inputs: np.ndarray, ends: tuple[float, float]
+    support: Assumption, rows: Rows, inputs: np.ndarray, ends: tuple[float, float], season: int
 ) -> Warp | None:
     """The warp on which the changes from one date to the next are simplest, if any is.
 
     A network can make its noise and its seasons grow with the date on any scale, so rows at random
     cannot choose. But only a warp makes them go on growing with the level.
+
+    Args:
+        season: The steps in the shortest one, or 0. A change is then set against the season before.
     """
     order = np.lexsort([rows.time, rows.series])
     rows, inputs = rows.take(order), inputs[order]
     if np.mean(np.diff(rows.time) == 0) > _MOST_REPEATED_DATES:
         return None
-    return _best_warp(support, rows, inputs, ends, _score_of_changes)
+    lags = [1, season] if season else [1]
+    warp = _best_warp(support, rows, inputs, ends, partial(_score_of_changes, lags=lags))
+    if isinstance(warp, Straightened) and not isinstance(warp.curve, Logit):
+        return replace(warp, high=ends[1] + _ROOM_TO_GROW * (ends[1] - ends[0]))
+    return warp
 
 
 def _best_warp(
@@ -131,13 +140,20 @@ def _linear_score(warp: Warp | None, rows: Rows, inputs: np.ndarray) -> float:
     return float(jacobian - np.log(sd) - np.log(line.noise) / 2)
 
 
-def _score_of_changes(warp: Warp | None, rows: Rows, inputs: np.ndarray) -> float:
-    """The same for the changes within each series, whose rows are in order."""
-    z = rows.y if warp is None else warp.forward(rows.y)
-    if (follows := np.flatnonzero(np.diff(rows.series) == 0)).size < _FEWEST_ROWS:
-        return 0.0
-    later, changes = rows.take(follows + 1), replace(rows.take(follows), y=np.diff(z)[follows])
+def _score_of_changes(warp: Warp | None, rows: Rows, inputs: np.ndarray, lags: list[int]) -> float:
+    """The same for the differences at these lags within each series, whose rows are in order."""
+    changes = replace(rows, y=rows.y if warp is None else warp.forward(rows.y), inputs=inputs)
+    for lag in lags:
+        earlier = np.flatnonzero(changes.series[lag:] == changes.series[:-lag])
+        if len(earlier) < _FEWEST_ROWS:
+            return 0.0
+        before, after, rows = (
+            changes.take(earlier),
+            changes.take(earlier + lag),
+            rows.take(earlier + lag),
+        )
+        changes = replace(after, y=after.y - before.y, inputs=after.inputs - before.inputs)
     if not np.ptp(changes.y):  # a straight line on this scale
         return np.inf
-    jacobian = 0 if warp is None else np.average(warp.log_slope(later.y), weights=changes.weight)
-    return float(jacobian) + _linear_score(None, changes, np.diff(inputs, axis=0)[follows])
+    jacobian = 0 if warp is None else np.average(warp.log_slope(rows.y), weights=rows.weight)
+    return float(jacobian) + _linear_score(None, changes, changes.inputs)

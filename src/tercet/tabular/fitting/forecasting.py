@@ -30,8 +30,8 @@ _HORIZON_ENDS = np.r_[1, 3 * 2 ** np.arange(40)]  # 1, 2 to 3, 4 to 6, 7 to 12 a
 _USUAL_SHARE = 1 / 5  # the fit's own scores are of forecasts up to this share of its span ahead
 _FARTHEST_SCORE = 4.0  # normal scores count up to here
 # The checks' members saw fewer rows, and their errors run together, so the factor that they ask
-# for is taken to this power, and held within these limits.
-_TRUST, _LEAST_STRETCH, _MOST_STRETCH = 0.5, 0.7, 4.0
+# for is taken to this power, and never narrows.
+_TRUST, _MOST_STRETCH = 0.5, 4.0
 
 
 class _Origin(NamedTuple):
@@ -133,7 +133,7 @@ def _stretch(by_fold: list[list[np.ndarray]]) -> float:
     by_mean = np.average(scores, weights=weight) / np.sqrt(2 / np.pi)
     end = np.quantile(scores, LEVEL, weights=weight, method="inverted_cdf")
     by_interval = end / scipy.special.ndtri((1 + LEVEL) / 2)
-    return float(np.clip((by_mean * by_interval) ** _TRUST, _LEAST_STRETCH, _MOST_STRETCH))
+    return float(np.clip((by_mean * by_interval) ** _TRUST, 1, _MOST_STRETCH))
 
 
 def _stretched(ensemble: Ensemble, stretch: float) -> Ensemble:

@@ -112,7 +112,7 @@ class TargetPlan:
         if self._by_time and are_even(np.unique(self._by_time.time)):
             latest = self.rows.take(np.argsort(self._by_time.time)[-_ROWS_FOR_A_SCALE:])
             inputs = baseline_inputs(self.views[-1], self.support, latest.inputs)
-            if warp := warp_of_series(self.support, latest, inputs, ends):
+            if warp := warp_of_series(self.support, latest, inputs, ends, self._season()):
                 return [warp]
         inputs = baseline_inputs(self.views[-1], self.support, some.inputs)
         return candidate_warps(self.support, some, inputs, ends)
@@ -264,6 +264,13 @@ class TargetPlan:
         if rows.time is not None and (is_sound := rows.time <= last_date(rows.time)).any():
             by_time = LatestSplit(np.where(is_sound, rows.time, np.nanmin(rows.time)))
         return by_group, by_time
+
+    def _season(self) -> int:
+        """The steps in the dates' shortest season, or 0."""
+        chronology = self.layout.chronology
+        assert chronology is not None
+        seasons = getattr(self.layout.encoder.columns[chronology.column], "seasons", {})
+        return round(min(seasons.values(), default=0) / chronology.step)
 
     def _in_view(self, kind: MemberPlan, places: np.ndarray, dtype: type = float) -> Rows:
         """These rows, with the inputs that the member reads."""

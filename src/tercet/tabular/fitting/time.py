@@ -81,7 +81,7 @@ def with_time(
     if pacing is None:
         searched, kept = _searched(cells, generator)
         seasons = _seasons(layout, cells, len(keys) * draws)
-        hypotheses = find_hypotheses(searched, scales[kept], seasons, has_replicates, generator)
+        hypotheses = find_hypotheses(searched, scales[kept], seasons, has_replicates)
         pacing = Pacing(hypotheses, size, has_replicates)
     shared, own = first_layers(pacing.hypotheses, cells, scales)
     take_in(cells, pacing.hypotheses.noise, shared, own)

@@ -1,9 +1,8 @@
 """Find how fast each part wanders: a few hypotheses, which differ where the rows leave it open.
 
 A hypothesis is a vector of logarithms: of the noise, the shared paces, and the series' own. Each is
-the mode of the posterior under a normal prior whose centre was itself drawn from the prior
-(randomised maximum likelihood; Oliver, He and Reynolds, 1996). One pass of the filter takes many
-vectors for little more than the cost of one.
+the mode of the posterior under its own normal prior. One pass of the filter takes many vectors for
+little more than the cost of one.
 """
 
 from collections.abc import Callable
@@ -14,7 +13,6 @@ import numpy as np
 from tercet.terms.time.dynamics import Dynamics, Paces
 from tercet.terms.time.filtering import Cells, Errors, Layer, States, take_in
 
-HYPOTHESES = 4
 # The prior's median, and the sd of its logarithm. They were set on the tables of
 # `benchmarks/series.py`. A slope starts high: the search can lower one that is not there, but
 # cannot raise one that starts too low to matter.
@@ -30,10 +28,19 @@ _PACES = {
     "season": (0.1, 1.2),
     "first_season": (0.3, 1.5),
 }
-_CENTRES_SD = 0.7  # of the prior's; with so few hypotheses, an extreme one would count too much
+# Errors one date ahead say little of how long a slope or a swing lasts, on which far forecasts
+# depend most. So the hypotheses' priors differ in that, and forecasts average over them.
+_BRIEF_SLOPE = {"slope": (0.3, 1.2), "slope_life": (3.0, 0.3)}
+_LASTING_LEVEL = {"level": (0.7, 0.7), "swing_life": (2.0, 0.7)}
+_LASTING_SWING = {"swing_life": (15.0, 0.7), "trend": (0.1, 1.5)}
+_PRIORS = [
+    _PACES | each for each in ({}, _BRIEF_SLOPE, _LASTING_LEVEL, _BRIEF_SLOPE | _LASTING_SWING)
+]
+HYPOTHESES = len(_PRIORS)
 _ABSENT = 1e-4  # the pace of a part that the rows cannot tell from another
 _MEMORY = 300.0  # dates; one that is so many before the last counts for 1 / e
 _NUDGE, _LONGEST_STEP = 1e-3, 1.0  # in the prior's sds
+_RETREAT = 3  # a step that loses is divided by this
 _MOST_ROUNDS, _SETTLED = 12, 0.15  # the search ends when a step promises fewer nats than this
 
 
@@ -65,11 +72,7 @@ def first_layers(
 
 
 def find_hypotheses(
-    cells: Cells,
-    scales: np.ndarray,
-    seasons: list[np.ndarray],
-    has_replicates: bool,
-    generator: np.random.Generator,
+    cells: Cells, scales: np.ndarray, seasons: list[np.ndarray], has_replicates: bool
 ) -> Hypotheses:
     """From cells that hold one residual each.
 
@@ -78,64 +81,68 @@ def find_hypotheses(
         has_replicates: Whether a cell has several rows. Their noise is then known, and what is left
             of it is a shock. If not, the last layer's shock is the noise.
     """
-    medians, sds = np.transpose([_NOISE, *list(_PACES.values()) * len(seasons)])
+    priors = np.array([[_NOISE, *list(each.values()) * len(seasons)] for each in _PRIORS])
     is_free = [not has_replicates]
     for place, own in enumerate(seasons, 1):
         has_shock = has_replicates or place < len(seasons)
         parts = {"shock": has_shock, "season": len(own) > 0, "first_season": len(own) > 0}
         is_free += [parts.get(name, True) for name in _PACES]
 
-    def hypotheses_at(places: np.ndarray) -> Hypotheses:
-        """From `(hypotheses, free parameters)`, in the prior's sds from its centre."""
-        values = np.full((len(medians), len(places)), _ABSENT)
-        values[is_free] = (medians[is_free] * np.exp(sds[is_free] * places)).T
+    def hypotheses_at(prior: np.ndarray, places: np.ndarray) -> Hypotheses:
+        """Each place is a vector of the free parameters, in its prior's sds from the centre."""
+        medians, sds = priors[prior][:, is_free].T
+        values = np.full((len(is_free), len(places)), _ABSENT)
+        values[is_free] = medians * np.exp(sds * places.T)
         paces = map(Paces._make, np.split(values[1:], len(seasons)))
         shared, own, *_ = *map(Dynamics, paces, seasons), None
         assert shared is not None
         return Hypotheses(values[0], shared, own)
 
-    def errors_at(places: np.ndarray) -> Errors:
-        found = hypotheses_at(places)
+    def errors_at(prior: np.ndarray, places: np.ndarray) -> Errors:
+        found = hypotheses_at(prior, places)
         return take_in(cells, found.noise, *first_layers(found, cells, scales), may_jump=False)
 
-    centres = _CENTRES_SD * generator.standard_normal((HYPOTHESES // 2, sum(is_free)))
     weight = np.exp(-np.arange(len(np.unique(cells.time)))[::-1] / _MEMORY)
-    return hypotheses_at(_find_modes(errors_at, np.concatenate([centres, -centres]), weight))
+    return hypotheses_at(np.arange(HYPOTHESES), _find_modes(errors_at, sum(is_free), weight))
 
 
 def _find_modes(
-    errors_at: Callable[[np.ndarray], Errors], centres: np.ndarray, weight: np.ndarray
+    errors_at: Callable[[np.ndarray, np.ndarray], Errors], size: int, weight: np.ndarray
 ) -> np.ndarray:
-    """Fisher scoring, under a standard normal prior around each of `centres`.
-
-    With errors e of variance v, whose slopes are taken by differences,
-
-        information = I + sum of weight (de de' / v + dv dv' / (2 v^2))    (Harvey, 1989, 3.4).
-    """
-    count, size = centres.shape
+    """Fisher scoring under standard normal priors, for all the hypotheses at once."""
     nudges = np.vstack([np.zeros(size), _NUDGE * np.eye(size)])
-    best, best_value, step = centres / 2, np.full(count, -np.inf), np.zeros((count, size))
-    moving = np.arange(count)
+    best, step = np.zeros((2, HYPOTHESES, size))
+    best_value, moving = np.full(HYPOTHESES, -np.inf), list(range(HYPOTHESES))
     for _ in range(_MOST_ROUNDS):
         places = (best + step)[moving, None] + nudges
-        found = errors_at(places.reshape(-1, size))
+        found = errors_at(np.repeat(moving, len(nudges)), places.reshape(-1, size))
         values = (weight @ found.log_evidence).reshape(len(moving), -1)
-        values -= np.sum((places - centres[moving, None]) ** 2, axis=2) / 2
-        roots, is_moving = np.sqrt(weight[found.date])[:, None], np.ones(len(moving), bool)
-        for at, which in enumerate(moving):
+        values -= np.sum(places**2, axis=2) / 2
+        for at, which in enumerate(list(moving)):
             if not values[at, 0] > best_value[which]:
-                step[which] /= 3
+                step[which] /= _RETREAT
                 continue
             best[which], best_value[which] = places[at, 0], values[at, 0]
-            own = slice(at * (size + 1), (at + 1) * (size + 1))
-            errors, variances = found.errors[:, own], found.variances[:, own]
-            moves = roots * (errors[:, 1:] - errors[:, :1]) / np.sqrt(variances[:, :1]) / _NUDGE
-            widenings = roots * np.log(variances[:, 1:] / variances[:, :1]) / _NUDGE
-            information = np.eye(size) + moves.T @ moves + widenings.T @ widenings / 2
+            own = slice(at * len(nudges), (at + 1) * len(nudges))
+            information = _information(
+                found.errors[:, own], found.variances[:, own], weight[found.date]
+            )
             slopes = (values[at, 1:] - values[at, 0]) / _NUDGE
             whole = np.linalg.solve(information, slopes)
             step[which] = whole / max(1, abs(whole).max() / _LONGEST_STEP)
-            is_moving[at] = slopes @ whole / 2 > _SETTLED
-        if not len(moving := moving[is_moving]):
+            if slopes @ whole / 2 < _SETTLED:
+                moving.remove(which)
+        if not moving:
             break
     return best
+
+
+def _information(errors: np.ndarray, variances: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """From errors e and their variances v, at a place and then after each nudge:
+
+    I + sum of weight (de de' / v + dv dv' / (2 v^2))     (Harvey, 1989, section 3.4).
+    """
+    moves = (errors[:, 1:] - errors[:, :1]) / np.sqrt(variances[:, :1]) / _NUDGE
+    widenings = np.log(variances[:, 1:] / variances[:, :1]) / _NUDGE
+    of_rows = moves.T * weight @ moves + widenings.T * weight @ widenings / 2
+    return np.eye(len(of_rows)) + of_rows
