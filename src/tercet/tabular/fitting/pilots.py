@@ -25,7 +25,7 @@ from tercet.tabular.model.assumption import Assumption
 from tercet.tabular.model.ensemble import pool
 from tercet.terms.member import Member
 
-_MIXTURE = "mixture"
+_MIXTURE = "skewed mixture"
 _SURVEYED_ROWS, _SURVEYED_DRAWS = 1000, 64
 # A pilot is too short to learn how far groups differ. So with groups, a tie between the scales goes
 # to the warp, which is tried only if a line prefers it.

@@ -26,7 +26,8 @@ from tercet.terms.prior_mean import PriorMean
 
 NOISES: dict[str, Likelihood] = {
     "normal": Normal(),
-    "mixture": NormalMixture(limit=2.0),  # twice the target's own variance
+    "skewed mixture": NormalMixture(limit=2.0, reach=0.25),  # twice the target's own variance
+    "mixture": NormalMixture(limit=2.0),  # of the first files of format 3
     "unlimited mixture": NormalMixture(),  # of format 2
 }
 _ON_A_SCALE = {
