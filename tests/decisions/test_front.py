@@ -48,6 +48,15 @@ def test_with_no_sheet_and_no_limits_a_batch_still_spreads_along_the_front():
     assert batch["waste"].max() < 0.01 and np.diff(np.sort(batch["x"])).min() > 0.1
 
 
+def test_long_shots_at_the_limits_are_not_all_the_same_shot():
+    doubts = [lambda x, _, at=at: np.exp(-(((x - at) / 0.1) ** 2)) * (2 - at) for at in (0.2, 0.8)]
+    strength, cost = KnownDraws(lambda *_: -2.5, doubts), KnownDraws(lambda *_: 1)
+    model = known_model(TRAINING, None, strength=strength, cost=cost)
+    grid = {"x": np.linspace(0, 1, 101).tolist(), "waste": 0}
+    batch = suggest(model, grid, 2, goal=GOAL, require=LIMITS)
+    assert batch["x"].tolist() == pytest.approx([0.2, 0.8])
+
+
 def test_the_front_and_its_band_are_the_known_ones():
     sheet = pd.concat([ENDS, ENDS[:1].assign(waste=0.5, cost=0.5)], ignore_index=True)
     front = trade_off(model_of(0.05), RANGES, GOAL, trials=sheet, constraints=["x <= 0.8"])

@@ -57,6 +57,11 @@ def design_batch(campaign: Campaign, n: int) -> Chosen:
 def choose_batch(campaign: Campaign, make_gain: Callable[[Forecast], Gain], n: int) -> Chosen:
     table, ranges, forecaster = campaign.table, campaign.ranges, campaign.forecaster
     assert forecaster is not None
+    is_searched = ranges is not None and not ranges.is_listed
+    # Each goal costs a prediction, so a search for several tries half as many rows.
+    thrift = 2 if is_searched and len(campaign.aims) > 1 else 1
+    if len(table) > thrift * n * _MOVES:
+        table = table[: len(table) // thrift]
     places = spread = np.arange(0, len(table), -(-len(table) // MOST_HELD))
     gain = make_gain(pool := forecaster(table.iloc[spread]))
     for under_way in map(forecaster, campaign.under_way):
@@ -75,8 +80,8 @@ def choose_batch(campaign: Campaign, make_gain: Callable[[Forecast], Gain], n: i
         scores = np.where(is_open[places], judge.scores(pool, keys[places]), -np.inf)
         best = int(scores.argmax())
         row, forecast = table.iloc[[places[best]]], pool.take([best])
-        if ranges is not None and not ranges.is_listed:
-            row = _climb(judge, ranges, ranges.points[places], scores)
+        if ranges is not None and is_searched:
+            row = _climb(judge, ranges, ranges.points[places], scores, _MOVES // thrift)
             forecast = forecaster(row)
             judge.close(row)
         else:  # a table may list a row twice, for those who want it twice
@@ -155,12 +160,14 @@ def _most_promising(judge: _Judge, table: pd.DataFrame) -> np.ndarray:
     return np.argsort(-np.concatenate(list(map(judge, blocks))))[:MOST_HELD]
 
 
-def _climb(judge: _Judge, ranges: Ranges, points: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+def _climb(
+    judge: _Judge, ranges: Ranges, points: np.ndarray, scores: np.ndarray, moves: int
+) -> pd.DataFrame:
     """The best row near the best of `points`."""
     for reach in _REACHES:
         best = np.argsort(-scores)[:_CLIMBERS]
         points, scores = points[best], scores[best]
-        if len(moved := ranges.near(points, reach, _MOVES)):
+        if len(moved := ranges.near(points, reach, moves)):
             points, scores = np.r_[points, moved], np.r_[scores, judge(ranges.rows(moved))]
     return ranges.rows(points[[scores.argmax()]])
 

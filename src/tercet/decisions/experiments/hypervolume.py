@@ -76,17 +76,13 @@ class Hypervolume:
         self._usual_doubt = np.median(merits.std(axis=1), axis=1)[:, None, None] + TINY
         self._rays = rays = _Rays(reference, unit, (1 / _directions(len(aims), draws)))
         self._before = self._plain = rays.farthest(past)
-        self._cautious = (
-            rays.farthest(cautious(past, self._usual_doubt)) if past.size else self._plain
-        )
+        self._cautious = rays.farthest(self._shrunk(past))
         self._novelty = Novelty(draws)
 
     def gains(self, forecast: Forecast) -> np.ndarray:
         merits, goals = merits_of(self._aims, forecast.means), len(self._aims)
         unusual = merits.std(axis=1, keepdims=True) - _FREE_DOUBT * self._usual_doubt
-        ranked = cautious(merits, self._usual_doubt) - np.maximum(unusual, 0)
-        if not self._before.any():  # nothing counts yet, so only a long shot can
-            ranked = merits
+        ranked = self._shrunk(merits) - np.maximum(unusual, 0) * self._before.any()
         added = np.zeros(merits.shape[1:], np.float32)
         lead = added - np.inf
         for reach, covered in zip(self._rays.reaches(ranked), self._cautious, strict=True):
@@ -105,7 +101,7 @@ class Hypervolume:
             self._plain,
         )
         self._plain = _extended(earlier, reach, chance, goals)
-        shrunk = rays.farthest(cautious(merits, self._usual_doubt))
+        shrunk = rays.farthest(self._shrunk(merits))
         self._cautious = _extended(self._cautious, shrunk, np.ones_like(chance), goals)
         self._novelty.settle(self._overall(merits))
         added = np.mean(self._plain**goals - earlier**goals, dtype=float).clip(0)
@@ -113,6 +109,10 @@ class Hypervolume:
             "expected_improvement": float(added * rays.unit.prod() / math.factorial(goals)),
             "improvement_probability": float(np.mean(chance * (reach > self._before).any(axis=0))),
         }
+
+    def _shrunk(self, merits: np.ndarray) -> np.ndarray:
+        """While no result passes the reference, only a long shot can, and caution would hide it."""
+        return cautious(merits, self._usual_doubt) if self._before.any() else merits
 
     def _overall(self, merits: np.ndarray) -> np.ndarray:
         return np.tensordot(1 / self._rays.unit, merits, axes=1)
