@@ -23,6 +23,9 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+from tercet.tabular.fitting.workers import reuse_freed_memory
+
+reuse_freed_memory()
 # Tracing makes many small objects, and frequent searches for garbage among them are slow.
 gc.set_threshold(200_000, 20, 20)
 matplotlib.use("Agg")

@@ -256,7 +256,7 @@ def _method(name: str, rows: int, width: int) -> InferenceMethod | None:
     match name:
         case "mclmc":
             return MCLMC(FULL_BATCH_EPOCH_STEPS, energy_error=_energy_error(rows, width))
-        case "sghmc":  # three times the default heat, which predicts better in a given time
+        case "sghmc":  # longer steps than the default's, which predict better in a given time
             return SGHMC(heat=0.15, burn_in_heat=0.75, friction=0.02)
         case "psgld":  # its stable step shrinks as the gradient grows, with the rows
             return PreconditionedSGLD(0.3 / (rows + 100))

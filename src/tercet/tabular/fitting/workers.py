@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from tercet.tabular.fitting.outcomes import Outcome, conclude
@@ -16,6 +17,7 @@ from tercet.tabular.settings import Settings
 from tercet.training.events import TrainingEvent, progress_display
 
 T = TypeVar("T")
+_REUSED_BYTES = 30 * 2**20  # just under the most that glibc will adapt to
 
 
 class Watcher:
@@ -77,11 +79,21 @@ class Workers:
         return [delayed(first.rehearse)()] if first.plan.samples_noise and first.epochs else []
 
 
+def reuse_freed_memory() -> None:
+    """Free one large array, from which glibc learns to keep smaller ones' memory for the next.
+
+    Until then it returns each to the system, and fetching the pages again can take twice as long
+    as the arithmetic on them. This array's own pages are never touched.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)
+
+
 @contextmanager
 def working(settings: Settings, epochs: int) -> Iterator[Workers]:
     """Threads cannot be interrupted, so after Ctrl-C the members end at their next epoch."""
     display = progress_display(None if settings.verbose == "auto" else bool(settings.verbose))
     watcher = Watcher(display, epochs)
+    reuse_freed_memory()
     display.start()
     try:
         with one_blas_thread():  # the members already fill the cores
