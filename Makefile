@@ -5,13 +5,13 @@ BIN := $(VENV)/bin
 # Compiling modules as they are first used is far quicker than compiling them all on install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs unit
+.PHONY: demo test lint docs serving unit
 
 demo: $(VENV)/.product
 	$(BIN)/tercet demo
 
 test: $(VENV)/.dev
-	$(MAKE) -j2 unit lint docs
+	$(MAKE) -j2 unit lint docs serving
 
 unit: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist worksteal
@@ -24,6 +24,9 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict --quiet
+
+serving: $(VENV)/.dev
+	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache $(BIN)/python predict-only/check.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
