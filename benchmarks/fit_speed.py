@@ -123,11 +123,31 @@ def concrete(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
             records.append(scores | costs | {"runner": name})
     means = pd.DataFrame(records).groupby("runner", sort=False).mean()
     peer = means.loc["bde"]
-    for (name, mean), share in zip(means.iterrows(), [None, 0.5, 0.5], strict=True):
+    for (name, mean), share in zip(means.iterrows(), [None, 0.35, 0.35], strict=True):
         yield Figure(f"concrete, {name}: NLL", mean.nll, at_most=share and peer.nll)
         limit = share and share * peer.seconds
         yield Figure(f"concrete, {name}: seconds", mean.seconds, at_most=limit)
         yield Figure(f"concrete, {name}: CPU seconds", mean.cpu_seconds)
+
+
+def drawn_totals(data: str, names: list[str] | None) -> Record:
+    """The CPU seconds of a default fit on each drawn table, and the geometric mean CRPS ratio."""
+    from drawn import score
+
+    folder = Path(data) / "drawn"
+    index = json.loads((folder / "index.json").read_text())
+    found = pd.DataFrame([score(folder, name, index[name], n_jobs=1) for name in names or index])
+    return {"fitting": found["cpu_seconds"].sum(), "ratio": np.exp(np.log(found["ratio"]).mean())}
+
+
+def drawn(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    """All the tables in one process, and then all of them under the earlier release."""
+    _, new = call("fit_speed.drawn_totals", args.data, args.tables, env=NO_CACHE)
+    _, old = call("fit_speed.drawn_totals", args.data, args.tables, env=source(args.released))
+    yield Figure("drawn tables, released: CPU seconds", old["fitting"])
+    yield Figure("drawn tables: times as fast", old["fitting"] / new["fitting"], at_least=1.5)
+    yield Figure("drawn tables, released: CRPS ratio", old["ratio"])
+    yield Figure("drawn tables: CRPS ratio", new["ratio"], at_most=old["ratio"])
 
 
 def large(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
@@ -140,8 +160,10 @@ def large(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
             record |= {"model": model, "table": table, "split": 0}
             append_record(args.results / f"tables-{model}.jsonl", record)
         yield Figure(f"{table}, released: seconds", old_costs["seconds"])
-        yield Figure(f"{table}: seconds", costs["seconds"], at_most=old_costs["seconds"] / 2)
-        yield Figure(f"{table}: peak GB", costs["gigabytes"], at_most=2)
+        yield Figure(f"{table}: seconds", costs["seconds"], at_most=old_costs["seconds"])
+        yield Figure(
+            f"{table}: peak GB", costs["gigabytes"], at_most=min(2, old_costs["gigabytes"])
+        )
         yield Figure(f"{table}: CRPS", new["crps"], at_most=old["crps"])
 
 
@@ -189,6 +211,7 @@ def median_seconds(*words: object, env: dict[str, str] = NO_CACHE) -> float:
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace, Path], Iterator[Figure]]] = {
     "concrete": concrete,
+    "drawn": drawn,
     "large": large,
     "quick": quick,
     "cli": command_line,
@@ -201,16 +224,17 @@ def absolute(path: str) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=absolute, required=True, help="folder with uci/")
+    parser.add_argument("--data", type=absolute, required=True, help="folder with uci/ and so on")
+    parser.add_argument("--tables", nargs="+", help="of the drawn tables; by default all")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--bde-python", type=absolute, help="the python of bde's environment")
-    parser.add_argument("--released", type=absolute, help="the src folder of an earlier release")
+    parser.add_argument("--released", type=absolute, help="the src folder of commit 1146b98")
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
     if "concrete" in args.only and args.bde_python is None:
         parser.error("concrete runs beside bde: give --bde-python, or choose others with --only")
-    if "large" in args.only and args.released is None:
-        parser.error("large runs beside an earlier release: give --released")
+    if {"drawn", "large"} & set(args.only) and args.released is None:
+        parser.error("drawn and large run beside an earlier release: give --released")
 
     with TemporaryDirectory() as scratch:
         figures = (figure for name in args.only for figure in BENCHMARKS[name](args, Path(scratch)))

@@ -69,7 +69,8 @@ def step_seconds(plan: plans.MemberPlan, rows: int, columns: int) -> float:
         padded_rows=rows,
         sinks=[clock],
     ).train()
-    return float(np.median(np.diff(clock.ends))) / plans.EPOCH_STEPS
+    steps = plans.FULL_BATCH_EPOCH_STEPS if plan.full_batch else plans.EPOCH_STEPS
+    return float(np.median(np.diff(clock.ends))) / steps
 
 
 def main() -> None:
