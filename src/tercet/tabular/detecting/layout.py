@@ -107,7 +107,7 @@ def _with_time(
     names = [encoder.columns[at].name for at in places]
     cells, keys = encoder.locate(X)[names].reset_index(drop=True), np.zeros(len(rows), np.int64)
     if groups is not None and group_cells is not None:
-        cells.insert(0, groups.column, group_cells.to_numpy(object))
+        cells.insert(0, groups.column, group_cells.to_numpy(object), allow_duplicates=True)
         keys = label_keys(pd.Series(groups.labels))[rows.group]
     keys = series_keys(X, encoder, names, keys)
     chronology = Chronology(column=column, series=tuple(cells.columns)).with_labels(cells, keys)

@@ -17,6 +17,7 @@ _FEWEST_FOUND_DATES = 20
 _MONTH, _WEEK, _SECOND = 365.2425 / 12, 7.0, 1 / 86_400  # days
 _EVEN = 0.12  # of a step: by so much even dates may miss a whole number of steps, as months do
 _MOSTLY = 0.9
+_MOST_UNEVEN_STEPS = 500
 _USUAL_SEASONS, _TESTED_HARMONICS = (4, 5, 7, 12, 13, 24, 52), 6  # in periods
 _WEEKS_TO_SHOW_CLOSING = 3
 _MOST_SERIES_COLUMNS, _DATES_IN_A_SERIES = 3, 4
@@ -48,12 +49,15 @@ def time_column(encoder: TableEncoder, values: np.ndarray, time: Any = "auto") -
 
 
 def with_step(chronology: Chronology, times: np.ndarray, is_date: bool) -> Chronology:
-    """Even dates have their commonest gap for a step, whatever is missing; others, their mean."""
+    """Even dates have their commonest gap for a step, whatever is missing. Others have their mean
+    gap, or a longer one if they are very many, as the moments of sales are.
+    """
     dates = np.unique(times[~np.isnan(times)])
     gaps = np.diff(dates)
     if not are_even(dates):
         usual = gaps[gaps <= np.quantile(gaps, 0.99, method="higher")]
-        return replace(chronology, step=float(usual.mean()))
+        step = usual.sum() / min(len(usual), _MOST_UNEVEN_STEPS)
+        return replace(chronology, step=float(step))
     step = _commonest(gaps)
     if not is_date:
         return replace(chronology, step=step)

@@ -19,7 +19,7 @@ from tercet.rows import NEW_GROUP, Rows
 from tercet.tabular.detecting.time import last_date
 from tercet.tabular.fitting.judging import Check
 from tercet.tabular.fitting.planning import TargetPlan
-from tercet.tabular.fitting.time import some_dates, with_time
+from tercet.tabular.fitting.time import some_rows, with_time
 from tercet.tabular.model.diagnostics import Horizon
 from tercet.tabular.model.ensemble import Ensemble
 from tercet.tabular.model.updating import after
@@ -98,7 +98,7 @@ def _origins(plan: TargetPlan, ensemble: Ensemble, fold: Fold, past: Rows) -> It
     for start in np.unique(dates[np.arange(_ORIGINS_IN_A_FOLD) * len(dates) // _ORIGINS_IN_A_FOLD]):
         seen, later = later.take(later.time < start), later.take(later.time >= start)
         if len(seen):
-            seen = seen.take(some_dates(seen.time, _MOST_DATES, _MOST_ROWS, generator))
+            seen = some_rows(seen, term.steps(seen.time), _MOST_DATES, _MOST_ROWS, generator)
             ensemble = after(ensemble, seen)
         if not len(later):
             return

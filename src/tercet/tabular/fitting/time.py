@@ -24,7 +24,7 @@ _FEWEST_DATES = 3
 # cells. Of those dates, this share is the latest ones, and the others are spread over the past.
 _MOST_DATES, _MOST_ROWS, _FEWEST_KEPT_DATES = 2000, 50_000, 40
 _MOST_SEARCHED_DATES, _MOST_SEARCHED_CELLS, _LATEST_SHARE = 500, 1000, 0.75
-_FEWEST_SEARCHED_SERIES = 4
+_FEWEST_SEARCHED_SERIES, _FEWEST_OF_A_CELL = 4, 10
 # The networks give a season its shape, and these harmonics only let it change.
 _HARMONICS, _OWN_HARMONICS, _HARMONICS_OF_A_LONG_SEASON, _LONG_SEASON = 6, 3, 3, 60
 _MOST_OWN_VALUES = 4e6  # in the series' own states; with more, they have no seasons of their own
@@ -59,9 +59,9 @@ def with_time(
     if len(dates := np.unique(rows.time)) < _FEWEST_DATES:
         return ensemble, pacing
     as_of, step = _as_of(layout, rows), layout.chronology.step
-    rows = rows.take(some_dates(rows.time, _MOST_DATES, _MOST_ROWS, generator))
+    rows = some_rows(rows, in_steps(rows.time, dates[-1], step), _MOST_DATES, _MOST_ROWS, generator)
     found = readings(ensemble, rows, replace(rows, inputs=as_of(rows.inputs)))
-    if len(np.unique(found.time)) < _FEWEST_DATES:
+    if len(np.unique(in_steps(found.time, dates[-1], step).round())) < _FEWEST_DATES:
         return ensemble, pacing
     keys, series = np.unique(found.series, return_inverse=True)
     usual_noise = np.bincount(series, found.noise) / np.bincount(series)
@@ -105,7 +105,19 @@ def with_time(
     return replace(ensemble, time=term), pacing
 
 
-def some_dates(
+def some_rows(
+    rows: Rows, steps: np.ndarray, most_dates: int, most_rows: int, generator: np.random.Generator
+) -> Rows:
+    """The latest of each cell's rows, and then those of only some dates, as far as need be."""
+    latest_first = np.argsort(-steps, kind="stable")
+    dates, series = steps[latest_first].round(), rows.series[latest_first]
+    by_cell = pd.Series(dates).groupby([dates, series])
+    is_kept = by_cell.cumcount().to_numpy() < max(_FEWEST_OF_A_CELL, most_rows / by_cell.ngroups)
+    kept = latest_first[is_kept][_some_dates(dates[is_kept], most_dates, most_rows, generator)]
+    return rows.take(np.sort(kept))
+
+
+def _some_dates(
     times: np.ndarray, most_dates: int, most_rows: int, generator: np.random.Generator
 ) -> np.ndarray:
     """Which rows lie at the latest dates, or at some of the earlier ones."""
@@ -121,7 +133,7 @@ def some_dates(
 def _searched(cells: Cells, generator: np.random.Generator) -> tuple[Cells, np.ndarray]:
     """A sample of the dates and the series, with one residual each; and those series' numbers."""
     most = _FEWEST_SEARCHED_SERIES * _MOST_SEARCHED_CELLS
-    cells = cells.take(some_dates(cells.time, _MOST_SEARCHED_DATES, most, generator))
+    cells = cells.take(_some_dates(cells.time, _MOST_SEARCHED_DATES, most, generator))
     order = generator.permutation(np.unique(cells.series))
     count = np.searchsorted(np.bincount(cells.series)[order].cumsum(), _MOST_SEARCHED_CELLS)
     cells = cells.take(np.isin(cells.series, order[: max(count, _FEWEST_SEARCHED_SERIES)]))
@@ -175,7 +187,7 @@ def _changes(cells: Cells) -> tuple[float, np.ndarray]:
 def _replicate_share(found: Readings) -> float:
     """The share of the networks' noise that is left between the rows of one series and date."""
     residual = pd.Series(found.residual.mean(axis=0))
-    by_cell = residual.groupby([found.time, found.series])
+    by_cell = residual.groupby([found.time.round(), found.series])
     count = by_cell.transform("size").to_numpy()
     squares = (residual - by_cell.transform("mean")).to_numpy() ** 2
     weight = (count > 1) * found.noise / (found.noise + found.known) ** 2

@@ -1,5 +1,6 @@
 """How a table's rows follow each other: the column of time, the series, and the next periods."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -57,10 +58,12 @@ class Chronology:
         named = (each for each in zip(*texts, strict=True) if any(each))
         return replace(self, labels=tuple(dict.fromkeys([*self.labels, *named])))
 
-    def ahead(self, encoder: TableEncoder, last: float, periods: int) -> pd.DataFrame:
+    def ahead(
+        self, encoder: TableEncoder, last: float, periods: int, has_groups: bool
+    ) -> pd.DataFrame:
         """A row for each of the periods after `last`, and each series."""
-        column = encoder.columns[self.column]
-        others = [each for each in encoder.columns if each.name not in (column.name, *self.series)]
+        column, inputs = encoder.columns[self.column], self.series[has_groups:]
+        others = [each for each in encoder.columns if each.name not in (column.name, *inputs)]
         if needed := [each.name for each in others if each.kind != "constant"]:
             raise TercetError(
                 f"the periods ahead also need {list_names(needed)}, which the model cannot know; "
@@ -74,11 +77,13 @@ class Chronology:
         else:
             times = times.round(9)
             cells = pd.Series(times.astype(int) if (times % 1 == 0).all() else times)
-        table = cells.rename(column.name).to_frame()
-        if self.labels:
-            table = table.merge(pd.DataFrame(self.labels, columns=self.series), how="cross")
-        constants = {each.name: _only_cell(each) for each in others}
-        return table.assign(**constants)
+        labels = [_typed(each) for each in zip(*self.labels, strict=True)]
+        count = max(1, len(self.labels))
+        named = [(column.name, cells.repeat(count).reset_index(drop=True))]
+        named += [(n, np.tile(each, periods)) for n, each in zip(self.series, labels, strict=True)]
+        named += [(each.name, [_only_cell(each)] * len(named[0][1])) for each in others]
+        table = pd.DataFrame(dict(enumerate(cells for _, cells in named)))
+        return table.set_axis([name for name, _ in named], axis=1)
 
     def _next_times(self, last: float, periods: int) -> np.ndarray:
         if self.months:
@@ -98,6 +103,12 @@ class Chronology:
 
 def slot_of_week(times: np.ndarray, step: float) -> np.ndarray:
     return np.floor(times / step + 1e-3).astype(int) % round(_WEEK / step)
+
+
+def _typed(labels: tuple[str, ...]) -> np.ndarray:
+    """Whole numbers, if all are written as those are; so that they match the user's own tables."""
+    is_whole = all(re.fullmatch(r"-?(0|[1-9]\d{0,17})", each, re.ASCII) for each in labels)
+    return np.array(list(map(int, labels)) if is_whole else labels, int if is_whole else object)
 
 
 def _months(count: int) -> pd.DateOffset:

@@ -84,7 +84,19 @@ class Fitted:
                 "this model has no column of time, so no periods lie ahead; fit one on a table "
                 "with dates, or name the column as the time"
             )
-        return self.chronology.ahead(self.encoder, max(lasts), periods)
+        table = self.chronology.ahead(self.encoder, max(lasts), periods, self.groups is not None)
+        if self.encoder.named:
+            return table
+        # A model of an array goes by position, and counts its columns without that of the groups.
+        names = list(table.columns)
+        if self.groups is not None:
+            names[1] = None
+        order: list[str | None] = list(self.encoder.input_names)
+        if self.groups is not None and self.groups.position is not None:
+            order.insert(self.groups.position, None)
+        return (
+            table.set_axis(names, axis=1).reindex(columns=order).set_axis(range(len(order)), axis=1)
+        )
 
     def thinned(self, draws: int) -> Self:
         return replace(self, ensembles=[each.thinned(draws) for each in self.ensembles])

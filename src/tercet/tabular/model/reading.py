@@ -112,12 +112,11 @@ def series_cells(
     table: Any, encoder: TableEncoder, groups: Groups | None, columns: Sequence[str]
 ) -> pd.DataFrame:
     """These columns of a whole table. The first is that of the groups, if there are any."""
-    found = {}
+    found = []
     if groups is not None:
-        table, found[groups.column] = groups.split_cells(table, len(encoder.input_names))
-    cells = encoder.locate(table)
-    found |= {name: cells[name] for name in columns[groups is not None :]}
-    return pd.DataFrame({name: each.to_numpy(object) for name, each in found.items()})
+        table, *found = groups.split_cells(table, len(encoder.input_names))
+    found += [encoder.locate(table)[name] for name in columns[groups is not None :]]
+    return pd.DataFrame(dict(enumerate(each.to_numpy(object) for each in found)))
 
 
 def label_keys(texts: pd.Series) -> np.ndarray:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tercet.terms.time.filtering import Cells
 
@@ -64,7 +65,12 @@ class Reckoning(NamedTuple):
 
 
 def as_cells(readings: Readings) -> Cells:
-    """In a cell's mean, each row counts for its weight over its variance."""
+    """The rows of one step count as being at the latest of their times, which are in steps.
+
+    In a cell's mean, each row counts for its weight over its variance.
+    """
+    latest = pd.Series(readings.time).groupby(readings.time.round()).transform("max")
+    readings = readings._replace(time=latest.to_numpy())
     order = np.lexsort([readings.series, readings.time])
     time, series, residual, noise, known, weight = readings.take(order)
     starts = np.flatnonzero(np.r_[True, (np.diff(time) != 0) | (np.diff(series) != 0)])

@@ -141,7 +141,7 @@ class TimeTerm:
         count, hypothesis = len(steps), slots // self.shared.states.mean.shape[2]
         mean, variances = np.zeros((len(slots), count)), np.zeros((SOURCES, len(slots), count))
         labels, places = np.zeros((SOURCES, count), np.int64), np.zeros((SOURCES, count), int)
-        labels[1], labels[2] = rows.series, _hashed(steps)
+        labels[1], labels[2] = rows.series, _hashed(steps.round())
         labels[3] = labels[1] ^ labels[2]
         for at, layer in enumerate([self.shared, self.own] if self.own else [self.shared]):
             series = numbers * at
