@@ -106,6 +106,13 @@ def test_a_mixture_takes_the_forecasts_moments_and_turns_gaussian_as_the_drift_g
     assert leaning[0] > 0.1
 
 
+def test_a_mixture_whose_limit_binds_takes_the_forecasts_moments_too():
+    noise, ones = NormalMixture(limit=2.0), np.ones((1, 1))
+    mostly_third = Outputs(0 * ones, ones, np.array([1.5, 4, 0, 2, 0, -1.5])[:, None, None] * ones)
+    centre, variance = typical(noise, reshaped(noise, mostly_third, 3 * ones, 0.6 * ones, 0.8))
+    assert_allclose([centre, variance], [3 * ones, 1.4 * ones], rtol=0.03)
+
+
 def test_a_new_groups_effects_have_the_conjugate_posterior_in_any_number_of_updates():
     rng = np.random.default_rng(0)
     loadings, residual, keys = rng.normal(size=(2, 1, 6)), rng.normal(size=(1, 6)), np.full(6, 9)

@@ -152,3 +152,23 @@ def test_the_checks_forecast_by_the_code_that_predict_runs(monkeypatch):
         assert check.rows.time.min() > check.ensemble.time.last_time
         shipped = check.ensemble.distribution(check.ensemble.predict(check.rows).outputs)
         assert_allclose(check.distribution().mean(), shipped.mean())
+
+
+def test_sales_at_any_moment_are_gathered_into_steps():
+    rng = np.random.default_rng(0)
+    days = np.sort(rng.uniform(0, 300, 3000))
+    level = rng.normal(0, 0.1, 301).cumsum()[days.astype(int)]
+    X = pd.DataFrame({"at": pd.Timestamp("2024") + pd.to_timedelta(days.round(4), "D")})
+    model = fit_dated(X[:2900], (level + rng.normal(size=3000))[:2900])
+    mean, sd = model.predict(X[2900:], True)
+    assert mean[0] == pytest.approx(level[2899], abs=0.4)
+    assert_allclose(sd[[0, -1]], np.sqrt([1.03, 1.13]), rtol=0.1)
+
+
+def test_a_model_of_an_array_gives_its_periods_ahead_by_position():
+    X = np.column_stack([np.arange(4).repeat(12), np.tile(np.arange(12), 4)])
+    y = np.random.default_rng(0).normal(size=48)
+    model = fit_dated(X, y, time=1, fit={"groups": 0})
+    coming = model.ahead(1)
+    assert coming.to_numpy().tolist() == [[engine, 12] for engine in range(4)]
+    assert_allclose(model.predict(coming), model.predict(coming.to_numpy()))

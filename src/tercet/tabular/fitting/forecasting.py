@@ -80,10 +80,14 @@ def judge_forecasts(
     origins = [each for own in by_fold for each in own]
     steps = np.concatenate([each.steps for each in origins])
     scores = scores._replace(weight=scores.weight * np.concatenate([o.stands_for for o in origins]))
-    term = replace(ensemble.time, stretch=_stretch(normal_scores), horizon=float(steps.max()))
+    term = replace(ensemble.time, horizon=float(steps.max()))
     span = term.origin - np.nanmin(plan.rows.time)
     is_usual = steps <= max(steps.min(), _USUAL_SHARE * span / term.step)
-    return Verdict(replace(ensemble, time=term), _part(scores, is_usual), _horizons(scores, steps))
+    return Verdict(
+        _stretched(replace(ensemble, time=term), _stretch(normal_scores)),
+        _part(scores, is_usual),
+        _horizons(scores, steps),
+    )
 
 
 def _origins(plan: TargetPlan, ensemble: Ensemble, fold: Fold, past: Rows) -> Iterator[_Origin]:
@@ -137,7 +141,8 @@ def _stretch(by_fold: list[list[np.ndarray]]) -> float:
 
 
 def _stretched(ensemble: Ensemble, stretch: float) -> Ensemble:
-    return replace(ensemble, time=ensemble.time and replace(ensemble.time, stretch=stretch))
+    term = ensemble.time
+    return replace(ensemble, time=term and replace(term, stretch=stretch * term.stretch))
 
 
 def _horizon_of(steps: np.ndarray) -> np.ndarray:

@@ -35,6 +35,9 @@ _MEAN_CHANGE = 2 / np.sqrt(np.pi)  # the mean of |a - b| for standard normal a a
 _LEAST_LEFT = 0.1  # of the changes' variance, however much the known errors account for
 _LEAST_SCALE, _LEAST_SIZE = 0.01, 1e-7  # of a series' changes: beside the others', and at all
 _ROWS_OF_REPLICATES, _REPLICATE_SHARES = 1.5, (0.01, 1.5)  # in a cell; limits on the noise's share
+_LEARNT_PACES = (
+    6  # p in 1 + 2 p / dates, the cost of having learnt them (Akaike's prediction error)
+)
 _UNCHECKED_SHARE = 1 / 4  # of the span: the horizon of a table that is too short to check
 
 
@@ -94,6 +97,7 @@ def with_time(
         noise=pacing.hypotheses.noise,
         shared=shared,
         usual_noise=np.exp(np.log(usual_noise).mean(keepdims=True)),
+        stretch=1 + 2 * _LEARNT_PACES / len(np.unique(cells.time)),
         horizon=_UNCHECKED_SHARE * np.ptp(dates) / step,
     )
     if own is not None:

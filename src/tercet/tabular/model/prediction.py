@@ -39,7 +39,7 @@ def carried_forward(
 ) -> Prediction:
     """The drift goes into each draw's variance: it is noise, which no more rows would remove."""
     (outputs, effects, is_far, _), noise = found, NOISES[assumption.noise]
-    is_in, is_far = term.applies(rows), is_far | term.is_unchecked(rows)
+    is_in = term.applies(rows)
     if not is_in.any() and effects is None:
         return found
     part = Outputs(*(None if each is None else each[..., is_in] for each in outputs))
@@ -48,6 +48,9 @@ def carried_forward(
     centre, drift = centre + ahead.mean, ahead.variances.sum(axis=0)
     shift = 0.0 if assumption.exposure is None else drift / 2  # the log of a lognormal's mean
     whole = _with_part(outputs, is_in, reshaped(noise, part, centre + shift, ahead.noise, drift))
+    # At their last date the networks are at their least sure, and the term has made up for that.
+    is_far[is_in] &= centre.var(axis=0) > np.mean(ahead.noise + drift, axis=0)
+    is_far |= term.is_unchecked(rows) | (rows.unknown is not None and rows.unknown.any(axis=1))
     if effects is None:
         return Prediction(whole, None, is_far)
 

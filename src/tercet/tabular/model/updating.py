@@ -72,7 +72,8 @@ def updated(fitted: Fitted, given: Rows) -> tuple[Fitted, Update]:
         is_used[own.position] = True
         for start in range(0, len(own), BLOCK_ROWS):
             some = own.take(slice(start, start + BLOCK_ROWS))
-            is_unfamiliar[some.position] |= ensemble.of_networks(ensemble.draws(some), some)[2]
+            is_far_ahead = ensemble.time is not None and ensemble.time.is_unchecked(some)
+            is_unfamiliar[some.position] |= ensemble.predict(some).extrapolating > is_far_ahead
         ensembles.append(after(ensemble, own))
     chronology = fitted.chronology
     if chronology and chronology.series and (term := fitted.ensembles[0].time):

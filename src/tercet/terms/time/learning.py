@@ -14,11 +14,11 @@ from tercet.terms.time.dynamics import Dynamics, Paces
 from tercet.terms.time.filtering import Cells, Errors, Layer, States, take_in
 
 # The prior's median, and the sd of its logarithm. They were set on the tables of
-# `benchmarks/series.py`. A slope starts high: the search can lower one that is not there, but
-# cannot raise one that starts too low to matter.
+# `benchmarks/series.py`. The search can lower a pace that starts too high, but cannot raise one that
+# starts too low to matter.
 _NOISE = (0.63, 0.5)
 _PACES = {
-    "level": (0.2, 1.5),
+    "level": (0.5, 1.2),
     "slope": (0.15, 1.5),
     "slope_life": (10.0, 1.0),
     "trend": (0.03, 2.0),
@@ -31,7 +31,7 @@ _PACES = {
 # Errors one date ahead say little of how long a slope or a swing lasts, on which far forecasts
 # depend most. So the hypotheses' priors differ in that, and forecasts average over them.
 _BRIEF_SLOPE = {"slope": (0.3, 1.2), "slope_life": (3.0, 0.3)}
-_LASTING_LEVEL = {"level": (0.7, 0.7), "swing_life": (2.0, 0.7)}
+_LASTING_LEVEL = {"level": (0.8, 0.7), "swing_life": (1.5, 0.4)}
 _LASTING_SWING = {"swing_life": (15.0, 0.7), "trend": (0.1, 1.5)}
 _PRIORS = [
     _PACES | each for each in ({}, _BRIEF_SLOPE, _LASTING_LEVEL, _BRIEF_SLOPE | _LASTING_SWING)
@@ -40,6 +40,8 @@ HYPOTHESES = len(_PRIORS)
 _ABSENT = 1e-4  # the pace of a part that the rows cannot tell from another
 _MEMORY = 300.0  # dates; one that is so many before the last counts for 1 / e
 _NUDGE, _LONGEST_STEP = 1e-3, 1.0  # in the prior's sds
+_MAY_LACK = "level", "slope", "trend", "swing", "season"
+_GONE = -6.0  # so many of its sds below its mode, a part is as good as absent
 _RETREAT = 3  # a step that loses is divided by this
 _MOST_ROUNDS, _SETTLED = 12, 0.15  # the search ends when a step promises fewer nats than this
 
@@ -103,7 +105,27 @@ def find_hypotheses(
         return take_in(cells, found.noise, *first_layers(found, cells, scales), may_jump=False)
 
     weight = np.exp(-np.arange(len(np.unique(cells.time)))[::-1] / _MEMORY)
-    return hypotheses_at(np.arange(HYPOTHESES), _find_modes(errors_at, sum(is_free), weight))
+    modes = _find_modes(errors_at, sum(is_free), weight)
+    may_lack = np.array([False] + [name in _MAY_LACK for name in _PACES] * len(seasons))[is_free]
+    return hypotheses_at(np.arange(HYPOTHESES), _pruned(errors_at, modes, may_lack, weight))
+
+
+def _pruned(
+    errors_at: Callable[[np.ndarray, np.ndarray], Errors],
+    modes: np.ndarray,
+    may_lack: np.ndarray,
+    weight: np.ndarray,
+) -> np.ndarray:
+    """Without the parts that the rows are likelier without.
+
+    A prior on a logarithm never lets a pace reach zero. What it leaves of a part that is not there
+    hardly shows one date ahead, and yet it would widen every far forecast and every total.
+    """
+    gone = np.where(np.eye(len(may_lack))[may_lack], _GONE, 0)
+    places = modes[:, None] + np.vstack([0 * modes[0], gone])
+    found = errors_at(np.arange(HYPOTHESES).repeat(places.shape[1]), np.vstack(places))
+    values = (weight @ found.log_evidence).reshape(HYPOTHESES, -1)
+    return modes + (values[:, 1:] > values[:, :1]) @ gone
 
 
 def _find_modes(

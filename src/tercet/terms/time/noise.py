@@ -6,7 +6,7 @@ from tercet.likelihoods import Likelihood, NormalMixture, Outputs
 from tercet.predictive.numerics import Array
 from tercet.terms.time.filtering import MOST_PULL, MOST_SQUARED_ERROR
 
-_ROUNDS = 3
+_ROUNDS, _SCALINGS = 3, 3
 _ODDS = 2  # so many of a mixture's shape are the odds of its parts; the rest set them apart
 
 
@@ -35,6 +35,7 @@ def reshaped(
     shape, gaussian = shape.copy(), NormalMixture.GAUSSIAN_SHAPE[_ODDS:, None, None]
     apart = slice(-len(gaussian), None)
     shape[apart] = gaussian + np.sqrt(own / variance) * (shape[apart] - gaussian)
-    shift, ratio = typical(noise, Outputs(np.zeros_like(centre), outputs.variance, shape))
-    factor = variance / ratio
-    return Outputs(centre - np.sqrt(factor) * shift, factor * outputs.variance, shape)
+    found = Outputs(np.zeros_like(centre), variance, shape)
+    for _ in range(_SCALINGS):  # a mixture's limit keeps it from growing quite in proportion
+        found = found._replace(variance=found.variance * variance / typical(noise, found)[1])
+    return found._replace(mean=centre - typical(noise, found)[0])

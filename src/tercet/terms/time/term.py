@@ -72,7 +72,7 @@ class TimeTerm:
         own: If there are several series. Its first state is that of a series never seen.
         keys, since, usual_noise: For each series, the unseen one first: its key, its last training
             date in steps, and the networks' mean variance in its rows.
-        stretch: The factor on every variance that forecasts from earlier origins called for.
+        stretch: A factor on every variance, for the doubt in the paces and for what checks showed.
         horizon: How many steps ahead those forecasts went.
         fitted_scale, fitted_series: `scale` as training left it, and how many series it had.
     """
