@@ -33,7 +33,7 @@ def test_the_evidence_is_a_ratio_of_normal_densities(monkeypatch):
     unchanged, shift = (average @ by_row @ average.T)[:5, :5], np.arange(5) >= 3
     densities = [
         multivariate_normal(cov=cov).logpdf((average @ scores)[:5])
-        for cov in (unchanged + np.outer(shift, shift), unchanged)
+        for cov in (unchanged + (1 + 0.8**2) * np.outer(shift, shift), unchanged)
     ]
     assert found[4, 3] == pytest.approx(np.subtract(*densities) + np.log(steps.start_priors()[3]))
     assert steps.start_priors().sum() < 1
@@ -65,6 +65,13 @@ def test_rows_that_err_together_raise_no_false_alarm():
         alarms += find(walk / np.sqrt(np.arange(100) + 10), own_sd=0.7) is not None
         alarms += find(generator.normal(0.07, 1.1, 150)) is not None
     assert alarms <= 3
+
+
+@pytest.mark.parametrize("count", [3, 30, 300])
+@pytest.mark.parametrize("own_sd", [0.3, 0.7, 0.99])
+def test_no_shared_error_explains_outcomes_far_outside_their_intervals(count, own_sd):
+    assert find(np.full(count, 50.0), own_sd=own_sd).first == 0
+    assert find(np.full(count, -50.0), group=np.zeros(count, int), own_sd=own_sd).first == 0
 
 
 def test_one_wild_row_a_tiny_change_and_a_harmless_fall_are_no_change():

@@ -158,6 +158,7 @@ def test_a_forecast_may_wander_past_its_horizon_but_not_jump():
     assert "further ahead than the model was checked" in found.notes[0]
     [alarm] = monitor(model, X[150:], (y - 60 * (X.index >= 400))[150:]).alarms
     assert (alarm.kind, alarm.since) == ("bias", X["day"][400])
+    assert kinds(monitor(model, X[150:180], y[150:180] + 100)) == [("bias", "y")]
     far = X.assign(x=X["x"] + 30 * (X.index >= 400))
     assert ("flagged", "") in kinds(monitor(model, far[150:]))
 

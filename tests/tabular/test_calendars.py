@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from dated_fits import fit_dated
 
+import tercet
 from tercet.errors import FileFormatError, TercetError
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.calendar import read_holidays
@@ -125,6 +127,19 @@ def test_holidays_are_saved_with_the_model(monkeypatch):
     marks = encode(encoder, ["2040-11-22", "2040-11-23", "2040-12-25 23:30", ""])[:, -2:]
     assert marks[:3].tolist() == [[1, 0], [0, 0], [1, 1]]
     assert marks[3, 1] == pytest.approx(is_christmas.mean())
+
+
+def test_a_saved_forecast_keeps_its_peak_and_its_holiday_across_a_clock_change(tmp_path):
+    def load(hours):
+        is_holiday = hours.strftime("%m-%d").isin(["03-13", "03-21", "04-01"])
+        return 10 * np.cos((hours.hour.to_numpy() - 8) * np.pi / 12) - 20 * is_holiday
+
+    seen, holidays = SPRING[:480], ["2024-03-13", "2024-03-21", "2024-04-01"]
+    y = load(seen) + np.random.default_rng(0).normal(0, 0.3, 480)
+    fit_dated(pd.DataFrame({"at": seen}), y, holidays=holidays).save(tmp_path / "model.tercet")
+    model = tercet.load(tmp_path / "model.tercet")
+    ahead = model.ahead(96)
+    np.testing.assert_allclose(model.predict(ahead), load(pd.DatetimeIndex(ahead["at"])), atol=1)
 
 
 def test_a_part_of_a_country_and_a_list_of_dates():

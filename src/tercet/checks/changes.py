@@ -1,8 +1,8 @@
 """Find where the mean of a stream of scores has moved, with a bound on false alarms.
 
 With no change, each score has mean b and variance 1, where b ~ N(0, s^2) is the model's own small
-error. A change adds d ~ N(0, 1) from some step k on. Rows may err together, in one of several ways
-h with covariance C_h, and the stream itself shows which. The evidence after t steps is
+error. A change adds d ~ N(0, 1 + (4 s)^2) from some step k on. Rows may err together, in one of
+several ways h with covariance C_h, and the stream itself shows which. The evidence after t steps is
 
     E_t = sum over h, k of p(h) p(k) f(scores to t | h, change at k)
           / sum over h of p(h) f(scores to t | h, no change).
@@ -37,7 +37,7 @@ _RANDOM_WALK = np.inf
 _LONG_MEMORY_PER_SHARE, _WANDER_TIMES, _USUAL_OWN_SD = 100, 1000, 0.12
 _KNOWN_GROUP_SHARES, _NEW_GROUP_SHARES = (0.05, 0.3, 0.9), (0.03, 0.3, 0.7, 0.95)
 _OTHER_VARIANCE_PRIOR = 0.05
-_SHIFT_VARIANCE = 1.0  # of d
+_SHIFT_PER_OWN_SD = 4.0  # only a large change can show beside a large s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,10 +201,13 @@ def _log_terms(signal: Signal, steps: _Steps, means: np.ndarray, signs: np.ndarr
     With C = L L', let e = L^-1 means, and u_k = L^-1 (1 from step k on). Both depend only on
     the steps so far. A shift N(0, v) along u multiplies the density by `_shift_factor`.
     """
-    from_k_on, own = np.tri(len(means)), signal.own_sd**2
+    from_k_on, shift = np.tri(len(means)), 1 + (_SHIFT_PER_OWN_SD * signal.own_sd) ** 2
 
     def whitened(h: _Dependence, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
         """The log of p(h) f(no change), then S = e'u and I = u'u once b is allowed for."""
+        # b and h's own shares are parts of one variance of 1, or they would explain any error.
+        unshared = (1 - h.serial) * (1 - max(h.new_group, h.known_group))
+        own = min(signal.own_sd**2, max(unshared, _USUAL_OWN_SD**2))
         lower = np.linalg.cholesky(steps.covariance(h))
         both = scipy.linalg.solve_triangular(lower, np.c_[means, shifts], lower=True)
         e, u = both[:, :1], both[:, 1:]
@@ -217,12 +220,12 @@ def _log_terms(signal: Signal, steps: _Steps, means: np.ndarray, signs: np.ndarr
     dependences = list(_dependences(signal, steps))
     at_the_start = zip(*(whitened(h, from_k_on[:, :1]) for h in dependences), strict=True)
     unchanged, score, information = map(np.array, at_the_start)
-    always_off = unchanged + _shift_factor(score, information, _SHIFT_VARIANCE)[..., 0]
+    always_off = unchanged + _shift_factor(score, information, shift)[..., 0]
     terms = np.full(signs.shape, -np.inf)
     for likeliest in np.union1d(unchanged.argmax(axis=0), always_off.argmax(axis=0)):
         density, score, information = whitened(dependences[likeliest], from_k_on)
         counts = score * signs > 0
-        changed = (density[:, None] + _shift_factor(score, information, _SHIFT_VARIANCE))[counts]
+        changed = (density[:, None] + _shift_factor(score, information, shift))[counts]
         terms[counts] = np.logaddexp(terms[counts], changed)
     total = scipy.special.logsumexp(unchanged, axis=0)
     return terms + np.log(steps.start_priors()) - total[:, None]

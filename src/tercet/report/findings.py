@@ -85,7 +85,7 @@ def judge(
     coverage = float(shares @ hits)
     trust = verdict.trust(coverage, level, check, groups, problems, counted_whole, rows.noun)
     if outline.time is not None and trust.tone == "neutral" and len(y) > 2 * check.rows:
-        trust = replace(trust, reasons=[trust.reasons[0], _ONE_FORECAST, *trust.reasons[2:]])
+        trust = replace(trust, reasons=[trust.reasons[0], _ONE_FORECAST, *problems])
     return Findings(trust, check, step, groups[: len(values)], total, list(simulations.values()))
 
 
