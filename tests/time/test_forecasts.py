@@ -26,7 +26,8 @@ def test_a_forecast_starts_from_the_latest_level_and_widens_as_a_random_walk():
     table = fit_dated(X[:200], y[:200], checked=True).predict_table(X[200:])
     assert table["mean"].iloc[0] == pytest.approx(y[199], abs=0.8)
     assert_allclose(table["sd"].iloc[[0, 8, 24]], np.sqrt([1.45, 9.45, 25.45]), rtol=0.25)
-    assert (table["epistemic_sd"] < 0.3 * table["aleatoric_sd"]).all()
+    growth = table[["epistemic_sd", "aleatoric_sd"]].iloc[[0, 28]].pow(2).diff().iloc[-1]
+    assert growth["epistemic_sd"] < 0.05 * growth["aleatoric_sd"]  # more rows cannot cure the drift
 
 
 def test_only_rows_past_the_horizon_that_was_checked_are_flagged(walked):

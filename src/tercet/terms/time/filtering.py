@@ -24,7 +24,7 @@ _SCALE_RETURN = 0.02  # the share of the way back to its usual value that a scal
 # The lean is a running mean of errors in sds. Two wild ones in a row make a jump, and one does not.
 _LEAN_RATE, _MOST_LEANING_ERROR, _LEAN_OF_A_JUMP = 0.3, 4.0, 1.6
 # Errors are scored as Student's t, so that a few wild ones do not set the paces. At this width, the
-# variance that scores best on Gaussian errors is their own: E (degrees + 1) u^2 / (width + u^2) = 1.
+# variance that scores best on Gaussian errors is their own: E (degrees + 1) u^2/(width + u^2) = 1.
 _DEGREES, _WIDTH = 8.0, 6.49
 
 

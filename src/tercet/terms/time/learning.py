@@ -14,8 +14,8 @@ from tercet.terms.time.dynamics import Dynamics, Paces
 from tercet.terms.time.filtering import Cells, Errors, Layer, States, take_in
 
 # The prior's median, and the sd of its logarithm. They were set on the tables of
-# `benchmarks/series.py`. The search can lower a pace that starts too high, but cannot raise one that
-# starts too low to matter.
+# `benchmarks/series.py`. The search can lower a pace that starts too high, but cannot raise one
+# that starts too low to matter.
 _NOISE = (0.63, 0.5)
 _PACES = {
     "level": (0.5, 1.2),
