@@ -39,7 +39,7 @@ class KnownDraws:
         none = np.zeros((0, *ones.shape))
         return Prediction(outputs, SharedEffects(0 * ones, none, none), rows.unknown.any(axis=1))
 
-    def distribution(self, outputs, effects=None):
+    def distribution(self, outputs, *shared):
         return self.likelihood.distribution(*outputs).pooled()
 
 
