@@ -46,15 +46,7 @@ class DeepEnsemble:
         self.networks = []
         for own in range(PEERS * seed, PEERS * (seed + 1)):
             network = problem.network(own, tercet.GaussianHead)
-            settings = {"validation_fraction": 0.2, "batches_per_epoch": EPOCH_STEPS, "seed": own}
-            loader = tercet.ArrayLoader(train.inputs, targets, **settings)
-            adam = cosine_adam(0.01, PEER_STEPS, PEER_DECAY, decays_vectors=False)
-            options = tercet.SupervisedStageOptions(PEER_STEPS // EPOCH_STEPS)
-            stage = tercet.MeanStage(
-                network, tercet.create_optimizer(network, adam), loader, options
-            )
-            stage.prepare(state := tercet.TrainingState(own))
-            stage.train(state)
+            train_peer(network, train.inputs, targets, own, held_out=0.2)
             self.networks.append(network)
 
     def predict(self, inputs):
@@ -65,14 +57,42 @@ class DeepEnsemble:
         )
 
 
+class PlainEnsemble:
+    """Five networks trained by squared error on all the rows, and averaged: no error bars."""
+
+    def __init__(self, problem, train, seed):
+        self.networks = [problem.network(own) for own in range(PEERS * seed, PEERS * (seed + 1))]
+        self.centre, self.spread = train.targets.mean(axis=0), train.targets.std(axis=0)
+        targets = (train.targets - self.centre) / self.spread
+        for own, network in enumerate(self.networks, PEERS * seed):
+            train_peer(network, train.inputs, targets, own, held_out=0)
+
+    def mean(self, inputs):
+        outputs = [call(network, inputs) for network in self.networks]
+        return self.centre + self.spread * np.mean(outputs, axis=0)
+
+
+def train_peer(network, inputs, targets, seed, held_out):
+    settings = {"validation_fraction": held_out, "batches_per_epoch": EPOCH_STEPS, "seed": seed}
+    loader = tercet.ArrayLoader(inputs, targets, **settings)
+    adam = cosine_adam(0.01, PEER_STEPS, PEER_DECAY, decays_vectors=False)
+    options = tercet.SupervisedStageOptions(PEER_STEPS // EPOCH_STEPS, safeguard=held_out > 0)
+    stage = tercet.MeanStage(network, tercet.create_optimizer(network, adam), loader, options)
+    stage.prepare(state := tercet.TrainingState(seed))
+    stage.train(state)
+
+
 @nnx.jit
 def call(network, inputs):
     return network(inputs)
 
 
+PEER_KINDS = {"deep ensemble": DeepEnsemble, "plain ensemble": PlainEnsemble}
+
+
 def fit(problem, name, train, seed):
-    if name == "deep ensemble":
-        return DeepEnsemble(problem, train, seed)
+    if name in PEER_KINDS:
+        return PEER_KINDS[name](problem, train, seed)
     network = problem.network(seed)
     if name == "dropout":
         network.dropout.rate = 0.1
@@ -87,6 +107,8 @@ def holds(samples, truth):
 
 def scores(model, rows):
     """`band` is how often the draws hold the true mean, and `area` a curve's sum its interval."""
+    if isinstance(model, PlainEnsemble):
+        return {"rmse": float(np.sqrt(np.mean((model.mean(rows.inputs) - rows.targets) ** 2)))}
     dist, y = model.predict(rows.inputs).to_numpy(), rows.targets
     parts = dist.moment_matched()
     found = {
@@ -120,7 +142,7 @@ def measure(problem, name, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    models = [*SETTINGS, "deep ensemble"]
+    models = [*SETTINGS, *PEER_KINDS]
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--models", nargs="+", choices=models, default=["default", "deep ensemble"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
@@ -133,7 +155,7 @@ def main():
     cases = [
         case
         for case in product(args.problems, args.models, args.seeds)
-        if case[1] != "deep ensemble" or case[0] in COMPARED
+        if case[1] not in PEER_KINDS or case[0] in COMPARED
     ]
     for case in sorted(cases, key=lambda each: each[-1]):
         if case not in known:

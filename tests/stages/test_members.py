@@ -1,5 +1,8 @@
 """What a StagedNetwork adds to the stages: members, doubt far away, and shared noise."""
 
+from unittest import mock
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +13,9 @@ from small_runs import Constant, X, Y, adam, linear, numpy_start
 
 import tercet
 from tercet.ensemble.protocol import require_model
+from tercet.inference.posteriors import warm_start
 from tercet.likelihoods import Normal, Outputs
-from tercet.stages.recalibration import Recalibration, member_shares
+from tercet.stages.recalibration import Recalibration, member_shares, with_shared_doubt
 from tercet.stages.sources import Source
 from tercet.storage.archive import read_archive
 
@@ -36,8 +40,19 @@ TRAIN, TEST, FAR = curves(200, 0), curves(1000, 1), curves(300, 2, 335, 360)
 
 
 @pytest.fixture(scope="module")
-def model():
-    return tercet.StagedNetwork(network()).fit(*TRAIN[:2])
+def seeds():
+    """Of each run of the posterior stage in the fit of `model`."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def model(seeds):
+    def init(method, problem, key, original=tercet.SGHMC.init):
+        seeds.append(tuple(jax.random.key_data(key).tolist()))
+        return original(method, problem, key)
+
+    with mock.patch.object(tercet.SGHMC, "init", init):
+        return tercet.StagedNetwork(network()).fit(*TRAIN[:2])
 
 
 def covered(lower, upper, y):
@@ -59,6 +74,20 @@ def test_the_sum_of_a_curve_has_the_noise_that_its_points_share(model):
     x, y, _ = TEST
     sums = model.predict(x).sample(0, (200,)).sum(axis=-1)
     assert 0.85 < covered(*np.quantile(sums, [0.05, 0.95], axis=0), y.sum(axis=1)) < 0.95
+
+
+def test_the_doubt_about_a_curves_level_allows_for_the_noise_that_its_points_share(model):
+    x, _, mean = TEST
+    levels = model.predict(x).draws.mean(axis=-1)
+    assert 0.82 < covered(*np.quantile(levels, [0.05, 0.95], axis=0), mean.mean(axis=1)) < 0.99
+
+
+def test_draws_of_separate_regressions_get_the_correlation_of_their_noise():
+    loadings, sd = np.array([[0.9, 0.5, -0.3], [0.1, 0.6, 0.8]]), np.array([1, 10, 0.1])
+    draws = Outputs(5 + sd * np.sqrt(3) * np.r_[np.eye(3), -np.eye(3)][:, None], sd[None] ** 2)
+    offsets = (with_shared_doubt(draws, loadings).mean[:, 0] - 5) / sd
+    expected = loadings.T @ loadings + np.diag(1 - (loadings**2).sum(axis=0))
+    assert_allclose(offsets.T @ offsets / 6, expected, atol=1e-9)
 
 
 def test_far_rows_are_flagged_and_covered_and_ordinary_ones_are_not_flagged(model):
@@ -102,7 +131,7 @@ def test_a_fit_of_averaged_noise_can_be_repeated_under_that_noise_held_fixed(mod
     free, fixed = (family := model.fitted.draws.family), family.with_fixed_noise()
     x = model.fitted.read(TEST[0][:5])
     assert free.frozen is None and len(fixed.start) < len(free.start)
-    assert_allclose(fixed.fixed_variance(x), free.outputs(free.start, x).variance, rtol=1e-4)
+    assert_allclose(fixed.fixed_variance(x), warm_start(free).moments(x)[1][0], rtol=1e-4)
 
 
 def test_conformal_intervals_mend_a_wrong_model_and_refuse_its_training_rows():
@@ -136,10 +165,26 @@ def test_unseen_rows_drop_a_bad_member_and_put_unexplained_errors_down_to_doubt(
     rows = tercet.Batch(None, rng.normal(0, np.hypot(0.3, 2 * doubt)), np.ones((2000, 1)))
     multiples = stats.norm.ppf((np.arange(200) + 0.5) / 200)[:, None, None]
     draws = Outputs(doubt * multiples, np.full((2000, 1), 0.09))
-    found = Recalibration.of(Normal(), rows, draws)
+    found = Recalibration.of(Normal(), rows, draws, [200])
     assert (found.noise, found.doubt) == pytest.approx((1, 4), rel=0.2)
     shares = member_shares(Normal(), rows, [draws, draws._replace(mean=draws.mean + 30), draws])
     assert_allclose(shares, [0.5, 0, 0.5], atol=0.01)
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_a_few_members_are_spread_until_they_hold_another_as_often_as_they_say(count):
+    *members, another = np.random.default_rng(0).normal(size=(count + 1, 20_000, 1))
+    draws, counts = Outputs(np.repeat(members, 2, axis=0), np.ones(another.shape)), [2] * count
+    rows, first = tercet.Batch(None, another[:9], np.ones((9, 1))), Outputs(draws.mean[:, :9], 1.0)
+    found = Recalibration.of(Normal(), rows, first, counts)._replace(doubt=1)
+    means = found.applied(draws, counts).mean
+    assert_allclose(means.mean(axis=0), draws.mean.mean(axis=0), atol=1e-12)
+    inside = abs(another - means.mean(axis=0)) < stats.norm.ppf(0.75) * means.std(axis=0)
+    assert inside.mean() == pytest.approx(0.5, abs=0.015)
+
+
+def test_no_two_runs_of_a_fit_share_their_random_numbers(model, seeds):
+    assert len(seeds) >= 2 * 3 and len(set(seeds)) == len(seeds)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from small_runs import Constant, Network, X, Y, adam, linear, numpy_start, weigh
 import tercet
 from tercet.checks import sbc_network, temperature_sweep
 from tercet.likelihoods import Student
+from tercet.networks.inputs import take_rows
 
 QUICK = {"optimizer": adam(0.05), "batch_size": 32, "epochs": 40}
 
@@ -90,6 +91,15 @@ def test_a_trained_mean_is_taken_as_it_is(exact):
     assert_allclose(again.predict(X).interval(0.9), exact.predict(X).interval(0.9), atol=1e-4)
 
 
+def test_only_the_ratios_of_the_weights_matter(exact):
+    def interval(weight):
+        return replace(exact).fit(X, Y, weight).predict(X).interval(0.9)
+
+    assert_allclose(interval(np.full(128, 1000)), exact.predict(X).interval(0.9), atol=1e-6)
+    with pytest.raises(tercet.TercetError, match="negative"):
+        interval(-np.ones(128))
+
+
 def test_a_sweep_finds_the_doubt_falling_as_the_root_of_the_temperature(exact):
     table = temperature_sweep(exact, X, Y, X[:40], Y[:40], [1, 4, 16]).table
     assert_allclose(table["epistemic_sd"] * [1, 2, 4], table["epistemic_sd"][0], rtol=0.02)
@@ -142,7 +152,9 @@ def test_a_gru_alone_is_calibrated_on_two_outputs_in_their_own_units(tmp_path):
     mean = np.c_[5 * np.tanh(series[..., 0].sum(axis=1)) + 300, 0.01 * (series[:, -1, 1:] + level)]
     y, test = rng.normal(mean, sd), {"series": series[512:], "level": level[512:]}
     model = tercet.StagedNetwork(Recurrent(), members=1, epochs=100, posterior_epochs=200)
-    dist = model.fit({"series": series[:512], "level": level[:512]}, y[:512]).predict(test)
+    rows = {"series": series, "level": level}, y
+    train, unseen = take_rows(rows, slice(384)), take_rows(rows, slice(384, 512))
+    dist = model.fit(*train, validation=unseen).predict(test)
     assert_allclose(np.mean(abs(dist.cdf(y[512:]) - 0.5) < 0.45, axis=0), 0.9, atol=0.05)
     assert_allclose(np.mean(dist.aleatoric_variance**0.5, axis=0), sd, rtol=0.3)
     model.save(tmp_path / "gru")

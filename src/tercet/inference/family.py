@@ -50,7 +50,6 @@ class ModelFamily:
         rescaling: From a position's unit scale to the parameters' own.
         widths: The parameters' scales under the adaptive prior, if the default prior is that.
         noise_factor: Multiplies each output's aleatoric variance.
-        noise_loadings: Those of `SharedNoise`, if the likelihood joins a row's outputs.
         infers_level: Whether a position ends in the logarithm of a further such factor.
     """
 
@@ -60,7 +59,6 @@ class ModelFamily:
     rescaling: Rescaling = field(default_factory=dict)
     widths: Tree = None
     noise_factor: Array | None = None
-    noise_loadings: Array | None = None
     infers_level: bool = field(default=False, metadata={"static": True})
 
     @property

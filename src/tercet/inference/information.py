@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tercet.likelihoods import Likelihood, Outputs
+from tercet.likelihoods import Likelihood, Normal, Outputs
 from tercet.predictive.numerics import Array
 from tercet.predictive.observation import Observation
 from tercet.training.batch import Batch
@@ -21,6 +21,10 @@ def fisher_information(noise: Likelihood, outputs: Outputs, batch: Batch) -> Out
     Outputs are taken as orthogonal, as a symmetric noise's mean and variance are. A half line
     has no expectation to take, so it counts by its own curvature or squared slope.
     """
+
+    if noise == Normal() and batch.censored is None:  # the closed form compiles far sooner
+        by_mean = batch.sample_weight / outputs.variance
+        return Outputs(by_mean, by_mean / (2 * outputs.variance))
 
     def log_score(at: Outputs, seen: Observation) -> Array:
         return seen.log_score(noise.distribution(*at))

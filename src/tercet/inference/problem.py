@@ -14,7 +14,6 @@ from tercet.likelihoods import Outputs
 from tercet.networks.compiling import compiled
 from tercet.networks.static import Static
 from tercet.predictive.numerics import Array, Key
-from tercet.predictive.shared_noise import log_copula
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
@@ -105,12 +104,7 @@ class PosteriorProblem:
         noise = self.family.likelihood.value.noise
         outputs = self.outputs(position, batch, dropout_key)
         each = batch.sample_weight * noise.log_score(outputs, batch.observation)
-        total = each.sum()
-        if (loadings := self.family.noise_loadings) is not None:
-            scores = ((batch.targets - outputs.mean) / outputs.variance**0.5).reshape(len(each), -1)
-            weight = batch.sample_weight.reshape(scores.shape).min(axis=1)
-            total += weight @ log_copula(scores, loadings)
-        return self.temperature * self.batch_scale * total
+        return self.temperature * self.batch_scale * each.sum()
 
     def log_density(self, position: Array, batch: Batch) -> Array:
         """The batch's estimate of the log posterior."""

@@ -22,7 +22,7 @@ _LONGEST_GRADIENT, _SPARE_DIMENSIONS = 3, 20
 _BRAKE_RATE = 0.05
 _TOLERATED_REVERSAL = 0.05
 # From here a gradient is mostly noise, whose square measures the curvature even at a mode.
-_MANY_BATCHES = 16
+_MANY_BATCHES = 4
 
 
 class SGHMCState(NamedTuple):

@@ -1,7 +1,7 @@
 """A Flax module as arrays and a graph, so that compiled code can treat it as a pure function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from flax import nnx
 
 from tercet.errors import TercetError
 from tercet.likelihoods import Outputs
-from tercet.networks.compiling import compiled, in_chunks
+from tercet.networks.compiling import compiled, in_chunks, is_tracing
 from tercet.networks.static import Static
 from tercet.predictive import Gamma, Predictive
 from tercet.predictive.numerics import Array, Key
@@ -30,6 +30,7 @@ class Network:
         fixed: The other parameters.
         buffers: Every other variable, such as batch statistics.
         streams: The random streams, which `build` reseeds from its key.
+        runs_in_numpy: Whether the module says that it computes in NumPy when it holds such arrays.
     """
 
     graph: Static[Any]
@@ -37,6 +38,7 @@ class Network:
     fixed: Tree
     buffers: Tree
     streams: Tree
+    runs_in_numpy: bool = field(default=False, metadata={"static": True})
 
     @classmethod
     def of(cls, module: nnx.Module, trains: Callable[[Path], bool] = lambda _: True) -> "Network":
@@ -46,7 +48,9 @@ class Network:
         trained = nnx.All(nnx.Param, lambda path, _: trains(path))
         graph, *states = nnx.split(module, trained, nnx.Param, nnx.Not(nnx.RngState), ...)
         *arrays, streams = map(nnx.to_pure_dict, states)
-        return cls(Static(graph), *arrays, jax.tree.map(_stream_shape, streams))  # type: ignore
+        in_numpy = getattr(getattr(module, "mean_model", None), "runs_in_numpy", False)
+        streams = jax.tree.map(_stream_shape, streams)
+        return cls(Static(graph), *arrays, streams, in_numpy)  # type: ignore
 
     def build(self, parameters: Tree | None = None, key: Key | None = None) -> Any:
         """A new module with these parameters, whose random layers are decided by `key`."""
@@ -141,14 +145,17 @@ class ModelPair(nnx.Module):
         output = self.mean_model(inputs)
         return output.mean() if isinstance(output, Predictive) else output
 
-    def squared_residual(self, inputs: Array) -> Gamma:
+    def mean_and_squared_residual(self, inputs: Array) -> tuple[Array, Gamma]:
+        """A variance model that reads the mean's layers may give both at once, by `with_mean`."""
+        if hasattr(self.variance_model, "with_mean"):
+            return self.variance_model.with_mean(inputs)
         output = self.variance_model(inputs)
         if not isinstance(output, Gamma):
             raise TercetError(
                 f"the variance model must return a tercet.Gamma, as GammaHead does; "
                 f"got {type(output).__name__}"
             )
-        return output
+        return self.mean(inputs), output
 
     def outputs(self, inputs: Array) -> Outputs:
         """What each model gives; None for one that is absent.
@@ -161,15 +168,21 @@ class ModelPair(nnx.Module):
             getattr(model, "mean_model", None) is self.mean_model for model in others
         ):
             return self.mean_model.with_heads(inputs, self.variance_model, self.shape_model)
+        if self.variance_model is None:
+            mean, gamma = self.mean(inputs), None
+        else:
+            mean, gamma = self.mean_and_squared_residual(inputs)
         return Outputs(
-            self.mean(inputs),
-            None if self.variance_model is None else self.squared_residual(inputs).mean(),
+            mean,
+            None if gamma is None else gamma.mean(),
             None if self.shape_model is None else jnp.moveaxis(self.shape_model(inputs), -1, 0),
         )
 
 
 def outputs_of(network: Network, inputs: Any) -> tuple[Array, Array]:
     """A `ModelPair`'s mean and aleatoric variance; None for that without a variance model."""
+    if network.runs_in_numpy and not is_tracing():  # which spares a compilation
+        return jax.device_get(network).build().outputs(jax.device_get(inputs))[:2]
     network = jax.device_put(network)
     return in_chunks(lambda rows: _outputs(network, rows), inputs)
 

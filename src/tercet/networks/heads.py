@@ -11,6 +11,8 @@ from tercet.predictive.numerics import Array
 
 _SOFTPLUS_IS_ONE = math.log(math.e - 1)
 _SMALLEST = 1e-6
+FEATURE_SIZE = 0.25
+"""A default variance network reads features of this size, so that one step moves it little."""
 
 
 class ResidualScale(nnx.Variable):
@@ -21,7 +23,7 @@ class ResidualScale(nnx.Variable):
     """
 
 
-def _positive(raw: Array) -> Array:
+def positive(raw: Array) -> Array:
     """One at zero. It grows linearly, so that it cannot explode away from the data."""
     return jax.nn.softplus(raw + _SOFTPLUS_IS_ONE) + _SMALLEST
 
@@ -40,9 +42,9 @@ class GammaHead(nnx.Module):
 
     def __call__(self, features: Array) -> Gamma:
         raw_sd, raw_concentration = jax.numpy.split(self.linear(features), 2, axis=-1)
-        concentration = _positive(raw_concentration) / 2
+        concentration = positive(raw_concentration) / 2
         # The scale divides last, or the gradient would hold its square, which can overflow.
-        unit_rate = concentration / _positive(raw_sd) ** 2
+        unit_rate = concentration / positive(raw_sd) ** 2
         return Gamma(
             concentration, unit_rate / jax.numpy.broadcast_to(self.scale[...], raw_sd.shape)
         )
@@ -56,7 +58,7 @@ class GaussianHead(nnx.Module):
 
     def __call__(self, features: Array) -> Gaussian:
         loc, raw_scale = jax.numpy.split(self.linear(features), 2, axis=-1)
-        return Gaussian(loc, _positive(raw_scale))
+        return Gaussian(loc, positive(raw_scale))
 
 
 class SharedShape(nnx.Module):

@@ -89,6 +89,11 @@ def take_rows(rows: Any, index: Any) -> Any:
     return jax.tree.map(lambda array: array[index], rows)
 
 
+def spread_rows(rows: Any, most: int) -> Any:
+    """At most so many rows of a tree, evenly spaced."""
+    return take_rows(rows, slice(None, None, -(-row_count(rows) // most)))
+
+
 def join_rows(parts: list[Any]) -> Any:
     """The rows of several like trees, as one."""
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from tercet.networks.functional import Network, Tree, leaf_name, named_leaves, outputs_of
+from tercet.networks.inputs import Inputs, spread_rows
 from tercet.predictive.numerics import Array
 
 Rescaling = dict[str, Array]
@@ -21,8 +22,19 @@ Rescaling = dict[str, Array]
 # For a small model, targets whose spread is within this factor of 1, and whose centre is within
 # this many spreads of 0, are left alone. The unit prior on its weights then means what it says.
 ORDINARY = 4.0
-_FEATURE_PROBES = 8
+_FEATURE_PROBES, _PROBED_ROWS = 8, 256
 _TOLERANCE = 0.02  # relative; loose enough for half-precision arithmetic
+
+
+class LastLayer(NamedTuple):
+    """
+    Attributes:
+        names: The parameters in which the outputs are linear; none if there is no such layer.
+        feature_sizes: For each output, the root mean square of what those weights multiply.
+    """
+
+    names: list[str]
+    feature_sizes: Array
 
 
 class _Layer(NamedTuple):
@@ -73,7 +85,7 @@ def is_ordinary(centre: Array, spread: Array) -> bool:
 
 
 def find_rescaling(
-    network: Network, inputs: object, targets: np.ndarray, weight: np.ndarray, *, always: bool
+    network: Network, inputs: Inputs, targets: np.ndarray, weight: np.ndarray, *, always: bool
 ) -> Rescaling | None:
     """What puts the mean model's `network.parameters` on a unit scale.
 
@@ -113,33 +125,19 @@ def find_rescaling(
     return rescaling if needed else {}
 
 
-def last_layer_names(network: Network, inputs: object, size: int) -> list[str]:
-    """The parameters in which the mean model's `size` outputs are linear."""
-    return [name for layer in _Probe(network, inputs, size).last_layers() for name in layer.names]
-
-
-def without_last_layer(network: Network, inputs: object, size: int) -> tuple[Network, Array] | None:
-    """The network with zeros in its linear last layer; None if it has none.
-
-    Also, for each of its `size` outputs, the root mean square of that layer's features.
-    """
+def read_last_layer(network: Network, inputs: Inputs, size: int) -> LastLayer:
+    """That of a mean model with `size` outputs in a row."""
     probe = _Probe(network, inputs, size)
-    if not (layers := probe.last_layers()):
-        return None
-    names = {name for layer in layers for name in layer.names}
-    parameters = jax.tree.map_with_path(
-        lambda path, leaf: np.zeros_like(leaf) if leaf_name(path) in names else leaf,
-        network.parameters,
-    )
+    layers = probe.last_layers()
     sizes = sum(probe.feature_sizes(layer, probe.bias_of(layer)[0]) for layer in layers)
-    return replace(network, parameters=parameters), sizes
+    return LastLayer([name for layer in layers for name in layer.names], sizes)
 
 
 class _Probe:
     """The mean model's outputs, as its narrow layers take other values."""
 
-    def __init__(self, network: Network, inputs: object, size: int) -> None:
-        self.network, self.inputs = network, inputs
+    def __init__(self, network: Network, inputs: Inputs, size: int) -> None:
+        self.network, self.inputs = network.whole(), spread_rows(inputs, _PROBED_ROWS)
         # A layer of zeros would hide what it does, so each candidate gets random values.
         random, self.values = np.random.default_rng(0), {}
         self.candidates: dict[tuple[str, int], list[str]] = defaultdict(list)
@@ -160,7 +158,7 @@ class _Probe:
             lambda path, leaf: np.asarray(values.get(leaf_name(path), leaf), leaf.dtype),
             self.network.parameters,
         )
-        means = outputs_of(replace(self.network, parameters=parameters).whole(), self.inputs)[0]
+        means = outputs_of(replace(self.network, parameters=parameters), self.inputs)[0]
         return means.astype(float).reshape(len(means), -1)
 
     def scaled(self, names: list[str], factor: Array) -> np.ndarray:

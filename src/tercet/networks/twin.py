@@ -1,19 +1,18 @@
 """The variance network of a user who brings only a mean network."""
 
 import math
+from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from tercet.networks.functional import ModelPair, Network, assign, outputs_of
-from tercet.networks.heads import GammaHead
+from tercet.networks.functional import ModelPair, Network, assign, leaf_name, outputs_of
+from tercet.networks.heads import FEATURE_SIZE, GammaHead
 from tercet.networks.inputs import Inputs
-from tercet.networks.rescaling import centre_and_spread, without_last_layer
+from tercet.networks.rescaling import LastLayer, centre_and_spread
 from tercet.predictive import Gamma
-
-# The head sees the features at this size, so that one step of the optimiser moves it only a little.
-_FEATURE_SIZE = 0.25
 
 
 class Twin(nnx.Module):
@@ -31,23 +30,26 @@ class Twin(nnx.Module):
         self.standardisation = nnx.Variable(np.array([[0] * size, [1] * size], np.float32))
         self.head = GammaHead(size, size, rngs=nnx.Rngs(0))
 
-    def start(self, inputs: Inputs) -> None:
+    def start(self, inputs: Inputs, layer: LastLayer) -> None:
         """Start as a constant variance, on the trained features of the mean and free of its units.
 
         The copy's last layer is emptied, and then gives the noise's sd. If the copy ends in no
         linear layer, it keeps its outputs, and the head learns how much to make of them.
         """
         network, size = Network.of(self.body), self.head.linear.in_features
-        means = outputs_of(network, inputs)[0]
-        if (found := without_last_layer(network, inputs, means[0].size)) is None:
-            means = means.reshape(-1, size)
+        if not layer.names:
+            means = outputs_of(network, inputs)[0].reshape(-1, size)
             centre, spread = centre_and_spread(means, np.ones(means.shape))
         else:
-            emptied, features = found
-            assign(self.body, emptied.parameters)
+            emptied = jax.tree.map_with_path(
+                lambda path, leaf: np.zeros_like(leaf) if leaf_name(path) in layer.names else leaf,
+                network.parameters,
+            )
+            assign(self.body, emptied)
             assign(self.head, {"linear": {"kernel": np.eye(size, 2 * size, dtype=np.float32)}})
-            centre = outputs_of(emptied, inputs)[0].reshape(-1, size).mean(axis=0)
-            spread = features.reshape(-1, size).mean(axis=0) / _FEATURE_SIZE
+            means = outputs_of(replace(network, parameters=emptied), inputs)[0]
+            centre = means.reshape(-1, size).mean(axis=0)
+            spread = layer.feature_sizes.reshape(-1, size).mean(axis=0) / FEATURE_SIZE
         spread = np.where(spread > 0, spread, 1)
         self.standardisation.set_value(np.array([centre, spread], np.float32))
 

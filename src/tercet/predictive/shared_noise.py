@@ -74,15 +74,25 @@ def find_loadings(scores: np.ndarray) -> np.ndarray | None:
     return best
 
 
-def log_copula(scores: Array, loadings: Array) -> Array:
+def correlated(scores: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """A square root of R times each vector of `scores`, which has the outputs on its last axis.
+
+    With D the diagonal part of R, and L D^(-1/2) = U diag(s) V', that root is
+    D^(1/2) (I + V diag(sqrt(1 + s^2) - 1) V').
+    """
+    own_sd = np.sqrt(1 - (loadings**2).sum(axis=0))
+    _, singular, axes = np.linalg.svd(loadings / own_sd, full_matrices=False)
+    stretched: np.ndarray = scores + scores @ axes.T * (np.sqrt(1 + singular**2) - 1) @ axes
+    return own_sd * stretched
+
+
+def log_copula(scores: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """For each row z of normal scores, log N(z; 0, R) - log N(z; 0, I), by Woodbury's identity."""
-    xp, _ = namespaces(scores, loadings)
-    own = 1 - (loadings**2).sum(axis=0, keepdims=True)
-    core = xp.eye(len(loadings), dtype=loadings.dtype) + (loadings / own) @ loadings.T
-    variances, axes = xp.linalg.eigh(core)
-    explained = scores @ ((loadings / own).T @ axes / xp.sqrt(variances)[None])
-    excess = (scores**2 * (1 / own - 1)).sum(axis=1) - (explained**2).sum(axis=1)
-    return -(excess + xp.log(own).sum() + xp.log(variances).sum()) / 2
+    own = 1 - (loadings**2).sum(axis=0)
+    variances, axes = np.linalg.eigh(np.eye(len(loadings)) + (loadings / own) @ loadings.T)
+    explained = scores @ ((loadings / own).T @ axes / np.sqrt(variances))
+    excess: np.ndarray = (scores**2 * (1 / own - 1)).sum(axis=1) - (explained**2).sum(axis=1)
+    return -(excess + np.log(own).sum() + np.log(variances).sum()) / 2
 
 
 def _factor_analysis(scores: np.ndarray, loadings: np.ndarray) -> np.ndarray:

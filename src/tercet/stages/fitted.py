@@ -15,7 +15,7 @@ from tercet.networks.inputs import Columns, Inputs, finite_arrays, in_order
 from tercet.predictive import Predictive
 from tercet.predictive.shared_noise import SharedNoise
 from tercet.stages.novelty import Novelty
-from tercet.stages.recalibration import Recalibration
+from tercet.stages.recalibration import Recalibration, with_shared_doubt
 from tercet.stages.training_record import TrainingRecord
 
 
@@ -73,14 +73,15 @@ class FittedNetworks:
 
     def predict(self, inputs: Inputs) -> Predictive:
         inputs, kept = self.read(inputs), in_proportion(self.shares, self.draws.num_draws)
-        outputs = pooled_outputs([member.draws.outputs(inputs) for member in self.members], kept)
-        outputs = self.recalibration.applied(outputs)
+        members = [member.draws.outputs(inputs) for member in self.members]
+        loadings, (_, rows, *shape) = self.noise_loadings, members[0].mean.shape
+        if loadings is not None and list(loadings.shape[1:]) != shape:
+            loadings = None  # sequences of another length
+        outputs = pooled_outputs([with_shared_doubt(each, loadings) for each in members], kept)
+        outputs = self.recalibration.applied(outputs, list(map(len, kept)))
         if self.novelty is not None:
             outputs = self.novelty.widened(outputs, inputs)
-        loadings, (_, rows, *shape) = self.noise_loadings, outputs.mean.shape
-        shared = None
-        if loadings is not None and list(loadings.shape[1:]) == shape:
-            shared = SharedNoise.of(loadings, rows)
+        shared = None if loadings is None else SharedNoise.of(loadings, rows)
         return pooled_predictive(self.draws.family.likelihood.value, outputs, shared).to_numpy()
 
 

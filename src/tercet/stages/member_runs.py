@@ -12,7 +12,9 @@ from tercet.inference.laplace import Laplace
 from tercet.inference.posteriors import FinitePosterior
 from tercet.inference.priors import DefaultPrior
 from tercet.inference.sghmc import SGHMC
-from tercet.networks.functional import parameters_of
+from tercet.networks.functional import ModelPair, Network, parameters_of
+from tercet.networks.noise_layer import NoiseLayer
+from tercet.networks.rescaling import read_last_layer
 from tercet.networks.restarting import restart
 from tercet.networks.twin import Twin
 from tercet.stages.base import StageResult
@@ -26,6 +28,10 @@ from tercet.training.state import TrainingState
 if TYPE_CHECKING:
     from tercet.stages.network import StagedNetwork
 
+# Longer steps than SGHMC's own default predict better in a given time, and unseen rows check them.
+DEFAULT_METHOD = SGHMC(heat=0.1, burn_in_heat=0.75)
+# Steps twice as long again make a posterior too wide, unless its chains still have far to travel.
+TRAVELLING_METHOD = SGHMC(heat=0.4, burn_in_heat=3.0)
 STAGE_SETTINGS = "method", "prior", "inferred_subnetwork", "temperature", "chains"
 _RUN_SETTINGS = "likelihood", "optimizer", "safeguard", "event_sinks"
 
@@ -39,7 +45,7 @@ class Lengths(NamedTuple):
     draws: int
 
 
-_ALONE, _AMONG_MEMBERS = Lengths(2000, 4000, 10, 64), Lengths(1200, 2000, 6, 32)
+_ALONE, _AMONG_MEMBERS = Lengths(2000, 4000, 10, 64), Lengths(900, 2000, 6, 32)
 _FULL_BATCH_STEPS = 1000
 _MEAN_EPOCHS_PER_VARIANCE_EPOCH = 4
 # An epoch costs a few steps' time to start, so a default run is cut into only so many.
@@ -64,6 +70,9 @@ class MemberRun:
         members: How many there are, of which this is number `index`.
         decays: Whether the mean is trained with weight decay.
         runs: How many runs of the posterior stage share its default length.
+        turn: How many of those came before this one.
+        shares_features: Whether the default variance network may be a `NoiseLayer`. That needs a
+            sampler to move the features for it.
     """
 
     model: "StagedNetwork"
@@ -73,6 +82,8 @@ class MemberRun:
     index: int = 0
     decays: bool = False
     runs: int = 1
+    turn: int = 0
+    shares_features: bool = False
 
     def learn_mean(self) -> TrainedMean:
         mean, variance = nnx.clone((self.model.mean, self.model.variance))
@@ -91,8 +102,7 @@ class MemberRun:
             result, variance = trained or self.learn_mean()
             state = result.state
         if variance is None:
-            variance = Twin(state.model_components["mean_model"], output_shape(self.feed.survey))
-            variance.start(self.feed.survey.sample.inputs)
+            variance = self._default_variance(state.model_components["mean_model"])
         self._learn_noise(state, variance)
         return state
 
@@ -110,15 +120,11 @@ class MemberRun:
             draws = recipe.infer(state, loader, self.model.shape_model)
         return state, draws
 
-    def go_on(self, draws: FinitePosterior, noise_loadings: np.ndarray | None) -> FinitePosterior:
+    def go_on(self, draws: FinitePosterior) -> FinitePosterior:
         """Another run of the posterior stage, from where `draws` ended."""
-        recipe, loader = self._posterior()
-        samples_level = self.samples and draws.family.frozen is not None
-        start = replace(
-            draws.last_family(),
-            noise_loadings=noise_loadings,
-            infers_level=samples_level and draws.family.noise_factor is not None,
-        )
+        (recipe, loader), family = self._posterior(), draws.last_family()
+        has_level = family.frozen is not None and family.noise_factor is not None
+        start = replace(family, infers_level=self.samples and has_level)
         later = recipe.infer_from(start, loader)
         return replace(later, family=replace(later.family, network=draws.family.network))
 
@@ -136,6 +142,19 @@ class MemberRun:
     @property
     def samples(self) -> bool:
         return bool(getattr(self.model.method, "samples", False))
+
+    @property
+    def samples_noise(self) -> bool:
+        return self.samples and self._noise == "averaged"
+
+    def _default_variance(self, mean: nnx.Module) -> nnx.Module:
+        sample, outputs = self.feed.survey.sample, output_shape(self.feed.survey)
+        layer = read_last_layer(Network.of(ModelPair(mean)), sample.inputs, sample.targets[0].size)
+        if self.shares_features and layer.names:
+            return NoiseLayer(mean, layer.names, outputs).reading(layer.feature_sizes)
+        twin = Twin(mean, outputs)
+        twin.start(sample.inputs, layer)
+        return twin
 
     def _learn_noise(self, state: TrainingState, variance: nnx.Module) -> None:
         recipe, loader = self._supervised(can_overfit(parameters_of(variance), self.feed))
@@ -180,19 +199,19 @@ class MemberRun:
             posterior_epochs=epochs,
             num_draws=self.model.num_draws or self._lengths.draws,
             seed=self._seed,
-            noise=self.model.noise or self._default_noise,
+            noise=self._noise,
             decays_vectors=False,
             keeps_sampled_noise=self.samples,
             **settings,
         )
 
     @property
-    def _default_noise(self) -> str:
+    def _noise(self) -> str:
         """A user's prior or subnetwork speaks of the mean alone, and so leaves the noise fixed."""
         model = self.model
         is_plain = isinstance(model.prior, DefaultPrior) and model.inferred_subnetwork is nnx.Param
         suits = self.members > 1 and isinstance(model.method, SGHMC) and model.safeguard
-        return "averaged" if is_plain and suits else "fixed"
+        return model.noise or ("averaged" if is_plain and suits else "fixed")
 
     @property
     def _lengths(self) -> Lengths:
@@ -200,6 +219,7 @@ class MemberRun:
 
     @property
     def _seed(self) -> int:
-        if not self.index:
+        if not self.index and not self.turn:
             return self.model.seed
-        return int(np.random.SeedSequence([self.model.seed, self.index]).generate_state(1)[0])
+        sequence = np.random.SeedSequence([self.model.seed, self.index, self.turn])
+        return int(sequence.generate_state(1)[0])

@@ -18,14 +18,13 @@ from tercet.inference.laplace import Laplace
 from tercet.inference.posteriors import FinitePosterior
 from tercet.inference.priors import DefaultPrior, Prior
 from tercet.inference.problem import InferenceMethod
-from tercet.inference.sghmc import SGHMC
 from tercet.likelihoods import Likelihood, Normal
 from tercet.networks.functional import ModelPair
 from tercet.networks.inputs import Inputs, columns_of, finite_arrays, in_order, row_count
 from tercet.predictive import Predictive
 from tercet.rows import Rows
 from tercet.stages.fitted import FittedNetworks
-from tercet.stages.member_runs import STAGE_SETTINGS, MemberRun
+from tercet.stages.member_runs import DEFAULT_METHOD, STAGE_SETTINGS, MemberRun
 from tercet.stages.members import WarmMembers, feed_of
 from tercet.stages.network_file import read_network, write_network
 from tercet.stages.sources import Source
@@ -34,8 +33,6 @@ from tercet.training.batch import Batch, Loader
 from tercet.training.events import EventSink
 from tercet.training.holdout import copy_labels
 
-# Longer steps than SGHMC's own default predict better in a given time, and unseen rows check them.
-_METHOD = SGHMC(heat=0.1, burn_in_heat=0.75)
 _TRAINED_CAVEAT = "The mean network came trained, and may have seen the rows that were held out."
 _POSTERIOR_SETTINGS = (
     *STAGE_SETTINGS,
@@ -52,8 +49,8 @@ class StagedNetwork:
 
     Args:
         mean: Maps inputs to an array shaped as the targets are.
-        variance: Maps inputs to a `Gamma`, as a `GammaHead` does. By default it is a copy of the
-            trained mean under such a head.
+        variance: Maps inputs to a `Gamma`, as a `GammaHead` does. By default it is a second
+            last layer on the mean if a sampler averages the noise, and else a copy of the mean.
         method: How the posterior is inferred.
         trained: Whether `mean` is trained already, and skips its stage. If it can overfit, `fit`
             then needs `validation` rows that it has never seen.
@@ -65,10 +62,11 @@ class StagedNetwork:
             members under `SGHMC`, unless you give a `prior` or an `inferred_subnetwork`.
         optimizer: For the mean and the variance. By default Adam, from 0.01 down a cosine. A mean
             that overfits is then trained again with weight decay, and the better one is kept.
-        epochs: Of each mean. By default 1,200 steps, or 2,000 for a lone member, and more on many
+        epochs: Of each mean. By default 900 steps, or 2,000 for a lone member, and more on many
             rows. The variance has a quarter.
         posterior_epochs: Of each run of the posterior stage. By default a member takes 2,000 steps
-            in all, a lone one 4,000, and a full-batch method 1,000 in each run.
+            in all, a lone one 4,000, and a full-batch method 1,000 in each run. Under the default
+            method, members that have more to learn take 3,000 further steps.
         num_draws: Of each chain. By default 32, or 64 for a lone member.
         safeguard: False gives the plain posterior of one member: no rows are held out, nothing is
             rescaled, and no doubt is added.
@@ -78,7 +76,7 @@ class StagedNetwork:
     mean: nnx.Module = field(repr=False)
     variance: nnx.Module | None = field(default=None, repr=False)
     _: KW_ONLY
-    method: InferenceMethod = _METHOD
+    method: InferenceMethod = DEFAULT_METHOD
     trained: bool = False
     members: int | None = None
     chains: int = 1
@@ -134,6 +132,8 @@ class StagedNetwork:
         """Run the stages on arrays, which are those of a `Batch`, or on a loader alone.
 
         Args:
+            sample_weight: With arrays, only the weights' ratios matter. A loader's weights multiply
+                the log likelihood as they are.
             groups: A label for each row, such as its specimen. Whole groups are then held out.
             validation: `(inputs, targets)` of rows that judge the networks, which never learn from
                 them. By default it is the loader's validation split. Without either, members leave
@@ -166,7 +166,7 @@ class StagedNetwork:
             copies.append(replace(self, **changes))
         given = Batch(inputs, targets, sample_weight, censored)
         source = Source.of(given, self.batch_size, validation, groups)
-        warm = WarmMembers.of(self, source)
+        warm = WarmMembers.of(self, source, copies)
         for copy in copies:
             fitted = warm.fitted(copy, columns_of(inputs))
             if isinstance(source.rows, Batch):

@@ -14,6 +14,7 @@ from tercet.likelihoods import Likelihood, Normal
 from tercet.networks.functional import ModelPair, assign, named_leaves
 from tercet.networks.heads import SharedShape
 from tercet.networks.input_scaling import InputScaling
+from tercet.networks.noise_layer import NoiseLayer
 from tercet.networks.twin import Twin
 from tercet.stages import identity, saving
 from tercet.stages.fitted import FittedMember, FittedNetworks
@@ -37,10 +38,12 @@ def write_network(path: Path, fitted: FittedNetworks) -> None:
             f"{prefix}variance": saving.model_checkpoint(pair, "variance_model", fitted.probe),
             f"{prefix}posterior": saving.posterior_checkpoint(draws, fitted.probe),
         }
+        if isinstance(variance, NoiseLayer):
+            parts[f"{prefix}variance"].metadata["noise_layer"] = list(variance.names)
     metadata: dict[str, Any] = {name: part.metadata for name, part in parts.items()}
     metadata |= {
         "likelihood": identity.without_addresses(family.likelihood.value),
-        "default_variance": isinstance(fitted.variance, Twin),
+        "default_variance": isinstance(fitted.variance, Twin | NoiseLayer),
         "inferred": list(named_leaves(family.network.parameters["mean_model"])),
         "inferred_size": len(family.start),
         "infers_noise": family.frozen is None,
@@ -121,7 +124,9 @@ def _member(
         _part(archive, prefix + stage) for stage in ("mean", "variance", "posterior")
     )
     assign(mean, saving.saved_weights("mean", ModelPair(mean), "mean_model", first))
-    variance = Twin(mean, tuple(saved["outputs"])) if variance is None else variance
+    if variance is None:
+        outputs, names = tuple(saved["outputs"]), second.metadata.get("noise_layer")
+        variance = NoiseLayer(mean, names, outputs) if names else Twin(mean, outputs)
     pair = ModelPair(mean, variance)
     assign(variance, saving.saved_weights("variance", pair, "variance_model", second))
     pair.eval()

@@ -14,7 +14,7 @@ from tercet.likelihoods import Likelihood, Normal, Outputs
 from tercet.networks.features import hidden_features, input_features, reading_directions
 from tercet.networks.functional import ModelPair, Network, named_leaves
 from tercet.networks.inputs import Inputs, finite_arrays, row_count
-from tercet.networks.rescaling import centre_and_spread, last_layer_names
+from tercet.networks.rescaling import centre_and_spread, read_last_layer
 from tercet.predictive import Predictive
 from tercet.stages.safeguards import by_output, output_shape
 from tercet.stages.saving import under
@@ -72,7 +72,7 @@ class Novelty:
     ) -> Self:
         """From training rows in `parts` of one shape each. `unseen` rows count as usual too."""
         network, sample = Network.of(ModelPair(mean)), survey.sample
-        last_layer = last_layer_names(network, sample.inputs, sample.targets[0].size)
+        last_layer = read_last_layer(network, sample.inputs, sample.targets[0].size).names
         targets, weight = by_output(
             (sample.targets, sample.sample_weight), sample.targets.ndim, survey
         )

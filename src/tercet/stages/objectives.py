@@ -143,7 +143,7 @@ class GammaLikelihood(Objective):
         pair.mean_model.eval()
 
     def losses(self, pair: ModelPair, noise: Array, batch: Batch) -> tuple[Array, Any]:
-        mean, gamma = pair.mean(batch.inputs), pair.squared_residual(batch.inputs)
+        mean, gamma = pair.mean_and_squared_residual(batch.inputs)
         require_same_shape(batch.targets.shape, mean.shape, "the mean model")
         require_same_shape(batch.targets.shape, gamma.shape, "the variance model")
         variance = gamma.mean()

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tercet.ensemble.evidence import as_evidence
 from tercet.ensemble.folds import GroupSplit
 from tercet.errors import TercetError
 from tercet.networks.input_scaling import InputScaling
@@ -64,6 +65,8 @@ class Source:
         if given.targets is None:
             raise TercetError("fit takes inputs and targets, or a loader; the targets are missing")
         rows = replace(given, inputs=as_arrays(given.inputs), targets=np.asarray(given.targets))
+        if rows.sample_weight is not None:
+            rows = replace(rows, sample_weight=_relative(rows.sample_weight))
         labels = None if groups is None else _group_numbers(groups, len(rows.targets))
         return cls(rows, batch_size, validation, labels)
 
@@ -146,6 +149,12 @@ class _Scaled:
         if name not in ("subsamples", "dataset_size", "batches_per_epoch"):
             raise AttributeError(name)
         return getattr(self.loader, name)
+
+
+def _relative(sample_weight: Any) -> np.ndarray:
+    weight = np.asarray(sample_weight, float)
+    is_valid = np.isfinite(weight).all() and weight.any() and weight.min() >= 0
+    return as_evidence(weight) if is_valid else weight  # the stages say what is wrong with it
 
 
 def _group_numbers(groups: Any, rows: int) -> np.ndarray:
