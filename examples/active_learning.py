@@ -32,19 +32,23 @@ def network():
     return nnx.Sequential(first, nnx.tanh, second, nnx.tanh, last)
 
 
-def campaign(choose, rounds, seed):
+def with_results(batch, step, generator):
+    results = hardness(batch) + generator.normal(0, NOISE_SD, len(batch))
+    return batch.assign(hardness=results, round=step)
+
+
+def fitted(runs, seed):
+    return tercet.StagedNetwork(network(), seed=seed).fit(runs[GRID.columns], runs[["hardness"]])
+
+
+def campaign(choose, runs, model, rounds, generator):
     """Yield each round's runs so far, and the predictive over the grid of a model of them."""
-    generator = np.random.default_rng(seed)
-    corner = GRID.query("kelvin < 390 and hours < 5")
-    runs, batch = None, corner.sample(FIRST_RUNS, random_state=generator)
-    for step in range(rounds + 1):
-        results = hardness(batch) + generator.normal(0, NOISE_SD, len(batch))
-        runs = pd.concat([runs, batch.assign(hardness=results, round=step)])
-        model = tercet.StagedNetwork(network(), seed=seed)
-        model.fit(runs[GRID.columns], runs[["hardness"]])
+    yield runs, model.predict(GRID)[:, 0]
+    for step in range(1, rounds + 1):
+        batch = choose(model, GRID.drop(runs.index), generator)[GRID.columns]
+        runs = pd.concat([runs, with_results(batch, step, generator)])
+        model = fitted(runs, model.seed)
         yield runs, model.predict(GRID)[:, 0]
-        if step < rounds:
-            batch = choose(model, GRID.drop(runs.index), generator)[GRID.columns]
 
 
 def suggested(model, candidates, _):
@@ -74,7 +78,10 @@ def draw(found, errors):
 
 
 def main(output, rounds, seed):
-    found = {each: list(campaign(each, rounds, seed)) for each in (suggested, at_random)}
+    generator, corner = np.random.default_rng(seed), GRID.query("kelvin < 390 and hours < 5")
+    first = with_results(corner.sample(FIRST_RUNS, random_state=generator), 0, generator)
+    start = first, fitted(first, seed), rounds, generator
+    found = {each: list(campaign(each, *start)) for each in (suggested, at_random)}
     errors = pd.DataFrame(
         {
             choose.__name__.replace("_", " "): {
@@ -89,7 +96,7 @@ def main(output, rounds, seed):
     output.mkdir(parents=True, exist_ok=True)
     draw(found[suggested], errors).savefig(output / "active_learning.png", dpi=90)
     print(f"The picture is {output / 'active_learning.png'}")
-    return errors
+    return found[suggested][-1][0], errors
 
 
 if __name__ == "__main__":

@@ -97,6 +97,7 @@ def long_epochs(loader, passes=100):
     return longer
 
 
+LONG = long_epochs(LOADER)
 VALIDATION = serving([], batches(*(array.astype(np.float32) for array in make_rows(64, seed=1))))
 
 

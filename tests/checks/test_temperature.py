@@ -94,16 +94,12 @@ def single():
     return temperature_sweep(QUICK, *TRAIN, *TEST, [1])
 
 
-def test_other_temperatures_compile_nothing(single):
-    with compilations() as seen:
-        temperature_sweep(QUICK, *TRAIN, TEST[0][:5], TEST[1][:5], [np.float32(0.7), 3])
-    assert seen == []
-
-
-def test_only_the_posterior_stage_is_repeated(single, monkeypatch):
+def test_only_the_posterior_stage_is_repeated_and_nothing_compiles(single, monkeypatch):
     calls, warm_up = [], Run.warm_up
     monkeypatch.setattr(Run, "warm_up", lambda run: calls.append(run) or warm_up(run))
-    sweep = temperature_sweep(QUICK, *TRAIN, *TEST, np.array([1, 0.05, 2]))
+    with compilations() as seen:
+        sweep = temperature_sweep(QUICK, *TRAIN, *TEST, [1, 0.05, np.float32(2)])
+    assert seen == []
     assert not hasattr(QUICK, "fitted_")
 
     jobs = [
@@ -164,7 +160,7 @@ def test_bad_input_is_named_before_any_fit(changes, message, monkeypatch):
         temperature_sweep(**given | changes)
 
 
-def test_the_example_shows_distances_that_shrink_with_the_rows(tmp_path):
+def test_the_example_shows_distances_that_shrink_with_the_rows(tmp_path, fits):
     tables = runpy.run_path(EXAMPLES / "temperature.py")["main"](tmp_path, [20, 128], "quick")
     exact, networks = tables["Normal location"], tables["XSin"]
     assert (exact.filter(like="plug-in").iloc[-1] < 0.001).all()

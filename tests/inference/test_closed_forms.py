@@ -4,13 +4,11 @@ import pytest
 from flax import nnx
 from linear_gaussian import exact_posterior, make_rows, run, warm_state
 from numpy.testing import assert_allclose
-from small_runs import long_epochs
+from small_runs import LOADER, LONG
 
 import tercet
 
 X, Y = make_rows()
-LOADER = tercet.ArrayLoader(X, Y, 32)
-LONG = long_epochs(LOADER)
 METHODS = {
     "bbb": (tercet.BayesByBackprop(), 20, LONG),
     # A preconditioner that forgets as fast as the chain moves would widen it: hence the decay.
@@ -33,12 +31,11 @@ def positions(warm, method, epochs, loader=LOADER, **settings):
     return posterior.draws(0, None if posterior.num_draws else 4000)
 
 
-@pytest.mark.parametrize(("temperature", "precision"), [(1.0, 1.0), (0.25, 20.0)])
 @pytest.mark.parametrize("name", METHODS)
-def test_linear_posterior_matches_the_closed_form(warm, name, temperature, precision):
-    prior = tercet.IsotropicGaussianPrior(precision)
-    found = positions(warm, *METHODS[name], temperature=temperature, prior=prior).positions
-    mean, matrix = exact_posterior(X, Y, precision, temperature)
+def test_linear_posterior_matches_the_closed_form(warm, name):
+    # test_subnetworks.py holds each method to another prior and another temperature.
+    found = positions(warm, *METHODS[name], prior=tercet.IsotropicGaussianPrior()).positions
+    mean, matrix = exact_posterior(X, Y)
     sd = np.diag(matrix) ** -0.5 if name == "bbb" else np.diag(np.linalg.inv(matrix)) ** 0.5
     assert_allclose((found.mean(axis=0) - mean) / sd, 0, atol=0.2)
     assert_allclose(found.std(axis=0), sd, rtol=0.1)

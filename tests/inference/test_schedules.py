@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from small_runs import VALIDATION, X, posterior_stage, through, warm
 
 import tercet
+from tercet.inference import posteriors
 
 
 def test_psgld_follows_its_equations_and_retains_the_stated_steps():
@@ -45,6 +46,16 @@ def test_the_samplers_ask_for_full_precision_in_their_products():
         jax.make_jaxpr(jax.grad(lambda at: family.outputs(at, X).mean.sum()))(family.start)
     )
     assert program.count("precision=(Precision.HIGHEST") == program.count("dot_general") > 0
+
+
+def test_draws_go_to_the_device_once_however_many_the_rows(monkeypatch):
+    draws = through(posterior_stage(), state=warm()).model_components["posterior"].draws(0, 64)
+    calls, outputs = [], posteriors._outputs
+    monkeypatch.setattr(posteriors, "_outputs", lambda *at: calls.append(at) or outputs(*at))
+    draws.moments(np.tile(X, (16, 1)))
+    assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(calls))
+    sent = {id(positions): len(positions) for _, positions, *_ in calls}
+    assert sum(sent.values()) == 64 and len(calls) > len(sent)
 
 
 def test_epochs_before_the_first_retained_sample_record_no_validation():

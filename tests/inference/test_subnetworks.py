@@ -10,11 +10,11 @@ from linear_gaussian import NOISE_SD, warm_state
 from numpy.testing import assert_allclose, assert_equal
 from small_runs import (
     LOADER,
+    LONG,
     Langevin,
     Network,
     X,
     Y,
-    long_epochs,
     posterior_stage,
     through,
     warm,
@@ -24,7 +24,6 @@ from small_runs import (
 import tercet
 
 CENTRE, PRECISION, TEMPERATURE, RATE = 0.7, 30.0, 0.5, 0.25
-LONG = long_epochs(LOADER)
 METHODS = {
     "bbb": (tercet.BayesByBackprop(), 10),
     "psgld": (tercet.PreconditionedSGLD(1e-2, 2000, 5, decay=0.999), 25),

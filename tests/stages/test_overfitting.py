@@ -102,13 +102,18 @@ def test_networks_are_drawn_from_the_density_that_the_default_prior_states():
     assert np.mean(positions * np.asarray(slopes)) == pytest.approx(-1, abs=0.02)
 
 
+@nnx.jit
+def noise_variance(model):
+    return model(X_TEST).mean().mean()
+
+
 def test_a_second_round_stays_calibrated_and_takes_the_doubt_out_of_the_noise():
     state, stage = warm().branch(), variance_stage(Wide(tercet.GammaHead), LOADER, 50)
-    before = np.mean(state.model_components["variance_model"](X_TEST).mean())
+    before = noise_variance(state.model_components["variance_model"])
     run(posterior_stage(SGHMC[0], LOADER, SGHMC[1], 512), state)
     run(stage, state := state.next_round())
-    after = np.mean(stage.model(X_TEST).mean())
-    assert after**0.5 == pytest.approx(NOISE_SD, rel=0.15)
+    after = noise_variance(stage.model)
+    assert float(after) ** 0.5 == pytest.approx(NOISE_SD, rel=0.15)
     assert after < before
     assert_calibrated(predictive(state, *SGHMC))
 

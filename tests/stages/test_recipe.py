@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from linear_gaussian import NOISE_SD, exact_posterior
 from numpy.testing import assert_allclose
-from small_runs import Constant, X, Y, adam, compilations, linear
+from small_runs import LONG, Constant, X, Y, adam, compilations, linear
 
 import tercet
 from tercet.stages.recipe import StageRecipe
@@ -37,7 +37,7 @@ def test_only_a_chain_that_samples_its_noise_and_is_judged_later_goes_unguarded(
 def test_a_run_goes_on_from_its_last_draw_to_the_posterior_of_more_rows(warm):
     first = RECIPE.infer(warm.branch(), tercet.ArrayLoader(X[:32], Y[:32], 32))
     assert_allclose(first.last_family().start, first.positions[-1])
-    draws = replace(RECIPE, posterior_epochs=3000).infer_from(first.last_family(), LOADER)
+    draws = replace(RECIPE, posterior_epochs=30).infer_from(first.last_family(), LONG)
     mean, precision = exact_posterior(X, Y)
     sd = np.diag(np.linalg.inv(precision)) ** 0.5 * draws.moments(X)[1].mean() ** 0.5 / NOISE_SD
     assert_allclose((draws.positions.mean(axis=0) - mean) / sd, 0, atol=0.5)

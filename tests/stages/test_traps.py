@@ -90,11 +90,17 @@ def test_flat_targets_are_refused_in_training_and_validation(name):
         run(stage(validation_loader=serving([], flat)), start())
 
 
+def settled_stage(loader):
+    """One validated epoch that moves nothing, of a line that has converged on these rows."""
+    through(first := mean_stage(None, loader, 1500, 2e-3))
+    return mean_stage(first.model, loader, 1, 0.0, validation_loader=loader)
+
+
 def test_a_one_row_last_batch_weighs_as_one_row():
     # The last row is an outlier, which would count 32 times if batches weighed the same.
     x, y = X[:97], np.r_[Y[:96], [[8.0]]].astype(np.float32)
     loader, design = serving(batches(x, y), batches(x, y)), np.c_[np.ones(97), x]
-    mean = mean_stage(None, loader, 1500, 2e-3, validation_loader=loader)
+    mean = settled_stage(loader)
     state = through(mean)
     fitted = np.asarray(mean.model(x))
     assert_allclose(fitted, design @ np.linalg.lstsq(design, y)[0], atol=0.03)
@@ -146,7 +152,7 @@ def test_a_zero_weight_row_has_no_effect():
 def test_weights_give_the_weighted_fit_and_weighted_scores():
     weight = np.where(Y[:, 0] > X[:, 0], 3.0, 0.5)
     loader = serving(batches(X, Y, weight), batches(X, Y, weight))
-    mean = mean_stage(None, loader, 1500, 2e-3, validation_loader=loader)
+    mean = settled_stage(loader)
     design = np.c_[np.ones(128), X]
     state, gram = through(mean), design.T * weight @ design
     fitted = np.asarray(mean.model(X))
