@@ -107,6 +107,11 @@ def test_results_that_the_model_has_not_seen_are_warned_of(recwarn):
         suggest(model, {"heat": [30, 80]}, trials=sheet)
 
 
+def test_an_input_may_have_the_name_that_an_unnamed_target_gets():
+    model = model_of(HEATS.rename(columns={"heat": "y"}), lambda y: y)
+    assert suggest(model, {"y": [30, 80]})["y"].item() == 80
+
+
 def test_whole_numbers_stay_whole_unless_the_ends_or_the_column_have_fractions():
     model = model_of(COATS, lambda coats, heat: -((coats - 2.666) ** 2) - (heat / 10 - 4.44) ** 2)
     found = suggest(model, {"coats": (1, 4), "heat": (20, 80)})

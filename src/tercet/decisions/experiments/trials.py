@@ -31,7 +31,10 @@ class Trials(NamedTuple):
     def read(cls, sheet: pd.DataFrame, settings: Sequence[str], targets: Sequence[str]) -> Self:
         """Rows with no setting at all, such as those numbered ahead, are left out."""
         if not len(sheet):
-            sheet = pd.DataFrame(columns=[*settings, *targets], dtype=float)
+            inputs, cells = (
+                pd.DataFrame(columns=each, dtype=float) for each in (settings, targets)
+            )
+            return cls(inputs, cells, np.empty(cells.shape), np.empty(0, bool))
         names = [*settings, *targets]
         places = find_columns(names, list(map(str, sheet.columns)), "the table of trials")
         others = sheet.iloc[:, np.setdiff1d(np.arange(sheet.shape[1]), places[: len(settings)])]
