@@ -18,10 +18,11 @@ SEASONS, NOISE, LEVEL = np.array([[7.0, 1], [7.0, 2]]), 0.6, 4.0
 
 @pytest.fixture(scope="module", autouse=True)
 def gaussian_filter():
-    """With no bound on a pull and a constant scale, the filter is exact."""
+    """With no bound on a pull or a slope, and a constant scale, the filter is exact."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(filtering, "MOST_PULL", np.inf)
         patch.setattr(filtering, "_SCALE_MEMORY", np.inf)
+        patch.setattr(filtering, "_MOST_CLIMB", 1e9)
         yield
 
 

@@ -59,6 +59,10 @@ class Dynamics:
     def size(self) -> int:
         return FIRST_WAVE + 2 * len(self.seasons)
 
+    @cached_property
+    def climb_sd(self) -> np.ndarray:
+        return self.paces.slope * self.paces.slope_life
+
     def design(self, times: np.ndarray) -> np.ndarray:
         """`(times, size)`: the value is this times the state."""
         lengths, orders = self.seasons.T
@@ -67,7 +71,7 @@ class Dynamics:
 
     def first_covariance(self) -> np.ndarray:
         """`(hypotheses, size, size)`: before a series' first date, if its level were known."""
-        paces, climb = self.paces, self._climb_variance
+        paces, climb = self.paces, self.climb_sd**2
         others = [paces.trend**2, paces.swing**2, paces.shock**2]
         waves = np.outer(paces.first_season**2, self._wave_shares)
         return _covariance(np.column_stack([climb, climb, *others, waves]), climb)
@@ -109,7 +113,7 @@ class Dynamics:
         """Each entry's factor and gain in variance; and the gain in the covariance of the goal and
         the climb, both of which one push of the slope moves.
         """
-        paces, climb, steps = self.paces, self._climb_variance, steps[:, None]
+        paces, climb, steps = self.paces, self.climb_sd**2, steps[:, None]
         factor = np.ones((len(steps), len(climb), self.size))
         factor[..., CLIMB] = np.exp(-steps / paces.slope_life)
         factor[..., SWING] = np.exp(-steps / paces.swing_life)
@@ -127,10 +131,6 @@ class Dynamics:
         return {}
 
     @cached_property
-    def _climb_variance(self) -> np.ndarray:
-        return (self.paces.slope * self.paces.slope_life) ** 2
-
-    @cached_property
     def _wave_shares(self) -> np.ndarray:
         """The variance of harmonic k is that of the first, over k."""
         return np.tile(1 / self.seasons[:, 1], 2)
@@ -138,7 +138,7 @@ class Dynamics:
     @cached_property
     def _variances(self) -> np.ndarray:
         """That of one step of each entry that walks, and the long run's of each that fades."""
-        paces, climb = self.paces, self._climb_variance
+        paces, climb = self.paces, self.climb_sd**2
         walking, fading = both = np.zeros((2, len(climb), self.size))
         walking[:, GOAL] = paces.level**2 + 2 * climb / paces.slope_life
         per_cycle = self._wave_shares / np.tile(self.seasons[:, 0], 2)

@@ -15,10 +15,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tercet.terms.time.dynamics import GOAL, Dynamics
+from tercet.terms.time.dynamics import CLIMB, GOAL, Dynamics
 
 MOST_PULL = 2.5  # sds
 MOST_SQUARED_ERROR = 9.0  # in variances, that counts towards a scale
+# A slope far beyond the usual, as in a crash, seldom lasts. Forecasts take it at no more than this.
+_MOST_CLIMB = 1.0  # sds
 _SCALE_MEMORY = 16.0  # dates
 _SCALE_RETURN = 0.02  # the share of the way back to its usual value that a scale goes at each date
 # The lean is a running mean of errors in sds. Two wild ones in a row make a jump, and one does not.
@@ -109,7 +111,9 @@ class Layer(NamedTuple):
         factor, gained = self.dynamics.passage(abs(steps), design)
         reach = design * factor
         carried = np.sum(reach * (states.covariance @ reach[..., None])[..., 0], axis=-1)
-        mean = (states.mean @ reach[..., None])[..., 0]
+        climb, most = states.mean[..., CLIMB], _MOST_CLIMB * self.dynamics.climb_sd[:, None]
+        excess = (climb - climb.clip(-most, most)) * (1 - factor[..., CLIMB, None])
+        mean = (states.mean @ reach[..., None])[..., 0] - excess
         return mean, states.scale * np.maximum(carried + gained, 0)
 
     def copy(self) -> "Layer":

@@ -106,8 +106,12 @@ def find_hypotheses(
 
     weight = np.exp(-np.arange(len(np.unique(cells.time)))[::-1] / _MEMORY)
     modes = _find_modes(errors_at, sum(is_free), weight)
-    may_lack = np.array([False] + [name in _MAY_LACK for name in _PACES] * len(seasons))[is_free]
-    return hypotheses_at(np.arange(HYPOTHESES), _pruned(errors_at, modes, may_lack, weight))
+    names = np.array(["noise", *list(_PACES) * len(seasons)])[is_free]
+    pruned = _pruned(errors_at, modes, np.isin(names, _MAY_LACK), weight)
+    # A short history cannot rule out a level that moves slowly, so one hypothesis keeps it.
+    kept = _PRIORS.index(_PACES | _LASTING_LEVEL), list(names).index("level")
+    pruned[kept] = modes[kept]
+    return hypotheses_at(np.arange(HYPOTHESES), pruned)
 
 
 def _pruned(
