@@ -42,6 +42,7 @@ _MEMORY = 300.0  # dates; one that is so many before the last counts for 1 / e
 _NUDGE, _LONGEST_STEP = 1e-3, 1.0  # in the prior's sds
 _MAY_LACK = "level", "slope", "trend", "swing", "season"
 _GONE = -6.0  # so many of its sds below its mode, a part is as good as absent
+_TRENDS_START = 1.5  # sds above its median, or a steady rise may be taken for a slope that fades
 _RETREAT = 3  # a step that loses is divided by this
 _MOST_ROUNDS, _SETTLED = 12, 0.15  # the search ends when a step promises fewer nats than this
 
@@ -105,8 +106,8 @@ def find_hypotheses(
         return take_in(cells, found.noise, *first_layers(found, cells, scales), may_jump=False)
 
     weight = np.exp(-np.arange(len(np.unique(cells.time)))[::-1] / _MEMORY)
-    modes = _find_modes(errors_at, sum(is_free), weight)
     names = np.array(["noise", *list(_PACES) * len(seasons)])[is_free]
+    modes = _find_modes(errors_at, _TRENDS_START * (names == "trend"), weight)
     pruned = _pruned(errors_at, modes, np.isin(names, _MAY_LACK), weight)
     # A short history cannot rule out a level that moves slowly, so one hypothesis keeps it.
     kept = _PRIORS.index(_PACES | _LASTING_LEVEL), list(names).index("level")
@@ -133,11 +134,11 @@ def _pruned(
 
 
 def _find_modes(
-    errors_at: Callable[[np.ndarray, np.ndarray], Errors], size: int, weight: np.ndarray
+    errors_at: Callable[[np.ndarray, np.ndarray], Errors], start: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """Fisher scoring under standard normal priors, for all the hypotheses at once."""
-    nudges = np.vstack([np.zeros(size), _NUDGE * np.eye(size)])
-    best, step = np.zeros((2, HYPOTHESES, size))
+    nudges = np.vstack([0 * start, _NUDGE * np.eye(len(start))])
+    best, step = np.tile(start, (HYPOTHESES, 1)), np.zeros((HYPOTHESES, len(start)))
     best_value, moving = np.full(HYPOTHESES, -np.inf), list(range(HYPOTHESES))
     for _ in range(_MOST_ROUNDS):
         places = (best + step)[moving, None] + nudges
