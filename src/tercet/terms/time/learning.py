@@ -142,7 +142,7 @@ def _find_modes(
     best_value, moving = np.full(HYPOTHESES, -np.inf), list(range(HYPOTHESES))
     for _ in range(_MOST_ROUNDS):
         places = (best + step)[moving, None] + nudges
-        found = errors_at(np.repeat(moving, len(nudges)), places.reshape(-1, size))
+        found = errors_at(np.repeat(moving, len(nudges)), np.vstack(places))
         values = (weight @ found.log_evidence).reshape(len(moving), -1)
         values -= np.sum(places**2, axis=2) / 2
         for at, which in enumerate(list(moving)):
