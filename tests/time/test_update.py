@@ -97,10 +97,12 @@ def test_a_new_engine_learns_its_own_effect_from_its_first_readings(time):
         model.update(new[["cycle"]], np.zeros(5))
 
 
-def test_a_row_with_no_date_and_a_model_with_no_time_are_refused(chain):
+def test_a_missing_or_slipped_date_and_a_model_with_no_time_are_refused(chain):
     model, X, y = chain
     with pytest.raises(TercetError, match="time, in column 'week', and row 201"):
         model.update(X[200:202].assign(week=["2024-10-07", ""]), y[200:202])
+    with pytest.raises(TercetError, match="row 201 comes 939 periods after"):
+        model.update(X[200:202].assign(week=["2024-10-07", "2042-10-06"]), y[200:202])
     with pytest.raises(TercetError, match="neither a column of time nor groups"):
         fit_dated(X[["shop"]], y).update(X[["shop"]], y)
 

@@ -16,11 +16,13 @@ from tercet.tabular.model.reading import series_cells
 from tercet.tabular.model.readings import BLOCK_ROWS, on_networks_scale, readings
 from tercet.terms.groups import LearntGroups
 from tercet.terms.time.noise import typical
+from tercet.terms.time.term import TimeTerm
 
 # A refit is due when errors have this multiple of the variance that they had at the fit, when this
 # share of the rows is unlike training's, or when the groups have grown by this share.
 _GROWN_VARIANCE, _UNFAMILIAR_SHARE, _NEW_GROUPS_SHARE = 3.0, 0.25, 0.25
 _FEWEST_UNFAMILIAR = 5
+_LONGEST_GAP = 2  # horizons that were checked, which is about the length of the history
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +59,7 @@ def updated(fitted: Fitted, given: Rows) -> tuple[Fitted, Update]:
     if fitted.groups is None and not any(each.time for each in fitted.ensembles):
         raise TercetError(
             "update moves a model's level over time, or learns new groups, and this model has "
-            "neither a column of time nor groups; fit it again on all the rows"
+            "neither a column of time nor groups (a file of format 2 has no time); fit it again"
         )
     encoded = joined_rows(list(fitted.blocks(given.inputs)))
     rows = replace(encoded, y=given.y, side=given.side, y_sd=given.y_sd, names=given.names)
@@ -70,6 +72,8 @@ def updated(fitted: Fitted, given: Rows) -> tuple[Fitted, Update]:
             np.flatnonzero(np.isfinite(own.y) & (own.weight > 0) & _is_new(ensemble, own))
         )
         is_used[own.position] = True
+        if ensemble.time is not None:
+            _require_near(ensemble.time, own)
         for start in range(0, len(own), BLOCK_ROWS):
             some = own.take(slice(start, start + BLOCK_ROWS))
             is_far_ahead = ensemble.time is not None and ensemble.time.is_unchecked(some)
@@ -139,6 +143,18 @@ def _require_places(fitted: Fitted, rows: Rows) -> None:
         raise TercetError(
             f"update needs each row's time, in column {quote(fitted.time_name)}, and row "
             f"{rows.label[lacks.argmax()]} has none"
+        )
+
+
+def _require_near(term: TimeTerm, rows: Rows) -> None:
+    """After a slip in a year, the model would pass over every true date as an old one."""
+    steps = term.steps(rows.time)
+    dates = np.unique(np.r_[term.steps_seen, steps[steps > term.steps_seen]])
+    if (is_far := np.diff(dates) > _LONGEST_GAP * max(term.horizon, 1)).any():
+        raise TercetError(
+            f"row {rows.label[np.argmax(steps == dates[1:][is_far][0])]} comes "
+            f"{np.diff(dates)[is_far][0]:,.0f} periods after the one before it, which is too far "
+            "to follow; correct its date, or fit the model again"
         )
 
 

@@ -73,7 +73,7 @@ class TimeTerm:
         keys, since, usual_noise: For each series, the unseen one first: its key, its last training
             date in steps, and the networks' mean variance in its rows.
         stretch: A factor on every variance, for the doubt in the paces and for what checks showed.
-        horizon: How many steps ahead those forecasts went.
+        horizon: How many steps ahead the checks went.
         fitted_scale, fitted_series: `scale` as training left it, and how many series it had.
     """
 
