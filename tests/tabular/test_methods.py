@@ -1,11 +1,14 @@
 """Every method and noise of the estimator, and the recipes for large and for wide tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tercet
 from tercet import StagedRegressor
+from tercet.tabular.fitting import recipe
 
 
 def curve(rows, columns=1, seed=0):
@@ -22,6 +25,13 @@ def score_gap(model, columns=1):
     return np.mean(truth.log_prob(y) - dist.log_prob(y))
 
 
+@pytest.fixture
+def fewer_members(monkeypatch):
+    """Two kinds, of which one goes on: half the runs, and no help from averaging them."""
+    monkeypatch.setitem(recipe.EFFORTS, "quick", replace(recipe.EFFORTS["quick"], kinds=2, runs=1))
+
+
+@pytest.mark.usefixtures("fewer_members")
 @pytest.mark.parametrize(
     ("method", "noise"),
     [

@@ -7,9 +7,9 @@ import sys
 import threading
 import time
 
-import distributed
 import joblib
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 from tercet import StagedRegressor
@@ -22,7 +22,14 @@ def predictions():
     return StagedRegressor(effort="quick").fit(X, Y).predict_interval(X)
 
 
-def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed():
+@pytest.fixture(scope="module")
+def local():
+    return predictions()
+
+
+def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(local):
+    import distributed  # here, as the next test's process reads this file too
+
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback)
     with cluster, distributed.Client(cluster) as client:
@@ -38,10 +45,10 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed():
         with joblib.parallel_config(backend="dask"):
             found = predictions()
     assert killed
-    assert_array_equal(found, predictions())
+    assert_array_equal(found, local)
 
 
-def test_members_take_turns_over_the_devices():
+def test_members_take_turns_over_the_devices(local):
     code = f"""
 import runpy
 from tercet.training.loop import Loop
@@ -58,4 +65,4 @@ print(len(used))
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True
     )
-    assert done.stdout.splitlines() == [str(predictions().tolist()), "2"], done.stderr
+    assert done.stdout.splitlines() == [str(local.tolist()), "2"], done.stderr
