@@ -121,6 +121,7 @@ def test_sbc_passes_an_exact_posterior_and_fails_a_cold_one(exact):
         (lambda: line(method=tercet.SGHMC), r"tercet.MCLMC\(\)"),
         (lambda: line(rounds=0), "rounds"),
         (lambda: line().predict(X), "not fitted"),
+        (lambda: line().fit(np.r_[X[:5], [[0, np.nan]]], Y[:6]), "row 5 of the inputs holds NaN"),
         (lambda: line().fit(X), "targets are missing"),
         (lambda: line().fit(X, Y, validation=X), "validation must be"),
         (lambda: line(method=tercet.Laplace(), chains=2).fit(X, Y), "use one"),

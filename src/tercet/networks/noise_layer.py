@@ -36,13 +36,13 @@ class NoiseLayer(nnx.Module):
 
     def reading(self, feature_sizes: np.ndarray) -> Self:
         """Free it of the size of the features, given for each of a row's outputs."""
-        unit = feature_sizes.reshape(-1, *self.unit.shape).mean(axis=0) / FEATURE_SIZE
+        unit = feature_sizes.reshape(-1, *self.unit[...].shape).mean(axis=0) / FEATURE_SIZE
         self.unit.set_value(np.where(unit > 0, unit, 1).astype(np.float32))
         return self
 
     def with_mean(self, inputs: Inputs) -> tuple[Array, Gamma]:
-        graph, parameters, others = nnx.split(ModelPair(self.mean_model), nnx.Param, ...)
-        parameters = nnx.to_pure_dict(parameters)
+        graph, *states = nnx.split(ModelPair(self.mean_model), nnx.Param, ...)
+        parameters, others = nnx.to_pure_dict(states[0]), states[1]
         leaves = {leaf_name(path): leaf for path, leaf in jax.tree.leaves_with_path(parameters)}
 
         def mean(last_layer: Tree) -> Array:

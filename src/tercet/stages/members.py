@@ -5,6 +5,7 @@ goes on from where it stopped, on all the rows.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -72,7 +73,9 @@ class WarmMembers:
     novelty: Novelty | None
 
     @classmethod
-    def of(cls, model: "StagedNetwork", source: Source, variants: list["StagedNetwork"]) -> Self:
+    def of(
+        cls, model: "StagedNetwork", source: Source, variants: Sequence["StagedNetwork"]
+    ) -> Self:
         feed = feed_of(model, source)
         is_guarded = model.safeguard and _needs_judging(model, feed)
         needs_members = is_guarded and not model.trained

@@ -50,7 +50,7 @@ class Recalibration(NamedTuple):
         """
         weight = rows.sample_weight / rows.sample_weight[rows.sample_weight > 0].mean()
         weight = weight / weight.shape[1]
-        expected = np.log([1, 1, _few_members_factor(np.count_nonzero(counts))])
+        expected = np.log([1, 1, _few_members_factor(sum(count > 0 for count in counts))])
 
         def loss(logs: np.ndarray) -> float:
             scaled = cls(*np.exp(logs)).applied(draws, counts)

@@ -10,7 +10,14 @@ from tercet.ensemble.evidence import as_evidence
 from tercet.ensemble.folds import GroupSplit
 from tercet.errors import TercetError
 from tercet.networks.input_scaling import InputScaling
-from tercet.networks.inputs import as_arrays, bytes_per_row, columns_of, in_order, take_rows
+from tercet.networks.inputs import (
+    as_arrays,
+    bytes_per_row,
+    columns_of,
+    finite_arrays,
+    in_order,
+    take_rows,
+)
 from tercet.rows import number_groups
 from tercet.stages.safeguards import FEWEST_ROWS
 from tercet.training.batch import ArrayLoader, Batch, Loader, WithValidation
@@ -65,7 +72,9 @@ class Source:
         if given.targets is None:
             raise TercetError("fit takes inputs and targets, or a loader; the targets are missing")
         rows = replace(given, inputs=as_arrays(given.inputs), targets=np.asarray(given.targets))
-        if rows.sample_weight is not None:
+        if rows.sample_weight is None:  # a row of no weight may hold anything
+            finite_arrays(rows.inputs)
+        else:
             rows = replace(rows, sample_weight=_relative(rows.sample_weight))
         labels = None if groups is None else _group_numbers(groups, len(rows.targets))
         return cls(rows, batch_size, validation, labels)
