@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.evidence import as_evidence
 from tercet.ensemble.fingerprints import row_hashes
 from tercet.errors import TercetError
 from tercet.files.names import find_columns, list_names, quote
 from tercet.rows import NEW_GROUP, Rows
-from tercet.tabular.detecting.copies import as_evidence, find_copies
+from tercet.tabular.detecting.copies import find_copies
 from tercet.tabular.detecting.time import series_columns, time_column, with_step
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category

@@ -6,11 +6,11 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
+from tercet.ensemble.evidence import as_evidence
 from tercet.ensemble.folds import Fold, GroupSplit, LatestSplit, Split, StratifiedSplit
 from tercet.likelihoods import Log, Straightened, Warp
 from tercet.predictive.observation import EXACT
 from tercet.rows import Rows, rows_at
-from tercet.tabular.detecting.copies import as_evidence
 from tercet.tabular.detecting.far_rows import find_far_rows
 from tercet.tabular.detecting.layout import FEWEST_GROUPS, Layout
 from tercet.tabular.detecting.scales import candidate_warps, noise_floor, on_scale, warp_of_series

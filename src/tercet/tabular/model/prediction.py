@@ -12,6 +12,9 @@ from tercet.tabular.model.assumption import NOISES, Assumption
 from tercet.terms.time.noise import reshaped, typical
 from tercet.terms.time.term import SOURCES, TimeTerm
 
+_LEAST_NOISE = 0.1  # of the variance between the draws; with less, their mixture is a row of spikes
+_FAR_DOUBT = 4.0  # times a forecast's own variance
+
 
 class Drift(NamedTuple):
     """The paths that forecasts share, and the draws as they would be without them."""
@@ -46,10 +49,12 @@ def carried_forward(
     centre, variance = typical(noise, part)
     ahead = term.forecast(rows.take(is_in), variance)
     centre, drift = centre + ahead.mean, ahead.variances.sum(axis=0)
+    doubt = centre.var(axis=0)
+    own = np.maximum(ahead.noise, _LEAST_NOISE * doubt - drift)
     shift = 0.0 if assumption.exposure is None else drift / 2  # the log of a lognormal's mean
-    whole = _with_part(outputs, is_in, reshaped(noise, part, centre + shift, ahead.noise, drift))
+    whole = _with_part(outputs, is_in, reshaped(noise, part, centre + shift, own, drift))
     # At their last date the networks are at their least sure, and the term has made up for that.
-    is_far[is_in] &= centre.var(axis=0) > np.mean(ahead.noise + drift, axis=0)
+    is_far[is_in] &= doubt > _FAR_DOUBT * np.mean(own + drift, axis=0)
     is_far |= term.is_unchecked(rows) | (rows.unknown is not None and rows.unknown.any(axis=1))
     if effects is None:
         return Prediction(whole, None, is_far)
@@ -58,7 +63,7 @@ def carried_forward(
     labels, places = np.zeros((2, SOURCES, 1, len(rows)))
     sds[..., is_in] = np.sqrt(ahead.variances)
     labels[:, 0, is_in], places[:, 0, is_in] = ahead.labels, ahead.places
-    without_paths = _with_part(outputs, is_in, reshaped(noise, part, centre, ahead.noise, 0))
+    without_paths = _with_part(outputs, is_in, reshaped(noise, part, centre, own, 0))
     # A known series' level has made up for each draw's effects, so they are not drawn again.
     is_open = ~is_in | (term.numbers(rows.series) == 0)
     effects = SharedEffects(effects.held * is_open, effects.loadings * is_open, effects.labels)

@@ -112,7 +112,7 @@ def series_cells(
     table: Any, encoder: TableEncoder, groups: Groups | None, columns: Sequence[str]
 ) -> pd.DataFrame:
     """These columns of a whole table. The first is that of the groups, if there are any."""
-    found = []
+    found: list[pd.Series] = []
     if groups is not None:
         table, *found = groups.split_cells(table, len(encoder.input_names))
     found += [encoder.locate(table)[name] for name in columns[groups is not None :]]
