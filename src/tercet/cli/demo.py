@@ -75,7 +75,7 @@ def _draw_xsin(path: Path, effort: str) -> None:
     ax.scatter(problem.X[:, 0], problem.y, s=5, color="0.2", alpha=0.5, lw=0, label="training rows")
     ax.plot(grid, problem.truth.mean(), "--", color="0.2", lw=1, label="true mean")
     ax.set(xlabel="x", ylabel="y", title="Noise where there are data, doubt where there are none")
-    ax.legend(loc="upper center", ncols=2, frameon=False)
+    ax.legend(loc="lower left", bbox_to_anchor=(0.25, 0), ncols=2, frameon=False)
     with open_output(path) as stream:
         figure.savefig(stream, format="png", dpi=150)
     print(f"The band, split into noise and the model's doubt, is drawn in {path}")
