@@ -64,9 +64,9 @@ def suggest(
         - `expected_improvement`: what the row adds to those before it, in the target's units. With
           several goals it is a hypervolume, in the product of their units.
         - `improvement_probability`: its chance of meeting the requirements and beating the best
-            trial that meets them, or of passing their front. Results are taken without noise.
+          trial that meets them, or of passing their front. Results are taken without noise.
         - `doubt_removed`, for `"learn"` in place of those two: the share of the candidates'
-            epistemic variance.
+          epistemic variance.
         - `requirement_probability`: the chance that its results meet the requirements.
         - `failure_probability`, once some trial has failed: the chance that this one does.
     """
