@@ -90,8 +90,7 @@ def fit_rule(
         new_group_excess=0.0,
         multiples=multiples,
         group_multiples=group_multiples,
-        # A line on a warped scale is an exponential, and nothing to fall back on.
-        reverting=(np.arange(draws) % _REVERTING_EVERY == 1) & (not is_curved),
+        reverting=np.arange(draws) % _REVERTING_EVERY == 1,
         damped=is_curved,
         median=warped.median if warped else None,
         knee=warped.knee if warped else None,

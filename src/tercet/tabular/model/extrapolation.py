@@ -45,8 +45,8 @@ class Extrapolation:
             as a multiple of a row's sd given the draw.
         multiples: `(draws,)`: each draw's multiple of the sd; standard normal quantiles.
         group_multiples: The same for a new group's effect, in another order.
-        reverting: `(draws,)`: which draws first fall back to the linear baseline, far out, or
-            to the prior mean if there is one.
+        reverting: `(draws,)`: which draws first fall back to the linear baseline, far out; or
+            to the prior mean if there is one, or on a warped scale to their value at the edge.
         median, knee: If given, distances and gaps are those of the `compressed` columns.
         damped: Whether the sd passes through an asinh. On a log scale, doubt then grows as a power
             of the distance in the target's units, and not as an exponential that swamps the mean.
@@ -89,6 +89,14 @@ class Extrapolation:
             return values
         with np.errstate(over="ignore"):
             return compressed(values, self.median, self.knee)
+
+    def within_range(self, values: np.ndarray) -> np.ndarray:
+        """Each value, or the end of its column's training range if it lies past that."""
+        ends = np.array([self.gaps[:, 0, 1], self.gaps[:, 1, 0]])
+        if self.median is not None and self.knee is not None:
+            is_bent = self.knee > 0
+            ends = self.median + np.where(is_bent, self.knee * np.sinh(ends * is_bent), ends)
+        return values.clip(*ends)
 
     def distances(self, values: np.ndarray) -> np.ndarray:
         """d, shaped like `values`."""
