@@ -173,3 +173,10 @@ def test_a_model_of_an_array_gives_its_periods_ahead_by_position():
     coming = model.ahead(1)
     assert coming.to_numpy().tolist() == [[engine, 12] for engine in range(4)]
     assert_allclose(model.predict(coming), model.predict(coming.to_numpy()))
+
+
+def test_a_short_panel_has_a_time_and_a_few_uneven_dates_do_not():
+    X, y = shops(0, 9)
+    assert fit_dated(X, y).outline().time == "week"
+    uneven = X["week"] + pd.to_timedelta((X.index // 10) ** 3, "D")
+    assert fit_dated(X.assign(week=uneven), y).outline().time is None

@@ -13,7 +13,7 @@ from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category, Number
 from tercet.tabular.model.chronology import Chronology, slot_of_week
 
-_FEWEST_FOUND_DATES = 20
+_FEWEST_FOUND_DATES, _FEWEST_EVEN_DATES = 20, 8
 _MONTH, _WEEK, _SECOND = 365.2425 / 12, 7.0, 1 / 86_400  # days
 _EVEN = 0.12  # of a step: by so much even dates may miss a whole number of steps, as months do
 _MOSTLY = 0.9
@@ -26,19 +26,21 @@ _MOST_SERIES_COLUMNS, _DATES_IN_A_SERIES = 3, 4
 def time_column(encoder: TableEncoder, values: np.ndarray, time: Any = "auto") -> int | None:
     """Its place among the encoder's columns.
 
-    Unasked, it is the date that takes many values and is usually latest: a birthday is not. The
-    very latest date may be a slip, or stand for "never", as 9999-12-31 does.
+    Unasked, it is the date that takes many values, or several even ones as a yearly panel does, and
+    is usually latest: a birthday is not. The very latest date may be a slip, or stand for "never",
+    as 9999-12-31 does.
     """
     if time is None:
         return None
     firsts = np.searchsorted(encoder.source, np.arange(len(encoder.columns)))
 
-    def count(at: int) -> int:
-        return len(np.unique(values[:, firsts[at]]))
+    def has_many(at: int) -> bool:
+        dates = np.unique(values[:, firsts[at]])
+        return len(dates) >= (_FEWEST_EVEN_DATES if are_even(dates) else _FEWEST_FOUND_DATES)
 
     if isinstance(time, str) and time == "auto":
         dates = [at for at, column in enumerate(encoder.columns) if column.kind == "date"]
-        many = [at for at in dates if count(at) >= _FEWEST_FOUND_DATES]
+        many = [at for at in dates if has_many(at)]
         return max(many, key=lambda at: np.median(values[:, firsts[at]]), default=None)
     name = time if isinstance(time, str) else encoder.input_names[time]
     found = [at for at, column in enumerate(encoder.columns) if column.name == name]
