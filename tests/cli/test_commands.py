@@ -82,7 +82,7 @@ def test_fit_reports_on_standard_error(fitted, model):
     assert "'id' is left out" in fitted.stderr
     assert "200 rows and 2 columns" in fitted.stderr
     assert "The target is taken to be a number" in fitted.stderr
-    assert "the 90% intervals hold" in fitted.stderr
+    assert "the 90% intervals held" in fitted.stderr
     assert "row 42 (9410)" in fitted.stderr  # as a spreadsheet numbers it
 
 
