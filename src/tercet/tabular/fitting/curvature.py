@@ -27,7 +27,7 @@ _PROFILE_ROWS, _PROFILE_CELLS = 4096, 4_000_000  # they bound the time and the m
 # were set on the problems of `benchmarks/known_truth.py`.
 _BEND_SHARE, _STRAIGHT_SHARE = 1.2, 0.15
 _CUBIC_MISFIT = 0.3  # a cubic that leaves this share of a bend unexplained says nothing of it
-_REVERTING_EVERY = 4
+_REVERTING_EVERY, _LEVELLING_EVERY = 4, 2  # draws; the second is for a warped target
 _MOST_LEVELS = 32
 
 
@@ -90,7 +90,7 @@ def fit_rule(
         new_group_excess=0.0,
         multiples=multiples,
         group_multiples=group_multiples,
-        reverting=np.arange(draws) % _REVERTING_EVERY == 1,
+        reverting=np.arange(draws) % (_LEVELLING_EVERY if is_curved else _REVERTING_EVERY) == 1,
         damped=is_curved,
         median=warped.median if warped else None,
         knee=warped.knee if warped else None,

@@ -120,7 +120,7 @@ class Ensemble:
             by_cause[:, monotone.columns] = 0  # their curves hold that doubt, in one direction
         beyond = rule.sd(from_distance := by_cause.sum(axis=1))
         if beyond.any():
-            mean = rule.reverted(mean, beyond, self._fallback(rows))
+            mean = self._reverted(mean, beyond, rows)
         noise = np.sqrt(variance.mean(axis=0))
         variance, excess = self._limit_noise(variance, shape)
         spread = np.broadcast_to(rule.sd(from_distance + excess), mean.shape)
@@ -149,15 +149,18 @@ class Ensemble:
             is_far if rows.unknown is None else is_far | rows.unknown.any(axis=1),
         )
 
-    def _fallback(self, rows: Rows) -> np.ndarray | float:
-        """What some draws return to far out: the formula, the line, or their value at the edge."""
+    def _reverted(self, mean: np.ndarray, beyond: np.ndarray, rows: Rows) -> np.ndarray:
+        """Far out, some draws return to the formula, to the line, or to their value at the edge."""
         rule = self.extrapolation
         if self.assumption.prior_mean is not None or not rule.reverting.any():
-            return 0.0
+            return rule.reverted(mean, beyond, 0.0)
         if not rule.damped:
-            return self.baseline.mean(self._baseline_inputs(rows))
-        # A line on a warped scale is an exponential, and nothing to fall back on.
-        return self.draws(replace(rows, inputs=rule.within_range(rows.inputs))).outputs.mean
+            return rule.reverted(mean, beyond, self.baseline.mean(self._baseline_inputs(rows)))
+        # A line on a warped scale is an exponential, and members' priors return to one of their
+        # own accord. So the more they come apart past the edge, the more these draws level off.
+        edge = self.draws(replace(rows, inputs=rule.within_range(rows.inputs))).outputs.mean
+        apart = np.maximum(mean.var(axis=0) - edge.var(axis=0), 0)
+        return rule.reverted(mean, np.sqrt(beyond**2 + apart), edge)
 
     def _as_of(self, rows: Rows) -> Rows:
         return rows if self.time is None else self.time.seen_by_networks(rows)
