@@ -39,7 +39,7 @@ def from_dicts(rows: Any) -> Any:
     >>> from_dicts({"load": [5, 6], "grade": "A"}).to_dict("records")
     [{'load': 5, 'grade': 'A'}, {'load': 6, 'grade': 'A'}]
     """
-    if isinstance(rows, Mapping):
+    if isinstance(rows, Mapping) and not hasattr(rows, "toarray"):  # a sparse DOK is a dict too
         if any(map(pd.api.types.is_list_like, rows.values())):
             return _from_columns(rows)
         rows = [rows]
