@@ -1,6 +1,6 @@
 """Time a repeated quick fit on 50 rows and five suggestions from 1,000 candidates.
 
-With two goals, the suggestions come from ranges, and the sheet is given.
+The laboratory's problems take their suggestions from ranges, and are given the sheet.
 """
 
 import numpy as np
@@ -30,14 +30,21 @@ def main() -> None:
                 by_process(X, y, candidates, BATCH, seed, sign=-1)
             if seed:
                 records.append({"table": name, **ours, "process_seconds": theirs["seconds"]})
-    for name in ("branin-currin", "dtlz2"):
+    for name in ("mixture", "branin-currin", "dtlz2"):
         problem = PROBLEMS[name]
         for seed in range(1 + REPEATS):
             sheet = problem.at_random(ROWS, np.random.default_rng(seed))
             sheet[problem.targets] = problem.truth(sheet)
             goal = dict.fromkeys(problem.targets, "max")
             with stopwatch() as ours:
-                suggest(None, problem.ranges, BATCH, goal=goal, trials=sheet)
+                suggest(
+                    None,
+                    problem.ranges,
+                    BATCH,
+                    goal=goal,
+                    trials=sheet,
+                    constraints=problem.constraints,
+                )
             if seed:
                 records.append({"table": name, **ours})
     print(pd.DataFrame(records).groupby("table").median().round(2).to_string())

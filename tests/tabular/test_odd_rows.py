@@ -37,3 +37,20 @@ def test_ignorance_of_a_new_recipe_is_never_called_noise():
     table = StagedRegressor("quick").fit(amounts[:80], strength[:80]).predict_table(amounts[80:])
     assert table["aleatoric_sd"].max() < strength.std()
     assert table["aleatoric_sd"].median() == pytest.approx(1.5, rel=0.4)
+
+
+def test_a_short_step_past_a_steep_end_is_flagged():
+    rng = np.random.default_rng(0)
+    grain = rng.uniform(5, 60, (240, 1))
+    model = StagedRegressor("quick").fit(grain, rng.normal(740 / grain[:, 0] ** 0.5, 20))
+    assert model.extrapolating([[2], [5.5]]).tolist() == [True, False]
+    [[at_least, at_greatest]] = model.fitted_.ensembles[0].extrapolation.steepness
+    assert at_least > 2 and at_greatest == 1  # the true slopes are 3.6 and 0.1 times the usual
+
+
+def test_a_row_a_whole_range_past_the_data_is_flagged_however_noisy_the_target(fits):
+    rng = np.random.default_rng(0)
+    model = StagedRegressor().fit(rng.uniform(0, 1, (30, 12)), rng.normal(size=30))
+    rows = np.full((2, 12), 0.5)
+    rows[:, 0] = 1.5, 2.1
+    assert model.extrapolating(rows).tolist() == [False, True]

@@ -51,7 +51,7 @@ def fitted(plan, temperature=1.0, fold=None, start=None):
     """The process's outcome, and its predictive at any rows."""
     assumption, [kind] = plan.assumption(plan.warps()[0]), processes(plan)
     run = plan.run(kind, assumption, fold or plan.all_rows, 0, temperature)
-    outcome = conclude(replace(run, start=start, short_chain=fold is not None))
+    outcome = conclude(replace(run, start=start, is_only_judged=fold is not None))
 
     def predict(X):
         rows = read_rows(X, plan.layout.encoder, None)

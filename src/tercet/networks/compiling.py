@@ -19,8 +19,12 @@ CpuOptions = tuple[tuple[str, Any], ...]
 _ALWAYS: CpuOptions = (("xla_backend_optimization_level", 1), ("xla_cpu_prefer_vector_width", 512))
 SHARED_CORES: CpuOptions = (("xla_disable_hlo_passes", "cpu-parallel-task-assigner"),)
 """Splitting each pass over an array among cores that are busy already slows a step by a third."""
-FEW_STEPS: CpuOptions = (("xla_cpu_use_fusion_emitters", False),) * (jax.__version_info__ < (0, 11))
-"""Where JAX still has its older code generator, that halves the compiling and doubles a step."""
+_OLDER_GENERATOR = (
+    ("xla_cpu_use_fusion_emitters", False),
+    ("xla_cpu_parallel_codegen_split_count", 2),
+)
+LITTLE_WORK: CpuOptions = _OLDER_GENERATOR if jax.__version_info__ < (0, 11) else ()
+"""Where JAX still has its older code generator: half the compiling, and a third more a step."""
 _CHUNK_ROWS = 256
 _CHUNK_BYTES = 2**19
 

@@ -16,7 +16,6 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from tercet.ensemble.conformal import Conformal, interval_of, require_unseen
-from tercet.ensemble.fingerprints import Fingerprints
 from tercet.ensemble.protocol import Dependence, Outline
 from tercet.errors import (
     TercetError,
@@ -38,10 +37,8 @@ from tercet.tabular.arguments import (
     require_compatible,
     require_learnable,
 )
-from tercet.tabular.model.diagnostics import Diagnostics
 from tercet.tabular.model.file import ModelFile, read_model, write_model
 from tercet.tabular.model.fitted import Fitted, Results, summary_columns
-from tercet.tabular.model.regularities import Regularities
 from tercet.tabular.model.totals import caveats, predict_total
 from tercet.tabular.settings import Settings
 from tercet.training.collecting import collecting_seldom
@@ -352,12 +349,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         y_sd: Any,
         temperatures: Sequence[float],
     ) -> list[Fitted]:
-        # These bring in JAX, which predicting does without.
-        from tercet.tabular.detecting.layout import encode
-        from tercet.tabular.fitting.past import past_results
-        from tercet.tabular.fitting.planning import TargetPlan
-        from tercet.tabular.fitting.target import fit_target
-        from tercet.tabular.fitting.together import describe_correlation, find_correlation
+        from tercet.tabular.fitting.table import fit_table  # it brings in JAX; predicting does not
 
         settings = Settings.of(self)
         for temperature in temperatures:
@@ -365,35 +357,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_groups(groups, len(X := as_table(X)))
         data = read_labelled(X, y, sample_weight, censored, settings.target_scale == "log", y_sd)
         require_compatible(data, settings)
-        layout, rows = encode(data, groups, settings.roles, settings.time)
-        if unused := len(X) - len(data):
-            layout.notes.append(f"{unused:,} of the rows have no target, or a weight of zero.")
-        by_target, held_out = [], []
-        for column in range(len(rows.names)):
-            by_target.append(
-                fit_target(plan := TargetPlan(layout, rows, column, settings), temperatures)
-            )
-            held_out.append(plan.held_out_levels)
-
-        def fitted_at(temperature: float, *results: Any) -> Fitted:
-            ensembles, assessments = map(list, zip(*results, strict=True))
-            levels = [each.get(temperature, pd.Series()) for each in held_out]
-            correlation = find_correlation(rows, ensembles, levels)
-            notes = layout.notes + describe_correlation(correlation, rows.names)
-            return Fitted(
-                encoder=layout.encoder,
-                ensembles=ensembles,
-                diagnostics=Diagnostics(assessments, notes),
-                flat=data.flat,
-                groups=layout.groups,
-                chronology=layout.chronology,
-                fingerprints=Fingerprints.of(rows.inputs, rows.y),
-                past_results=past_results(rows, ensembles),
-                correlation=correlation,
-                regularities=Regularities.of_encoded(layout.encoder, rows.inputs),
-            )
-
-        return list(map(fitted_at, temperatures, *by_target))
+        return fit_table(data, groups, settings, temperatures, unused=len(X) - len(data))
 
     def _adopt(self, fitted: Fitted, metadata: dict[str, Any]) -> Self:
         encoder = fitted.encoder

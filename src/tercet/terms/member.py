@@ -60,7 +60,11 @@ def with_known(outputs: Outputs, rows: Rows) -> Outputs:
 
 def thinned(member: Member, count: int) -> Member:
     """`count` draws, evenly spaced. They repeat if there are too few."""
-    return member.select(((np.arange(count) + 0.5) * member.num_draws / count).astype(int))
+    return member.select(evenly_spaced(member.num_draws, count))
+
+
+def evenly_spaced(have: int, count: int) -> np.ndarray:
+    return ((np.arange(count) + 0.5) * have / max(count, 1)).astype(int)
 
 
 def concatenate(parts: list[Draws], axis: int) -> Draws:

@@ -1,7 +1,8 @@
 """Set the extrapolation rule from how the fitted mean bends along each column.
 
 The doubt grows the faster, the more the mean departs from a line. A bend as simple as a cubic's
-may well go on, so there it also grows with the square of the distance.
+may well go on, so there it also grows with the square of the distance. And past an end where
+the mean is unusually steep, a short distance is a long way in the target, so it counts for more.
 """
 
 from collections.abc import Callable
@@ -12,12 +13,11 @@ import numpy as np
 from tercet.tabular.encoding import TableEncoder
 from tercet.tabular.encoding.columns import Category
 from tercet.tabular.encoding.scaling import Scaling, compressed
-from tercet.tabular.model.extrapolation import Extrapolation, normal_multiples
+from tercet.tabular.model.extrapolation import LENGTHS_IN_RANGE, Extrapolation, normal_multiples
 
 MeansOf = Callable[[np.ndarray], np.ndarray]
 """From encoded rows to some draws' means, `(draws, rows)`."""
 
-_LENGTHS_IN_RANGE = 4  # distance is counted in quarters of a column's range
 _FARTHEST = 1e6
 _MOST_GAPS, _LEAST_GAP = 4, 0.25  # inside a column's range; the width is in lengths
 _HOLE_IN_SPACINGS = 2.5  # levels such as 1, 2, 4 or 10, 20, 40 still count as even
@@ -27,6 +27,7 @@ _PROFILE_ROWS, _PROFILE_CELLS = 4096, 4_000_000  # they bound the time and the m
 # were set on the problems of `benchmarks/known_truth.py`.
 _BEND_SHARE, _STRAIGHT_SHARE = 1.2, 0.15
 _CUBIC_MISFIT = 0.3  # a cubic that leaves this share of a bend unexplained says nothing of it
+_MOST_STEEPNESS, _LEAST_WIDTH = 4.0, 1e-6  # the second is a share of the range
 _REVERTING_EVERY, _LEVELLING_EVERY = 4, 2  # draws; the second is for a warped target
 _MOST_LEVELS = 32
 
@@ -38,11 +39,13 @@ class Profiles(NamedTuple):
         effects: Its sd.
         bends: The sd of its departure from a line.
         curvatures: Its second derivative at the ends, as far as a cubic describes it.
+        steepness: `(encoded columns, 2)`: its slope at each end, as a multiple of its usual slope.
     """
 
     effects: np.ndarray
     bends: np.ndarray
     curvatures: np.ndarray
+    steepness: np.ndarray
 
     def by_column(self, encoder: TableEncoder) -> np.ndarray:
         """The effect of each of the table's own columns."""
@@ -72,7 +75,7 @@ def fit_rule(
     )
     # A column may be constant in the rows of one target or fold. Its size then stands in.
     span, size = np.ptp(values, axis=0), np.maximum(abs(raw[0]), 1)
-    length = np.where(span > 0, span, size) / _LENGTHS_IN_RANGE
+    length = np.where(span > 0, span, size) / LENGTHS_IN_RANGE
     # A cell of a kind never seen may matter as much as its column does, and the noise.
     unknown_sd = np.hypot(profiles.by_column(encoder), noise)
     for index, column in enumerate(encoder.columns):
@@ -86,6 +89,7 @@ def fit_rule(
         drift=np.zeros_like(length),
         linear=encoder.continuous * linear,
         quadratic=profiles.curvatures,
+        steepness=profiles.steepness,
         unknown_sd=unknown_sd,
         new_group_excess=0.0,
         multiples=multiples,
@@ -102,6 +106,7 @@ def profile(
 ) -> Profiles:
     """Move each of `columns` through its values in a few rows."""
     effects, bends, curvatures = np.zeros((3, values.shape[1]))
+    steepness = np.ones((values.shape[1], 2))
     count = int(np.clip(_PROFILE_ROWS // (_GRID * max(1, len(columns))), 1, _BACKGROUNDS))
     levels = np.r_[0, (np.arange(_GRID - 2) + 0.5) / (_GRID - 2), 1]
     size = max(1, _PROFILE_CELLS // (_GRID * count * (values.shape[1] + 1)))
@@ -122,7 +127,8 @@ def profile(
         effects[group] = np.sqrt(np.mean(means**2, axis=(1, 2)))
         bends[group] = np.sqrt(np.mean((means - straight) ** 2, axis=(1, 2)))
         curvatures[group] = list(map(_curvature, grids, means.mean(axis=1)))
-    return Profiles(effects, bends, curvatures)
+        steepness[group] = list(map(_steepness, grids, means))
+    return Profiles(effects, bends, curvatures, steepness)
 
 
 def _as_seen(values: np.ndarray, scaling: Scaling | None) -> np.ndarray:
@@ -153,12 +159,22 @@ def _population_sd(values: np.ndarray, block: np.ndarray, means_of: MeansOf) -> 
 def _curvature(grid: np.ndarray, means: np.ndarray) -> float:
     if len(np.unique(grid)) < _GRID // 2:
         return 0.0
-    powers = np.vander(_LENGTHS_IN_RANGE * (grid - grid[0]) / np.ptp(grid), 4)
+    powers = np.vander(LENGTHS_IN_RANGE * (grid - grid[0]) / np.ptp(grid), 4)
     cubic, line = (np.linalg.lstsq(powers[:, first:], means)[0] for first in (0, 2))
     misfit = np.std(means - powers @ cubic) / (np.std(means - powers[:, 2:] @ line) + 1e-12)
-    at_the_ends = np.polyval(np.polyder(cubic, 2), [0, _LENGTHS_IN_RANGE])
+    at_the_ends = np.polyval(np.polyder(cubic, 2), [0, LENGTHS_IN_RANGE])
     # Twice what a Taylor series says, since periodic members turn the other way.
     return float(max(0, 1 - misfit / _CUBIC_MISFIT) * abs(at_the_ends).max())
+
+
+def _steepness(grid: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Slopes are root mean squares over the rows of `means`, and the usual one over the range."""
+    grid, places = np.unique(grid, return_index=True)
+    if len(grid) < 3 or not np.ptp(means, axis=1).any():
+        return np.ones(2)
+    widths = np.diff(grid) / np.ptp(grid)
+    squares = np.mean((np.diff(means[:, places]) / widths.clip(_LEAST_WIDTH)) ** 2, axis=0)
+    return np.sqrt(squares[[0, -1]] / (squares @ widths)).clip(1, _MOST_STEEPNESS)
 
 
 def _gaps(column: np.ndarray, length: float) -> np.ndarray:

@@ -103,6 +103,6 @@ def sample_kernels(run: Run) -> KernelDraws:
     steps, kernels = (
         (_STEPS_WITH_FEW_ROWS, _KERNELS_WITH_FEW_ROWS) if is_few else (_STEPS, _KERNELS)
     )
-    count = round(steps * (_SHORT_SHARE if run.short_chain else 1))
+    count = round(steps * (_SHORT_SHARE if run.is_only_judged else 1))
     states = list(sample_chain(design, seen, count, np.random.default_rng(run.seed), start))
     return KernelDraws(design, states[:: steps // kernels])

@@ -86,7 +86,7 @@ def without_groups_or_dates(
         kind = standings.trials[next(turns)].plan
         unjudged = fold._replace(held_out=fold.held_out[:0])
         run = plan.run(kind, race.assumption, unjudged, recipe.schedule.check, temperature)
-        return replace(run, ships=True, short_chain=True)
+        return replace(run, ships=True, is_only_judged=True)
 
     teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds[::-1]]
     return [

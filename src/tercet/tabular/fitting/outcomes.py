@@ -17,9 +17,9 @@ from tercet.tabular.fitting.level import with_drawn_level
 from tercet.tabular.fitting.recipe import SMALL_ROWS
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.model.diagnostics import Fault
-from tercet.terms.member import Member
+from tercet.terms.member import Member, thinned
 
-_CHECKED_ROWS, _SAMPLES = 256, 64
+_CHECKED_ROWS, _CHECKED_DRAWS, _JUDGED_DRAWS, _SAMPLES = 256, 8, 32, 64
 _COLLAPSED_NLL = 3.5  # on a typical row, where a constant prediction scores about 1.15
 
 
@@ -62,8 +62,10 @@ def _attempt(run: Run) -> Outcome | None:
         posterior, end = run.train()
     except TrainingError:
         return None
+    if run.is_only_judged and run.plan.is_chain:
+        posterior = posterior.thinned(_JUDGED_DRAWS)
     member, some = export(run, posterior), run.rows.take(slice(_CHECKED_ROWS))
-    outputs = member.draws(some).outputs
+    outputs = thinned(member, min(_CHECKED_DRAWS, member.num_draws)).draws(some).outputs
     if not all(np.isfinite(each).all() for each in outputs if each is not None):
         return None
     fault = _fault(run, some, outputs)

@@ -64,7 +64,7 @@ def run_pilots(plan: TargetPlan, workers: Workers) -> Pilots:
         start = kernels[scale.warp] if kind.kind == PROCESS else None
         settings = plan.recipe.schedule.pilot, plan.settings.temperature
         runs = [plan.run(kind, scale, fold, *settings) for fold in plan.folds]
-        return [replace(run, start=start, short_chain=True) for run in runs]
+        return [replace(run, start=start, is_only_judged=True) for run in runs]
 
     kinds = [*networks[:judges], *exact]
     ran = workers.entrants([team(kind, scale) for scale in scales for kind in kinds])

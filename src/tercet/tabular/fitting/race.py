@@ -105,7 +105,7 @@ class Race:
         epochs += 0 if goes_on else self.plan.recipe.schedule.pilot
         starts = [each.end if each and goes_on else None for each in entrant.outcomes]
         return [
-            replace(self._run(entrant.plan, fold, epochs, temperature, start), short_chain=True)
+            replace(self._run(entrant.plan, fold, epochs, temperature, start), is_only_judged=True)
             for fold, start in zip(self.plan.folds, starts, strict=True)
         ]
 

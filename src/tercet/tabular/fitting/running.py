@@ -14,7 +14,7 @@ from tercet.inference.family import ModelFamily, warm_started_family
 from tercet.inference.mclmc import MCLMC
 from tercet.inference.posteriors import FinitePosterior
 from tercet.likelihoods import Hurdle
-from tercet.networks.compiling import FEW_STEPS, SHARED_CORES, CpuOptions
+from tercet.networks.compiling import LITTLE_WORK, SHARED_CORES
 from tercet.rows import Rows
 from tercet.stages.recipe import StageRecipe
 from tercet.tabular.fitting.plans import EPOCH_STEPS, WARM_EPOCH_STEPS, MemberPlan
@@ -35,10 +35,10 @@ from tercet.training.state import StageState, TrainingState
 _DECAY_ROWS = 30  # weight decay is this over the number of rows, as a prior's pull would be
 _MEAN_EPOCHS_PER_VARIANCE_EPOCH = 5  # the noise head alone learns quickly
 _SURVEYED_ROWS = 10_000
-_FEWEST_SAFEGUARDED_ROWS = (
-    32  # fewer have none to set aside, so noise that is not sampled stays wide
-)
+# Fewer rows have none to set aside, so noise that is not sampled stays wide.
+_FEWEST_SAFEGUARDED_ROWS = 32
 _BRIEF_EPOCHS = 3  # a warm start no longer than this takes more time to compile than to run
+_FEW_ROWS, _FEW_ROWS_WITH_A_SHAPE = 1200, 640  # and so do the chains of so few rows
 _LAST_BURN_IN = 0.3  # of a chain that has settled already, and only takes in its fold's rows
 # XLA splits a sum into a tree of sums, each compiled apart. Up to so many terms need no such care.
 _MOST_TERMS = 3000
@@ -61,7 +61,7 @@ class Run:
         padded_rows: A full batch has at least this many, to share the code of a run on all rows.
         start: Where an earlier run stopped, if this one goes on from there.
         ships: Whether it is a shipped member, or stands for one. A pilot does not.
-        short_chain: Whether a process takes fewer steps, as it does if it is only to be judged.
+        is_only_judged: If so, a process takes fewer steps, and a chain keeps fewer draws.
     """
 
     plan: MemberPlan
@@ -77,13 +77,13 @@ class Run:
     padded_rows: int
     start: Any = None
     ships: bool = False
-    short_chain: bool = False
+    is_only_judged: bool = False
     sinks: Sequence[EventSink] = ()
 
     def train(self) -> tuple[FinitePosterior, TrainingState | ModelFamily]:
         """The draws, and where the run stopped."""
         if isinstance(self.start, ModelFamily):
-            recipe = self._recipe()
+            recipe = self._posterior_recipe()
             if isinstance(recipe.method, MCLMC) and not len(self.held_out):
                 steps = self.epochs * recipe.method.full_batch_steps
                 method = replace(recipe.method, burn_in=int(_LAST_BURN_IN * steps))
@@ -103,7 +103,7 @@ class Run:
             rows = replace(rows, y=y, side=np.zeros_like(rows.side))
             return replace(self, assumption=Assumption(), rows=rows).warm_up()
         plan, (mean, noise) = self.plan, self._networks()
-        recipe = self._recipe(FEW_STEPS if plan.warm_epochs <= _BRIEF_EPOCHS else ())
+        recipe = self._recipe(is_little_work=plan.warm_epochs <= _BRIEF_EPOCHS)
         state = recipe.warm_up(mean, noise, self._minibatches(WARM_EPOCH_STEPS, self.seed))
         is_unchecked = plan.full_batch if plan.samples_noise else not recipe.safeguard
         noise.settle(self._extra_variance() if is_unchecked else 0)
@@ -111,7 +111,8 @@ class Run:
 
     def infer(self, warm: TrainingState) -> FinitePosterior:
         """Run the posterior stage on a branch of `warm`."""
-        recipe = self._recipe() if self.epochs else replace(self._recipe(), method=None)
+        recipe = self._posterior_recipe()
+        recipe = recipe if self.epochs else replace(recipe, method=None)
         shape_model = self._shape_network(warm.model_components["mean_model"])
         draws = recipe.infer(warm.branch(), self._posterior_loader(), shape_model)
         if self.plan.method is not None:
@@ -131,8 +132,14 @@ class Run:
         with jax.enable_x64(False), suppress(TrainingError):
             replace(self, epochs=1).infer(state)
 
-    def _recipe(self, cpu_options: CpuOptions = ()) -> StageRecipe:
+    def _posterior_recipe(self) -> StageRecipe:
+        has_shape = self.assumption.likelihood.shape_size > 0
+        most = _FEW_ROWS_WITH_A_SHAPE if has_shape else _FEW_ROWS
+        return self._recipe(is_little_work=self.plan.full_batch and self.padded_rows <= most)
+
+    def _recipe(self, is_little_work: bool) -> StageRecipe:
         plan, devices = self.plan, jax.local_devices()
+        options = SHARED_CORES if self._has_long_sums() else _SHORT_SUMS
         return StageRecipe(
             method=plan.method,
             epochs=plan.warm_epochs,
@@ -148,7 +155,7 @@ class Run:
             safeguard=len(self.rows) >= _FEWEST_SAFEGUARDED_ROWS,
             event_sinks=self.sinks,
             devices=[devices[self.index % len(devices)]],
-            cpu_options=(SHARED_CORES if self._has_long_sums() else _SHORT_SUMS) + cpu_options,
+            cpu_options=options + LITTLE_WORK * is_little_work,
         )
 
     def _has_long_sums(self) -> bool:

@@ -132,17 +132,19 @@ def fold_members(
 def convergence(entrants: list[Entrant], shares: np.ndarray) -> tuple[float | None, float | None]:
     """R-hat and effective sample size of a typical prediction; None without chains.
 
-    Only chains of one posterior should agree, so each entrant is judged apart. With weights w,
-    R-hat = sum w R-hat_e, and 1 / ESS = sum w^2 / ESS_e.
+    Only chains of one posterior should agree, so each entrant is judged apart. With shares w,
+    R-hat is their weighted mean, and 1 / ESS = sum w^2 / ESS_e. An exact member's ESS is its draws.
     """
-    figures, weights = [], []
+    rhats, inverse_size = [], 0.0
     for entrant, share in zip(entrants, shares, strict=True):
         chains = [each.probes for each in entrant.finished if each.probes is not None]
         if chains and share:
             probes = np.stack(chains)
-            figures.append((np.median(rhat(probes)), np.median(effective_sample_size(probes))))
-            weights.append(share)
-    if not figures:
+            rhats.append((np.median(rhat(probes)), share))
+            inverse_size += share**2 / np.median(effective_sample_size(probes))
+        elif share:
+            inverse_size += share**2 / sum(each.member.num_draws for each in entrant.finished)
+    if not rhats:
         return None, None
-    (rhats, sizes), w = np.transpose(figures), np.divide(weights, sum(weights))
-    return float(w @ rhats), float(1 / (w**2 @ (1 / sizes)))
+    each_rhat, weights = np.transpose(rhats)
+    return float(np.average(each_rhat, weights=weights)), float(1 / inverse_size)

@@ -19,7 +19,7 @@ from tercet.tabular.model.prediction import Drift, Prediction, carried_forward
 from tercet.tabular.model.rare import RareEvents
 from tercet.terms.groups import LearntGroups
 from tercet.terms.line import LinearBaseline
-from tercet.terms.member import Draws, Member, concatenate, thinned, with_known
+from tercet.terms.member import Draws, Member, concatenate, evenly_spaced, with_known
 from tercet.terms.time.term import TimeTerm
 
 
@@ -75,7 +75,8 @@ class Ensemble:
         if self.time is None and self.learnt_groups is None:
             return replace(self, members=members, extrapolation=rule)
         # What these terms have learnt belongs to each draw as it was.
-        kept = _kept_draws(self.members, draws)
+        firsts = np.cumsum([0] + [each.num_draws for each in self.members])
+        kept = np.concatenate(list(map(np.add, firsts, _kept_draws(self.members, draws))))
         return replace(
             self,
             members=members,
@@ -115,17 +116,18 @@ class Ensemble:
         if self.tilt:
             mean = mean + self.tilt * np.sqrt(variance)
         by_cause = rule.variances(rows)
-        farthest = rule.sd(by_cause.sum(axis=1))
+        farthest, is_far = rule.sd(by_cause.sum(axis=1)), rule.is_far(by_cause)
         if (monotone := self.assumption.monotone) is not None:
             by_cause[:, monotone.columns] = 0  # their curves hold that doubt, in one direction
         beyond = rule.sd(from_distance := by_cause.sum(axis=1))
-        if beyond.any():
-            mean = self._reverted(mean, beyond, rows)
+        if (is_out := beyond > 0).any():
+            mean = mean.copy()
+            mean[:, is_out] = self._reverted(mean[:, is_out], beyond[is_out], rows.take(is_out))
         noise = np.sqrt(variance.mean(axis=0))
         variance, excess = self._limit_noise(variance, shape)
         spread = np.broadcast_to(rule.sd(from_distance + excess), mean.shape)
         doubt = (mean + rule.multiples[:, None] * spread).std(axis=0)
-        is_far = (doubt > self.limits.doubt) | (farthest > noise)
+        is_far |= (doubt > self.limits.doubt) | (farthest > noise)
         spread = np.sqrt(spread**2 + rule.rare_level_variance(rows))
         held = rule.multiples[:, None] * spread
         mean = mean + held
@@ -259,22 +261,13 @@ def baseline_inputs(view: View, assumption: Assumption, values: np.ndarray) -> n
 
 def with_draws(members: list[Member], total: int) -> list[Member]:
     """The members with `total` draws between them, in the shares that they have now."""
-    counts = np.array([member.num_draws for member in members])
-    counts = apportion(counts / counts.sum(), total)
-    return [thinned(each, count) for each, count in zip(members, counts, strict=True) if count]
+    pairs = zip(members, _kept_draws(members, total), strict=True)
+    return [each.select(kept) for each, kept in pairs if len(kept)]
 
 
-def _kept_draws(members: list[Member], total: int) -> np.ndarray:
-    """The places of the draws that `with_draws` keeps."""
+def _kept_draws(members: list[Member], total: int) -> list[np.ndarray]:
     have = np.array([member.num_draws for member in members])
-    kept = map(evenly_spaced, have, apportion(have / have.sum(), total))
-    return np.concatenate(
-        [first + each for first, each in zip(have.cumsum() - have, kept, strict=True)]
-    )
-
-
-def evenly_spaced(have: int, count: int) -> np.ndarray:
-    return ((np.arange(count) + 0.5) * have / max(count, 1)).astype(int)
+    return list(map(evenly_spaced, have, apportion(have / have.sum(), total)))
 
 
 def with_shape_size(draws: Draws, size: int) -> Draws:

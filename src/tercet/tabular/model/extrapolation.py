@@ -4,7 +4,7 @@ Networks go on in straight lines or repeat themselves, and may all agree where n
 So each draw's mean is moved by its own multiple of an sd that is zero among the training values.
 With d_j the distance of column j into a stretch that holds no training value,
 
-    sd^2 = sum over j of (drift_j^2 d_j + linear_j^2 d_j^2 + quadratic_j^2 d_j^4)
+    sd^2 = sum over j of (drift_j^2 d_j + (steepness_j linear_j d_j)^2 + quadratic_j^2 d_j^4)
            + sum over the unknown cells of unknown_sd^2,
 
 and a row of a rare level, which is no extrapolation, gets rare_sd^2 more.
@@ -22,6 +22,7 @@ import scipy.special
 from tercet.rows import Rows
 from tercet.tabular.encoding.scaling import compressed
 
+LENGTHS_IN_RANGE = 4  # distance is counted in quarters of a column's range
 _GOLDEN, _SILVER = (5**0.5 - 1) / 2, 2**0.5 - 1  # their multiples fall evenly and unrelatedly
 
 
@@ -39,6 +40,8 @@ class Extrapolation:
         length: `(encoded columns,)`: what counts as a distance of 1.
         farthest: Distances stop here, which keeps their fourth powers finite.
         drift, linear, quadratic: `(encoded columns,)`. Only the date in a file of format 2 drifts.
+        steepness: `(encoded columns, 2)`: below the least value and above the greatest. It is 1 in
+            a hole between them, and None in files of formats 1 and 2.
         unknown_sd: `(columns,)`.
         rare_value, rare_sd: `(encoded columns,)`, or None if no level needs them.
         new_group_excess: What held-out groups showed to be missing from the members' own effects,
@@ -68,6 +71,7 @@ class Extrapolation:
     knee: np.ndarray | None = None
     rare_value: np.ndarray | None = None
     rare_sd: np.ndarray | None = None
+    steepness: np.ndarray | None = None
 
     def thinned(self, draws: int) -> Self:
         first, second = normal_multiples(draws)
@@ -108,10 +112,19 @@ class Extrapolation:
 
     def variances(self, rows: Rows) -> np.ndarray:
         """Each encoded column's part of sd^2, and last that of the unknown cells."""
-        d = self.distances(rows.inputs)
-        by_column = d * (self.drift**2 + d * (self.linear**2 + (d * self.quadratic) ** 2))
+        d, linear = self.distances(rows.inputs), self.linear
+        if self.steepness is not None and d.any():
+            values, (below, above) = self._measured(rows.inputs), self.steepness.T
+            sides = [values < self.gaps[:, 0, 1], values > self.gaps[:, 1, 0]]
+            linear = linear * np.select(sides, [below, above], 1.0)
+        by_column = d * (self.drift**2 + d * (linear**2 + (d * self.quadratic) ** 2))
         unknown = np.zeros(len(rows)) if rows.unknown is None else rows.unknown @ self.unknown_sd**2
         return np.column_stack([by_column, unknown])
+
+    def is_far(self, variances: np.ndarray) -> np.ndarray:
+        """Whether a column adds the doubt of a whole range past its values, however noisy it is."""
+        most = np.where(self.linear > 0, LENGTHS_IN_RANGE * self.linear, np.inf)
+        return (variances[:, :-1] > most**2).any(axis=1)
 
     def rare_level_variance(self, rows: Rows) -> np.ndarray | float:
         return 0.0 if self.rare_sd is None else (rows.inputs == self.rare_value) @ self.rare_sd**2

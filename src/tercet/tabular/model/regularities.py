@@ -72,12 +72,7 @@ class Regularities:
         }
 
     @classmethod
-    def read_from(cls, model: Fields) -> Self | None:
-        """None for a file from before they were kept."""
-        try:
-            fields = model.part("regularities")
-        except ValueError:
-            return None
+    def read(cls, fields: Fields) -> Self:
         mixtures = [
             ConstantSum(tuple(each.texts("parts")), each.number("total"))
             for each in fields.parts("mixtures", MAX_COLUMNS, least=0)

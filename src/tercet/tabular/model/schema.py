@@ -93,7 +93,7 @@ def read_fitted(fields: Fields) -> Fitted:
         raise ValueError("its targets' correlations are impossible")
     assessments = [read_assessment(each.part("assessment")) for each in targets]
     ensembles = [_read_ensemble(each, encoder, groups) for each in targets]
-    part = _later_part(fields, "chronology")
+    part, regularities = _later_part(fields, "chronology"), _later_part(fields, "regularities")
     chronology = _read_chronology(part, encoder) if part else None
     if not chronology and any(each.time for each in ensembles):
         raise ValueError("it has a term for time, and no column of time")
@@ -108,7 +108,7 @@ def read_fitted(fields: Fields) -> Fitted:
         conformal=conformal,
         past_results=fields.optional("past_results", fields.array, (None, len(targets))),
         correlation=correlation,
-        regularities=Regularities.read_from(fields),
+        regularities=Regularities.read(regularities) if regularities else None,
     )
 
 
@@ -349,6 +349,7 @@ def _write_extrapolation(rule: Extrapolation) -> dict[str, Any]:
         "knee": rule.knee,
         "rare_value": rule.rare_value,
         "rare_sd": rule.rare_sd,
+        "steepness": rule.steepness,
     }
 
 
@@ -370,4 +371,9 @@ def _read_extrapolation(fields: Fields, encoded: int, columns: int, draws: int) 
         knee=fields.optional("knee", fields.array, (encoded,)),
         rare_value=fields.optional("rare_value", fields.array, (encoded,)),
         rare_sd=fields.optional("rare_sd", fields.array, (encoded,)),
+        steepness=(
+            fields.optional("steepness", fields.array, (encoded, 2))
+            if "steepness" in fields
+            else None
+        ),
     )
