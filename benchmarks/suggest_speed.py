@@ -6,6 +6,7 @@ The laboratory's problems take their suggestions from ranges, and are given the 
 import numpy as np
 import pandas as pd
 from functions import SIMULATORS
+from laboratory import by_tercet
 from laboratory_problems import PROBLEMS
 from searching import by_process
 from tables import stopwatch
@@ -35,16 +36,8 @@ def main() -> None:
         for seed in range(1 + REPEATS):
             sheet = problem.at_random(ROWS, np.random.default_rng(seed))
             sheet[problem.targets] = problem.truth(sheet)
-            goal = dict.fromkeys(problem.targets, "max")
             with stopwatch() as ours:
-                suggest(
-                    None,
-                    problem.ranges,
-                    BATCH,
-                    goal=goal,
-                    trials=sheet,
-                    constraints=problem.constraints,
-                )
+                by_tercet(problem, sheet, BATCH, seed)
             if seed:
                 records.append({"table": name, **ours})
     print(pd.DataFrame(records).groupby("table").median().round(2).to_string())

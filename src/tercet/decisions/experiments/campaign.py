@@ -220,7 +220,7 @@ def _fit_if_ready(trials: Trials, question: Question, notes: list[str]) -> Model
     X = trials.settings[has_result]
     X.attrs[KEEP] = list(X.columns)  # the user has named each as a setting
     notes.append(f"Fitted a quick model to {len(X):,} trials.")
-    model = StagedRegressor("quick", random_state=question.seed, n_jobs=1, verbose=False)
+    model = StagedRegressor("quick", random_state=question.seed, verbose=False)
     return model.fit(X, trials.cells[has_result])
 
 

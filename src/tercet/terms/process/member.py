@@ -22,6 +22,7 @@ from tercet.storage.fields import Fields, within
 from tercet.terms.member import Draws, with_known
 
 _MAX_CENTRES, _MAX_KERNELS, _MAX_WAVES = 4096, 64, 1024
+_ROWS_IN_A_PASS = 128  # so few stay in the processor's cache
 # Draws with next to no noise would make the density a comb of spikes, with no tails. So a draw that
 # lies z doubts from the average has an sd of at least this many doubts, times 1 + z^2 / 2.
 _LEAST_BLUR = 0.15
@@ -107,6 +108,9 @@ class ProcessMember:
 
     def means(self, inputs: np.ndarray) -> np.ndarray:
         """f, `(draws, rows)`."""
+        if len(inputs) > _ROWS_IN_A_PASS:
+            blocks = np.array_split(inputs, -(-len(inputs) // _ROWS_IN_A_PASS))
+            return np.hstack(list(map(self.means, blocks)))
         functions = self.functions
         mean = functions.slopes @ inputs.T + functions.level[:, None]
         for index in np.unique(functions.kernel):
