@@ -150,6 +150,28 @@ def drawn(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
     yield Figure("drawn tables: CRPS ratio", new["ratio"], at_most=old["ratio"])
 
 
+def dated_totals(data: str) -> Record:
+    """The CPU seconds of a default fit on each series, up to its last origin."""
+    import series
+
+    from tercet import StagedRegressor
+
+    seconds = {}
+    for name, each in series.shared(Path(data) / "series").items():
+        *_, (train, _) = each.cuts()
+        with stopwatch() as times:
+            StagedRegressor(n_jobs=1).fit(train.iloc[:, :-1], train.iloc[:, -1])
+        seconds[name] = times["cpu_seconds"]
+    return seconds
+
+
+def dated(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
+    _, new = call("fit_speed.dated_totals", args.data, env=NO_CACHE)
+    _, old = call("fit_speed.dated_totals", args.data, env=source(args.released))
+    for name in new:
+        yield Figure(f"{name}: share of the released CPU seconds", new[name] / old[name], at_most=1)
+
+
 def large(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
     """Each table in a new process, taking turns with the earlier release."""
     for table in LARGE_TABLES:
@@ -212,6 +234,7 @@ def median_seconds(*words: object, env: dict[str, str] = NO_CACHE) -> float:
 BENCHMARKS: dict[str, Callable[[argparse.Namespace, Path], Iterator[Figure]]] = {
     "concrete": concrete,
     "drawn": drawn,
+    "dated": dated,
     "large": large,
     "quick": quick,
     "cli": command_line,
@@ -233,8 +256,8 @@ def main() -> None:
     args = parser.parse_args()
     if "concrete" in args.only and args.bde_python is None:
         parser.error("concrete runs beside bde: give --bde-python, or choose others with --only")
-    if {"drawn", "large"} & set(args.only) and args.released is None:
-        parser.error("drawn and large run beside an earlier release: give --released")
+    if {"drawn", "dated", "large"} & set(args.only) and args.released is None:
+        parser.error("drawn, dated and large run beside an earlier release: give --released")
 
     with TemporaryDirectory() as scratch:
         figures = (figure for name in args.only for figure in BENCHMARKS[name](args, Path(scratch)))

@@ -35,9 +35,8 @@ _MEAN_CHANGE = 2 / np.sqrt(np.pi)  # the mean of |a - b| for standard normal a a
 _LEAST_LEFT = 0.1  # of the changes' variance, however much the known errors account for
 _LEAST_SCALE, _LEAST_SIZE = 0.01, 1e-7  # of a series' changes: beside the others', and at all
 _ROWS_OF_REPLICATES, _REPLICATE_SHARES = 1.5, (0.01, 1.5)  # in a cell; limits on the noise's share
-_LEARNT_PACES = (
-    6  # p in 1 + 2 p / dates, the cost of having learnt them (Akaike's prediction error)
-)
+# p in 1 + 2 p / dates, the cost of having learnt them (Akaike's prediction error).
+_LEARNT_PACES = 6
 _UNCHECKED_SHARE = 1 / 4  # of the span: the horizon of a table that is too short to check
 
 
@@ -47,6 +46,17 @@ class Pacing(NamedTuple):
     hypotheses: Hypotheses
     size: float
     has_replicates: bool
+
+
+class _History(NamedTuple):
+    """The layers as the training rows leave them, each series' usual noise, and the dates seen."""
+
+    pacing: Pacing
+    reckoning: Reckoning
+    shared: Layer
+    own: Layer | None
+    usual_noise: np.ndarray
+    steps: np.ndarray
 
 
 def with_time(
@@ -61,17 +71,43 @@ def with_time(
     rows = rows.take(rows.time <= last_date(rows.time))
     if len(dates := np.unique(rows.time)) < _FEWEST_DATES:
         return ensemble, pacing
-    as_of, step = _as_of(layout, rows), layout.chronology.step
-    rows = some_rows(rows, in_steps(rows.time, dates[-1], step), _MOST_DATES, _MOST_ROWS, generator)
+    as_of, step, origin = _as_of(layout, rows), layout.chronology.step, float(dates[-1])
+    rows = some_rows(rows, in_steps(rows.time, origin, step), _MOST_DATES, _MOST_ROWS, generator)
     found = readings(ensemble, rows, replace(rows, inputs=as_of(rows.inputs)))
-    if len(np.unique(in_steps(found.time, dates[-1], step).round())) < _FEWEST_DATES:
-        return ensemble, pacing
     keys, series = np.unique(found.series, return_inverse=True)
-    usual_noise = np.bincount(series, found.noise) / np.bincount(series)
-    found = found._replace(time=in_steps(found.time, dates[-1], step), series=series)
+    found = found._replace(time=in_steps(found.time, origin, step), series=series)
+    if len(np.unique(found.time.round())) < _FEWEST_DATES:
+        return ensemble, pacing
+    history = _filtered(found, layout, pacing, generator)
+    term = TimeTerm(
+        origin=origin,
+        last_time=origin,
+        step=step,
+        as_of=as_of,
+        reckoning=history.reckoning,
+        noise=history.pacing.hypotheses.noise,
+        shared=history.shared,
+        usual_noise=np.exp(np.log(history.usual_noise).mean(keepdims=True)),
+        stretch=1 + 2 * _LEARNT_PACES / len(history.steps),
+        horizon=_UNCHECKED_SHARE * np.ptp(dates) / step,
+    )
+    if history.own is not None:
+        term, ended = _with_series(term, history.own, keys, history.usual_noise, history.steps[0])
+        if len(early := rows.take(np.isin(rows.series, ended))):
+            term = term.after(readings(ensemble, early, early))
+        term = replace(term, since=(term.own or history.own).states.time.copy())
+    term = replace(term, fitted_scale=term.scale, fitted_series=len(term.keys) - 1)
+    return replace(ensemble, time=term), history.pacing
+
+
+def _filtered(
+    found: Readings, layout: Layout, pacing: Pacing | None, generator: np.random.Generator
+) -> _History:
+    """From readings whose times are steps, and whose series are numbered from 0."""
+    usual_noise = np.bincount(found.series, found.noise) / np.bincount(found.series)
     averaged = as_cells(found._replace(residual=found.residual.mean(axis=0)[None]))
     size, scales = _changes(averaged)
-    has_replicates = len(series) >= _ROWS_OF_REPLICATES * len(averaged.time)
+    has_replicates = len(found.series) >= _ROWS_OF_REPLICATES * len(averaged.time)
     if pacing is not None:
         _, size, has_replicates = pacing
     draws = len(found.residual)
@@ -83,30 +119,12 @@ def with_time(
     cells = reckoning.cells(found, usual_noise, HYPOTHESES)
     if pacing is None:
         searched, kept = _searched(cells, generator)
-        seasons = _seasons(layout, cells, len(keys) * draws)
+        seasons = _seasons(layout, cells, len(usual_noise) * draws)
         hypotheses = find_hypotheses(searched, scales[kept], seasons, has_replicates)
         pacing = Pacing(hypotheses, size, has_replicates)
     shared, own = first_layers(pacing.hypotheses, cells, scales)
     take_in(cells, pacing.hypotheses.noise, shared, own)
-    term = TimeTerm(
-        origin=float(dates[-1]),
-        last_time=float(dates[-1]),
-        step=step,
-        as_of=as_of,
-        reckoning=reckoning,
-        noise=pacing.hypotheses.noise,
-        shared=shared,
-        usual_noise=np.exp(np.log(usual_noise).mean(keepdims=True)),
-        stretch=1 + 2 * _LEARNT_PACES / len(np.unique(cells.time)),
-        horizon=_UNCHECKED_SHARE * np.ptp(dates) / step,
-    )
-    if own is not None:
-        term, ended = _with_series(term, own, keys, usual_noise, first=float(cells.time[0]))
-        if len(early := rows.take(np.isin(rows.series, ended))):
-            term = term.after(readings(ensemble, early, early))
-        term = replace(term, since=(term.own or own).states.time.copy())
-    term = replace(term, fitted_scale=term.scale, fitted_series=len(term.keys) - 1)
-    return replace(ensemble, time=term), pacing
+    return _History(pacing, reckoning, shared, own, usual_noise, np.unique(cells.time))
 
 
 def some_rows(

@@ -1,0 +1,49 @@
+"""What a dated fit is judged on, and the rules that each forecast would be worse without."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from dated_fits import fit_dated, shops
+
+from tercet import StagedRegressor
+from tercet.tabular.model.diagnostics import Basis
+
+
+def days(count):
+    return pd.DataFrame({"day": pd.date_range("2024-01-01", periods=count)})
+
+
+def test_groups_with_dates_are_judged_on_later_dates_and_on_new_groups():
+    X, y = shops(0, 28, shock=0.0, walk=3.0)
+    X["area"] = np.tile(np.arange(10.0) ** 1.5, 28)
+    is_past = X.index < 240
+    model = StagedRegressor("quick").fit(X[is_past], y[is_past], groups="shop")
+    assert model.diagnostics_.basis == Basis.LATEST_ROWS
+    assert "rows of held-out groups" in str(model.diagnostics_)
+    lower, upper = model.predict_interval(X[~is_past]).T
+    held = np.mean((lower <= y[~is_past]) & (y[~is_past] <= upper))
+    assert held == pytest.approx(model.diagnostics_.coverage, abs=0.15) and held > 0.8
+
+
+def test_a_crash_is_not_carried_on_at_its_own_speed():
+    rng = np.random.default_rng(0)
+    slope = np.convolve(rng.normal(0, 0.3, 160), 0.9 ** np.arange(40))[:160]
+    slope[-8:] = -4
+    y = slope.cumsum() + rng.normal(0, 0.2, 160)
+    model = fit_dated(days(160), y, target_scale="linear")
+    assert 0 < y[-1] - model.predict(model.ahead(10))[-1] < 12
+
+
+def test_plain_noise_gets_no_drift_that_would_widen_far_forecasts():
+    growths = []
+    for seed in range(4):
+        model = fit_dated(days(100), np.random.default_rng(seed).normal(size=100))
+        sd = model.predict_table(model.ahead(50))["sd"].to_numpy()
+        growths.append(sd[-1] / sd[0])
+    assert np.mean(growths) < 1.25
+
+
+def test_a_short_history_leaves_room_for_a_level_that_moves_slowly():
+    X, y = shops(1, 40, count=1, shock=0.0)
+    term = fit_dated(X[["week"]], y).fitted_.ensembles[0].time
+    assert term.shared.dynamics.paces.level.max() > 0.05
