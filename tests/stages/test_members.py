@@ -200,3 +200,9 @@ def test_no_two_runs_of_a_fit_share_their_random_numbers(model, seeds):
 def test_a_wrong_call_says_how(call, message):
     with pytest.raises(tercet.TercetError, match=message):
         call()
+
+
+def test_validation_targets_are_matched_to_the_training_targets_by_name():
+    targets = pd.DataFrame({"a": Y[:, 0], "b": 100 + Y[:, 0]})
+    source = Source.of(tercet.Batch(X, targets), 64, validation=(X, targets[["b", "a"]]))
+    assert_array_equal(source.validation.targets, targets)

@@ -40,7 +40,7 @@ def in_order(inputs: Inputs, columns: Columns) -> Inputs:
             return leaf
         given = {str(name): name for name in leaf.columns}
         if missing := [name for name in names if name not in given]:
-            raise TercetError(f"the inputs lack columns that training had: {', '.join(missing)}")
+            raise TercetError(f"these rows lack columns that training had: {', '.join(missing)}")
         return leaf[[given[name] for name in names]]
 
     return jax.tree.map_with_path(ordered, inputs, is_leaf=_is_list)

@@ -259,7 +259,7 @@ class StagedNetwork:
     def posterior_of(self, inputs: Inputs, targets: Any, seed: int = 0) -> FinitePosterior:
         """The draws that other rows would give, under the prior and the noise of this fit."""
         model, fitted = replace(self, seed=seed, noise="fixed"), self.fitted
-        source = Source.of(Batch(fitted.read(inputs), targets), self.batch_size)
+        source = Source.of(Batch(fitted.read(inputs), self._in_order(targets)), self.batch_size)
         run = MemberRun(model, source, feed_of(model, source))
         return run.infer_like(nnx.clone(fitted.mean), fitted.draws.family.with_fixed_noise())
 

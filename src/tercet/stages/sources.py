@@ -57,7 +57,8 @@ class Source:
             raise TercetError(f"validation must be (inputs, targets) or a Batch; got {came}")
         if validation is not None:
             inputs = in_order(validation.inputs, columns_of(given.inputs))
-            validation = replace(validation, inputs=inputs)
+            targets = in_order(validation.targets, columns_of(given.targets))
+            validation = replace(validation, inputs=inputs, targets=targets)
         if callable(given.inputs):
             if any(
                 each is not None for each in (given.targets, given.sample_weight, given.censored)
