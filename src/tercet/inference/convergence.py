@@ -31,6 +31,7 @@ def effective_sample_size(values: np.ndarray) -> np.ndarray:
     lagged = autocovariance(np.moveaxis(halves, 1, 0)).mean(axis=1)
     count = halves.shape[0] * halves.shape[1]
     correlations = 1 - (within - lagged) / np.where(total > 0, total, 1)
+    correlations[0] = 1  # the formula gives about 1 - 1 / length, as `within` is unbiased
     return np.where(total > 0, count / autocorrelation_times(correlations), count)
 
 
@@ -41,7 +42,11 @@ def autocovariance(series: np.ndarray) -> np.ndarray:
 
 
 def autocorrelation_times(correlations: np.ndarray) -> np.ndarray:
-    """Draws per effective draw, at least 1, by Geyer's initial positive sequence."""
+    """Draws per effective draw, at least 1, by Geyer's initial positive sequence.
+
+    tau = -1 + 2 sum over k of (rho_2k + rho_2k+1), up to the first pair that is negative. Unlike
+    the paper, we do not force the pairs to fall, which can only make tau larger.
+    """
     even = len(correlations) // 2 * 2
     pairs = correlations[0:even:2] + correlations[1:even:2]
     return np.maximum(2 * (pairs * np.minimum.accumulate(pairs >= 0)).sum(axis=0) - 1, 1)
