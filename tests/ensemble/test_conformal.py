@@ -97,3 +97,10 @@ def test_training_rows_are_refused(fits):
         model.conformalize(*independent())
     with pytest.raises(TercetError, match=r"about [45]\d%"):
         model.conformalize(*map(pd.concat, zip(independent(), independent(seed=1), strict=True)))
+
+
+@pytest.mark.parametrize("level", [0, 1, 90])
+def test_a_level_that_is_no_probability_is_refused(level):
+    dist = Gaussian(np.zeros(ROWS), 1.0)
+    with pytest.raises(TercetError, match="level must lie between 0 and 1"):
+        Conformal.of(dist, np.arange(ROWS)).interval(dist, level)

@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tercet.errors import TercetError
+from tercet.errors import TercetError, require_level
 from tercet.predictive import Predictive, Recording, require_same_shape
 from tercet.predictive.layers import by_kind, unrecorded
 from tercet.rows import number_groups
@@ -67,6 +67,7 @@ class Conformal:
 
     def interval(self, dist: Predictive, level: float) -> np.ndarray:
         """Shaped `(*dist.shape, 2)`."""
+        require_level("level", level)
         outputs = dist.shape[1:]
         if math.prod(outputs) != self.scores.shape[1]:
             raise TercetError(
