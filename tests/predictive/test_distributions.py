@@ -14,6 +14,7 @@ from tercet.predictive import (
     Gaussian,
     MomentMatched,
     PosteriorPredictive,
+    StudentT,
 )
 
 DRAWS = np.array([[0.0, 0.5], [1.0, 0.2], [0.3, -0.4]])
@@ -125,3 +126,13 @@ def test_the_float32_gamma_density_and_its_slope_match_scipy_at_any_concentratio
     value, slope = jax.vmap(jax.value_and_grad(lambda a: Gamma(a, 1.0).log_prob(1.0)))(shape)
     assert_allclose(value, stats.gamma.logpdf(1, shape), rtol=1e-6, atol=2e-6)
     assert_allclose(slope, -special.digamma(shape), rtol=1e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize("kind", [Gaussian, Gamma])
+def test_an_integer_seeds_a_distribution_of_jax_arrays_too(kind):
+    dist = kind(jnp.ones(2), jnp.ones(2))
+    assert_allclose(dist.sample(3), dist.sample(jax.random.key(3)))
+
+
+def test_a_t_of_two_degrees_of_freedom_or_fewer_has_an_infinite_variance():
+    assert [StudentT(0.0, 1.0, df).variance() for df in (1.5, 2, 4)] == [np.inf, np.inf, 2]

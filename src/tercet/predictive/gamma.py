@@ -14,6 +14,7 @@ from tercet.predictive.numerics import (
     bisect,
     in_jax,
     is_traced,
+    jax_key,
     namespaces,
     numpy_generator,
 )
@@ -77,7 +78,8 @@ class Gamma(Predictive):
         if in_jax(self.rate) or is_traced(key):
             import jax
 
-            standard = jax.random.gamma(key, jax.numpy.broadcast_to(self.concentration, shape))
+            concentration = jax.numpy.broadcast_to(self.concentration, shape)
+            standard = jax.random.gamma(jax_key(key), concentration)
             return standard / jax.numpy.broadcast_to(self.rate, shape)
         return numpy_generator(key).gamma(self.concentration, 1 / self.rate, shape)
 

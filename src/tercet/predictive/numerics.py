@@ -84,12 +84,17 @@ def numpy_generator(key: Key) -> np.random.Generator:
     return np.random.default_rng(np.asarray(key).ravel().tolist())
 
 
+def jax_key(key: Key) -> Key:
+    """A JAX key as it is, or the key of an integer seed."""
+    return sys.modules["jax"].random.key(key) if isinstance(key, int | np.integer) else key
+
+
 class Randomness:
     """Random arrays from one key: in JAX if the key is traced or `like` is in JAX, else NumPy."""
 
     def __init__(self, key: Key, like: Array) -> None:
         self._random = sys.modules["jax"].random if in_jax(like) or is_traced(key) else None
-        self._key = key if self._random else numpy_generator(key)
+        self._key = jax_key(key) if self._random else numpy_generator(key)
 
     def key(self) -> Key:
         """A source of numbers that are independent of all the others."""

@@ -15,7 +15,7 @@ _FARTHEST_ASINH = 40.0  # sinh of this is past any quantile that float32 can ask
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudentT(Predictive):
-    """`loc + scale * T`, where T has `df` degrees of freedom, above 2.
+    """`loc + scale * T`, where T has `df` degrees of freedom. Its variance is finite above 2.
 
     >>> round(float(StudentT(0.0, 1.0, df=4).quantile(0.975)), 3)
     2.776
@@ -29,7 +29,7 @@ class StudentT(Predictive):
         return self.loc
 
     def variance(self) -> Array:
-        return self.scale**2 * self.df / (self.df - 2)
+        return self.scale**2 * self.df / (self.df - 2) if self.df > 2 else self.scale * math.inf
 
     def log_prob(self, y: Any) -> Array:
         y, loc, scale = self.with_fields(y)
