@@ -79,3 +79,9 @@ def test_no_metric_broadcasts_flat_targets(metric):
 def test_names_must_differ():
     with pytest.raises(tercet.TercetError, match="name="):
         tercet.MetricSuite((tercet.IntervalCoverage(0.5), tercet.IntervalCoverage(0.9)))
+
+
+def test_rows_that_are_all_censored_have_an_nll_and_no_rmse():
+    scores = tercet.MetricSuite(METRICS[:2]).evaluate(DIST, Y, censored=np.ones(200, bool))
+    assert scores["nll"] == pytest.approx(-stats.norm.logsf(Y, LOC, SCALE).mean())
+    assert np.isnan(scores["rmse"])

@@ -140,7 +140,8 @@ class MetricSuite:
     ) -> dict[str, float]:
         """Score all rows at once. `weight` and `censored` have the targets' shape.
 
-        Only a metric with `of_censored` can score a censored target; the others skip those.
+        Only a metric with `of_censored` can score a censored target; the others skip those, and
+        are NaN if none is left.
         """
         predictive, targets = predictive.to_numpy(), np.asarray(targets, dtype=np.float64)
         require_same_shape(targets.shape, predictive.shape, "the model")
@@ -164,6 +165,8 @@ class MetricSuite:
             values = metric.of_censored(dist, targets, censored)
         elif censored is not None:
             weight = np.where(censored, 0, weight)
+        if not weight.any():
+            return np.nan
         if values.ndim == 0 and np.ptp(weight) == 0:
             return float(values)
         if values.shape != targets.shape:
