@@ -30,5 +30,5 @@ def test_censored_rows_count_by_their_tails_and_alone_say_nothing(limit, expecte
 
 def test_few_rows_widen_the_factor_and_none_leave_it_alone():
     weight = np.c_[np.arange(4000) < 4, np.zeros(4000)]
-    found = held_out_noise_factor(Normal(), POINT, Observation(Y), weight, least=100)
-    assert_allclose(found, [150, 1])
+    found = held_out_noise_factor(Normal(), POINT, Observation(Y), weight)
+    assert_allclose(found, [1.5 * best_noise_factor(Normal(), POINT, Observation(Y), weight)[0], 1])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tercet.likelihoods import Likelihood, Outputs
+from tercet.predictive.numerics import log_sum_exp
 from tercet.predictive.observation import EXACT, Observation
 
 # Each pass searches the logarithm of the factor in 17 steps, around the best of the pass before.
@@ -39,9 +40,7 @@ def best_noise_factor(
 
     def log_score(log_factor: np.ndarray) -> np.ndarray:
         each = seen.log_score(noise.distribution(mean, variance * np.exp(log_factor), shape))
-        peak = each.max(axis=0)  # SciPy's logsumexp would take most of this function's time
-        mixed = peak + np.log(np.exp(each - peak).sum(axis=0))
-        return (weight * np.where(weight > 0, mixed, 0)).sum(axis=0)
+        return (weight * np.where(weight > 0, log_sum_exp(each, 0), 0)).sum(axis=0)
 
     best = np.zeros(mean.shape[2:])
     for step in _STEPS:
@@ -51,13 +50,13 @@ def best_noise_factor(
 
 
 def held_out_noise_factor(
-    noise: Likelihood, draws: Outputs, seen: Observation, weight: np.ndarray, least: float = 0
+    noise: Likelihood, draws: Outputs, seen: Observation, weight: np.ndarray
 ) -> np.ndarray:
-    """`best_noise_factor` on n unseen rows, if that is above `least`, times 1 + 2 / n.
+    """`best_noise_factor` on n unseen rows, times 1 + 2 / n.
 
     Few rows measure a variance badly, and too small is the worse mistake: that is about what a
     Student's t of n degrees of freedom adds to a variance.
     """
     rows = np.count_nonzero(weight, axis=0)
-    factor = np.maximum(best_noise_factor(noise, draws, seen, weight), least)
+    factor = best_noise_factor(noise, draws, seen, weight)
     return np.where(rows > 0, factor * (1 + 2 / np.maximum(rows, 1)), 1)
