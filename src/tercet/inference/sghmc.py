@@ -17,10 +17,11 @@ from tercet.predictive.numerics import Array, Key
 from tercet.training.batch import Batch
 from tercet.training.loop import Metrics
 
-_WARM_UP_STEPS = 200
+_WARM_UP_STEPS = 200  # over which the heat rises from zero
+# In units of sqrt(H), a gradient of d parameters is cut to a length of 3 sqrt(B (d + 20)).
 _LONGEST_GRADIENT, _SPARE_DIMENSIONS = 3, 20
-_BRAKE_RATE = 0.05
-_TOLERATED_REVERSAL = 0.05
+# h shrinks, at this rate, while the cosine of successive gradients is this far below chance.
+_BRAKE_RATE, _TOLERATED_REVERSAL = 0.05, 0.05
 # From here a gradient is mostly noise, whose square measures the curvature even at a mode.
 _MANY_BATCHES = 4
 

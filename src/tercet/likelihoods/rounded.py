@@ -9,7 +9,10 @@ from tercet.predictive import Recording
 
 @dataclass(frozen=True)
 class Rounded(Wrapper):
-    """Targets are recorded as the nearest `origin + k * step`, and scored by that cell's mass."""
+    """Targets are recorded as the nearest `origin + k * step`, and scored by that cell's mass.
+
+    Any bounds must be such values themselves.
+    """
 
     step: float = 1.0
     origin: float = 0.0

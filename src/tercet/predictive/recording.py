@@ -1,4 +1,4 @@
-"""How a latent value z becomes a recorded target: y = round(clip(warp.inverse(z)))."""
+"""How a latent value z becomes a recorded target: y = clip(round(warp.inverse(z)))."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,7 +20,8 @@ class Recording:
     """The defaults record z itself.
 
     Attributes:
-        low, high: Bounds. Whatever would pass one is recorded on it.
+        low, high: Bounds. Whatever would pass one is recorded on it. With a step, they must
+            be values of the grid.
         step, phase: Targets are rounded to (k + phase) * step for a whole k; a step of 0 is none.
     """
 

@@ -23,8 +23,8 @@ _WILDEST_SCORE = 4.0  # so that one wild row makes no factor of its own
 # doubt. The noise was measured on every training row and is seldom far off, while short chains
 # often understate the doubt. An excess that the rows cannot place therefore goes to the doubt.
 _NOISE_SCALE, _NOISE_DEGREES, _DOUBT_SD = 0.07, 4, 0.5
-# A normal around `_few_members_factor`. It is narrow, since rows cannot tell an error that the
-# members have in common from noise.
+# The log of the disagreement has a normal prior around that of `_few_members_factor`. It is narrow,
+# since rows cannot tell an error that the members have in common from noise.
 _DISAGREEMENT_SD = 0.25
 
 

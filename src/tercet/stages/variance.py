@@ -37,7 +37,7 @@ from tercet.training.state import ParameterRole, Safeguards, StageState, Trainin
 
 # How far from the residuals' size a model without a ResidualScale may start.
 _REACH = 1e4
-# Residuals with less than this share of the targets' variance, on a handful of rows, are by heart.
+# A mean has memorised a handful of rows if it leaves less than this share of the targets' variance.
 _BY_HEART = 0.02
 # The draws of an earlier round that measure the noise, and those of them that each step runs.
 _ROUND_DRAWS, _STEP_DRAWS = 32, 8

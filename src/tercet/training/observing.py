@@ -14,8 +14,8 @@ class Observer:
     """Turns recorded targets, in float64, into points, cells and half lines.
 
     Attributes:
-        warm_start: Whether the rows are for the mean or the variance stage. Those take a cell for
-            its middle, and skip what the likelihood says is none of their business.
+        warm_start: Whether the rows are for the mean or the variance stage. Those replace a cell by
+            its middle, and give no weight to targets for which `teaches_warm_start` is false.
     """
 
     likelihood: Likelihood
