@@ -58,10 +58,13 @@ def read_outcomes(
 ) -> Rows:
     """All but the inputs, for as many rows as there are labels. A gap in a target is NaN.
 
-    Given a fitted model's `names` for the targets, they come in that order.
+    Given a fitted model's `names` for the targets, they come in that order. The columns of
+    `censored` and `y_sd` go by those names if they have them, or else follow those of `y`.
     """
-    if names and isinstance(y, pd.DataFrame) and set(names) <= set(map(str, y.columns)):
-        y = y.rename(columns=str)[names]
+    y, censored, y_sd = map(_as_pandas, (y, censored, y_sd))
+    if names and (places := _find_targets(y, names)):
+        censored, y_sd = (_reordered(each, names, places, y.shape) for each in (censored, y_sd))
+        y = y.iloc[:, places]
     targets, limits, written, given, flat = _read_targets(y)
     if len(given) != len(names := names or given):
         raise TercetError(f"y has {len(given)} targets, not {len(names)} as in training")
@@ -136,8 +139,31 @@ def labels_of(groups: Any, X: Any) -> Any:
     if groups is None or np.ndim(groups):
         return groups
     table = pd.DataFrame(X)
+    if isinstance(X, np.ndarray) and not str(groups).isdigit():
+        table = table.add_prefix("x")
     [position] = find_columns([str(groups)], list(map(str, table.columns)))
     return table.iloc[:, position]
+
+
+def _as_pandas(given: Any) -> Any:
+    return given.to_pandas() if hasattr(given, "to_pandas") else given
+
+
+def _find_targets(table: Any, names: list[str]) -> list[int] | None:
+    """The place of each target among the columns; None unless a DataFrame names them all."""
+    if not isinstance(table, pd.DataFrame):
+        return None
+    try:
+        return find_columns(names, list(map(str, table.columns)))
+    except TercetError:
+        return None
+
+
+def _reordered(given: Any, names: list[str], places: list[int], shape: tuple[int, ...]) -> Any:
+    """`places` are those of the targets in `y`, which has this `shape`."""
+    if own := _find_targets(given, names):
+        return given.iloc[:, own]
+    return pd.DataFrame(given).iloc[:, places] if np.shape(given) == shape else given
 
 
 def _require_values(rows: Rows, fewest: int = 1) -> None:
@@ -161,7 +187,6 @@ def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]
     """The values; the censoring and errors of texts such as `<0.5` and `9 ± 2`; names; `flat`."""
     if y is None:
         raise TercetError("StagedRegressor requires y to be passed, but the target y is None")
-    y = y.to_pandas() if hasattr(y, "to_pandas") else y
     if not isinstance(y, pd.Series | pd.DataFrame):
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
         y = pd.Series(y) if y.ndim == 1 else pd.DataFrame(y).add_prefix("y")
