@@ -349,3 +349,8 @@ def test_one_table_in_many_forms_is_encoded_alike(
     expected = TableEncoder.fit(table).transform(table).values
     for train, new in [(text, sheet), (text, parquet), (sheet, text), (parquet, parquet)]:
         np.testing.assert_allclose(TableEncoder.fit(train).transform(new).values, expected)
+
+
+def test_another_columns_decimal_comma_settles_three_digits():
+    table = pd.DataFrame({"a": ["1,5", "2,5", "3,5"], "b": ["1,234", "2,345", "3,456"]})
+    assert TableEncoder.fit(table).transform(table).values[:, 1].tolist() == [1.234, 2.345, 3.456]

@@ -88,7 +88,7 @@ def fit_column(
 
 
 def _fit_plain(cells: pd.Series, number: Number, notes: list[str], far: Far) -> Number | Date:
-    values = read_numbers(cells)
+    values = read_numbers(cells, decimal_mark=number.decimal_mark)
     if dates.are_compact_dates(values):
         return _fit_written_date(as_text(cells), notes)
     return _fit_number(number, values, notes, far)
@@ -197,7 +197,7 @@ def _read_written(
 
 
 def _fit_number(column: Number, values: np.ndarray, notes: list[str], far: Far) -> Number:
-    """However a far value is taken, its rows get an indicator, which leaves both ways open."""
+    """A far value's rows get an indicator, whether it is read as a number or as a gap."""
     found = None if far == "as any other" else find_far_value(values)
     if found is None:
         return _measure(column, values)
