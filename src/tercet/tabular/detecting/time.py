@@ -51,8 +51,10 @@ def time_column(encoder: TableEncoder, values: np.ndarray, time: Any = "auto") -
 
 
 def with_step(chronology: Chronology, times: np.ndarray, is_date: bool) -> Chronology:
-    """Even dates have their commonest gap for a step, whatever is missing. Others have their mean
-    gap, or a longer one if they are very many, as the moments of sales are.
+    """`chronology` with the length of one period.
+
+    For evenly spaced dates it is their commonest gap, whatever is missing. For others it is their
+    mean gap, or a longer one if they are very many, as the times of single sales are.
     """
     dates = np.unique(times[~np.isnan(times)])
     gaps = np.diff(dates)
@@ -83,7 +85,7 @@ def last_date(times: np.ndarray) -> float:
     if len(dates := np.unique(times[~np.isnan(times)])) < 2:
         return -np.inf
     is_far = np.diff(dates) > dates[:-1] - dates[0]
-    is_far[: int(len(dates) * _MOSTLY) - 1] = False
+    is_far[: max(2, int(len(dates) * _MOSTLY) - 1)] = False  # the first two gaps set the scale
     return float(dates[is_far.argmax() if is_far.any() else -1])
 
 
