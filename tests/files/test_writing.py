@@ -84,3 +84,8 @@ def test_bad_output_paths(tmp_path):
     for path, message in cases.items():
         with pytest.raises(TercetError, match=message):
             check_output(path, source)
+
+
+def test_a_column_may_mix_numbers_and_text():
+    table = pd.DataFrame({"grade": [1, "A", None, -2.5], "n": range(4)})
+    assert to_csv(table) == b"grade,n\n1,0\nA,1\n,2\n-2.5,3\n"

@@ -44,6 +44,8 @@ def _to_text(column: pd.Series) -> pa.Array:
     """Numbers get the shortest digits that read back the same; the rest is as Python prints it."""
     if isinstance(column.dtype, pd.PeriodDtype | pd.IntervalDtype):
         column = column.astype("str")
+    elif column.dtype == object:  # Arrow refuses a mix of types, which a workbook may have
+        column = column.map(str, na_action="ignore").astype("str")
     cells = pa.array(column)
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
