@@ -52,7 +52,7 @@ def effects(
         Path | None,
         Option("--output", "-o", metavar="OUT", help="Also write each group's effect, as CSV."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Split the scatter within and between groups, with standard errors.
 

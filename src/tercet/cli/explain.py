@@ -33,10 +33,7 @@ def explain(
         str | None, Option("--target", "-t", metavar="COLUMN", help="Explain this target alone.")
     ] = None,
     level: Annotated[float, Option(help="The probability of the bands.")] = 0.9,
-    fixed_prior_mean: Annotated[
-        bool,
-        Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs."),
-    ] = False,
+    fixed_prior_mean: options.FixedPriorMean = False,
     category: options.Category = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,

@@ -38,7 +38,7 @@ def inspect(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     header_row: options.HeaderRow = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Show how each column of a table is read, with no fit."""
     from tercet.cli.inputs import layout_of, read_for_model

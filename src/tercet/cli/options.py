@@ -1,9 +1,11 @@
 """Arguments and options that several commands share. Importing this file must stay quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from typer import Argument, Option
+
+from tercet.errors import TercetError
 
 _FORMATS = "CSV, TSV, space-aligned text, xlsx or Parquet; - for standard input."
 
@@ -73,3 +75,22 @@ Targets = Annotated[
 Temperature = Annotated[
     float, Option(help="The power of the likelihood; below 1 the posterior widens.")
 ]
+FixedPriorMean = Annotated[
+    bool, Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs.")
+]
+
+
+def split_pair(option: str, text: str, example: str) -> tuple[str, str]:
+    """The two sides of an option's NAME=VALUE."""
+    name, _, value = (part.strip() for part in text.rpartition("="))
+    if not name or not value:
+        raise TercetError(f"{option} must be like {example}; got {text!r}")
+    return name, value
+
+
+def once_each(pairs: list[tuple[str, Any]], noun: str) -> dict[str, Any]:
+    """The pairs as a dict, if no name comes twice."""
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise TercetError(f"{noun} {twice[0]!r} is given more than once")
+    return dict(pairs)

@@ -42,10 +42,7 @@ def risk(
         str | None, Option("--target", "-t", metavar="COLUMN", help="Which of several targets.")
     ] = None,
     level: Annotated[float, Option(help="The probability of the interval.")] = 0.9,
-    fixed_prior_mean: Annotated[
-        bool,
-        Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs."),
-    ] = False,
+    fixed_prior_mean: options.FixedPriorMean = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
     category: options.Category = None,
@@ -86,21 +83,16 @@ def risk(
 
 
 def _read_columns(vary: list[str], values: list[str], fix: list[str]) -> dict[str, Any]:
-    inputs: dict[str, Any] = {}
+    pairs = []
     readers: list[tuple[str, list[str], str, Callable[[str], Any]]] = [
         ("--vary", vary, '"load=normal(5,0.4)"', _distribution),
         ("--values", values, "supplier=A,B", lambda text: re.split(r"\s*,\s*", text.strip(", "))),
         ("--fix", fix, "heat=20", str),
     ]
     for option, texts, example, read in readers:
-        for text in texts:
-            name, _, value = (part.strip() for part in text.rpartition("="))
-            if not name or not value:
-                raise TercetError(f"{option} must be like {example}; got {text!r}")
-            if name in inputs:
-                raise TercetError(f"column {name!r} is given more than once")
-            inputs[name] = read(value)
-    return inputs
+        for name, value in (options.split_pair(option, text, example) for text in texts):
+            pairs.append((name, read(value)))
+    return options.once_each(pairs, "column")
 
 
 def _distribution(text: str) -> Any:

@@ -77,10 +77,7 @@ def suggest(
             metavar="FILE", help="Write the goals' trade-off: png, svg, pdf, or csv. Repeatable."
         ),
     ] = None,
-    fixed_prior_mean: Annotated[
-        bool,
-        Option("--fixed-prior-mean", help="The prior mean does not depend on the other inputs."),
-    ] = False,
+    fixed_prior_mean: options.FixedPriorMean = False,
     level: options.Level = 0.9,
     seed: options.Seed = 0,
     category: options.Category = None,
@@ -233,36 +230,29 @@ def _read_goal(
 ) -> str | dict[str, str | float] | None:
     aims: list[tuple[str, str | float]] = [(name, "max") for name in maximise]
     aims += [(name, "min") for name in minimise]
-    for name, value in (_split("--hit", text, "yield=80") for text in hit):
+    for name, value in (options.split_pair("--hit", text, "yield=80") for text in hit):
         aims.append((name, _number("--hit", value)))
     if learn and aims:
         raise TercetError("give one goal or more, or --learn alone")
     if target is not None and not learn:
         raise TercetError("--target goes with --learn; the other goals name their own")
-    return "learn" if learn else _once_each(aims, "target") or None
+    return "learn" if learn else options.once_each(aims, "target") or None
 
 
 def _read_columns(ranges: list[str], values: list[str], fix: list[str]) -> dict[str, Any]:
-    pairs: list[tuple[str, Any]] = [_split("--fix", text, "minutes=30") for text in fix]
+    pairs: list[tuple[str, Any]] = [options.split_pair("--fix", text, "minutes=30") for text in fix]
     for text in values:
-        name, listed = _split("--values", text, "solvent=water,ethanol")
+        name, listed = options.split_pair("--values", text, "solvent=water,ethanol")
         pairs.append((name, [each.strip() for each in listed.split(",") if each.strip()]))
     for text in ranges:
-        name, ends = _split("--range", text, "heat=20:80")
+        name, ends = options.split_pair("--range", text, "heat=20:80")
         if ends.count(":") != 1:
             raise TercetError(
                 f"--range must be like heat=20:80; got {text!r}. For a list use --values, and "
                 "for one value --fix"
             )
         pairs.append((name, tuple(_number("--range", end) for end in ends.split(":"))))
-    return _once_each(pairs, "column")
-
-
-def _once_each(pairs: list[tuple[str, Any]], noun: str) -> dict[str, Any]:
-    names = [name for name, _ in pairs]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise TercetError(f"{noun} {twice[0]!r} is given more than once")
-    return dict(pairs)
+    return options.once_each(pairs, "column")
 
 
 def _read_requirements(
@@ -285,13 +275,6 @@ def _read_requirements(
         low, high = limits.get(name, (-math.inf, math.inf))
         limits[name] = (max(low, limit), high) if inward > 0 else (low, min(high, limit))
     return limits
-
-
-def _split(option: str, text: str, example: str) -> tuple[str, str]:
-    name, _, value = (part.strip() for part in text.rpartition("="))
-    if not name or not value:
-        raise TercetError(f"{option} must be like {example}; got {text!r}")
-    return name, value
 
 
 def _number(option: str, text: str) -> float:
