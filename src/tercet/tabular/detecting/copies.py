@@ -1,6 +1,8 @@
-"""Copies are rows that coincide beyond chance. Like weights, they are never more evidence.
+"""Find copies: rows that agree in inputs and targets more often than chance would allow.
 
-Zeros, censored rows and rounded replicates tie by nature, and each such row counts.
+A copy adds to its row's weight, but not to the sample size. Zeros, censored rows and rounded
+replicates often tie by chance, so each of those stays an observation. A cell, here, is the set of
+rows with the same inputs.
 """
 
 import numpy as np

@@ -18,7 +18,7 @@ _FEWEST_ROWS, _SHORTEST_TAIL = 20, 6
 _FEWEST_ALLOWED, _ROWS_PER_RARE = 2, 100  # more than that many are a feature of the data
 _LEAST_RATIO = 2.0
 # In a Pareto tail of index xi, k times the log ratio of the kth largest value to the next is
-# exponential with mean xi (Renyi, 1953). This many xi have a chance of about 1 in 100.
+# exponential with mean xi (Renyi, 1953). It passes 5 xi with chance exp(-5), or 0.7%.
 _GAP_IN_TAIL_INDICES = 5.0
 _EXPLAINED_SHARE = 0.25  # of a deviation: a line that predicts this much of it accounts for the row
 _KNOWN_ERRORS = 5  # a reading within so many of its own known errors is accounted for

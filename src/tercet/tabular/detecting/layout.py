@@ -163,11 +163,11 @@ def _named_groups(rows: Rows, groups: Any, notes: list[str]) -> tuple[pd.Series,
     return cells.rename(name), None
 
 
-def _position(X: Any, groups: Any) -> int:
+def _position(X: Any, column: Any) -> int:
     names = list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else None
-    if names is None and isinstance(groups, int | np.integer) and 0 <= groups < X.shape[1]:
-        return int(groups)
-    return find_columns([str(groups)], names or [f"x{i}" for i in range(X.shape[1])])[0]
+    if names is None and isinstance(column, int | np.integer) and 0 <= column < X.shape[1]:
+        return int(column)
+    return find_columns([str(column)], names or [f"x{i}" for i in range(X.shape[1])])[0]
 
 
 def _column(X: Any, position: int) -> pd.Series:
@@ -193,8 +193,8 @@ def _number_groups(
         )
     if len(distinct) == len(group):
         raise TercetError(
-            f"column {quote(name)} has another label in every row, so no rows share a group; is "
-            "this the right column for groups?"
+            f"column {quote(name)} has a different label in every row, so no rows share a group; "
+            "is this the right column for groups?"
         )
     return Groups(name, position, tuple(distinct), expects_new), group
 

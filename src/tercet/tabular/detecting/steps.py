@@ -5,7 +5,7 @@ import numpy as np
 from tercet.tabular.model.assumption import Assumption
 
 COARSE_STEPS = 30
-"""A target whose spread is fewer steps than this is learnt cell by cell."""
+"""A target whose spread is fewer steps than this is modelled as rounded to its step."""
 OFF_GRID = 1e-3
 """The most, in steps, by which a value on the grid may miss it."""
 

@@ -27,7 +27,8 @@ _ZONES_THAT_CHANGE = (
 
 @dataclass(frozen=True)
 class Clock:
-    """
+    """The time zone of a column of dates, as far as training showed it.
+
     Attributes:
         zone: Its name in the time zone database, if training showed which it is.
         offsets: Those of training, in minutes, the latest one last. Empty if it had none.
