@@ -6,6 +6,7 @@ from scipy import stats
 from tercet.checks import predictive_check
 from tercet.errors import TercetError
 from tercet.predictive import Gaussian, PosteriorPredictive
+from tercet.predictive.shared_effects import SharedEffects
 
 STANDARD = Gaussian(np.zeros(50), 1.0)
 Y = np.random.default_rng(0).normal(size=50)
@@ -48,6 +49,21 @@ def test_censored_rows_are_filled_in_above_their_bound():
     result = predictive_check(STANDARD, sales, np.sum, censored=Y > 0, n_replicates=400)
     expected = sales.sum() + (Y > 0).sum() * stats.halfnorm.mean()
     assert result.table["observed"][0] == pytest.approx(expected, abs=0.5)
+
+
+def test_new_groups_keep_their_own_effects_when_some_rows_are_censored():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    held = rng.normal(0, 2, (100, 1)) * np.ones(200)
+    loadings = np.full((1, *held.shape), 2.0)
+    effects = SharedEffects(held, loadings, np.broadcast_to(group, loadings.shape))
+    dist, y = Gaussian(held, 1.0).pooled(effects), rng.normal(rng.normal(0, 2, 40)[group])
+    spread, mean = (
+        predictive_check(dist, np.minimum(y, 3), statistic, censored=y > 3, n_replicates=200)
+        for statistic in (np.std, np.mean)
+    )
+    assert spread.passed
+    assert spread.replicated.mean() == pytest.approx(5**0.5, rel=0.05)
+    assert mean.replicated.std() == pytest.approx((4 / 40 + 1 / 200) ** 0.5, rel=0.15)
 
 
 @pytest.mark.parametrize("statistic", [np.abs, lambda y: np.nan, lambda y: None, "std"])

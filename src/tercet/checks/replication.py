@@ -1,6 +1,7 @@
 """Posterior predictive checks: do data simulated from the model look like the real data?"""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ from tercet.checks import observations
 from tercet.checks.display import axis, plain_legend
 from tercet.errors import TercetError, require_count, require_level
 from tercet.predictive import Predictive
+from tercet.predictive.copula import Coupled
+from tercet.predictive.layers import by_kind, unrecorded
 from tercet.predictive.numerics import numpy_generator
 from tercet.predictive.scores import pit_range
 
@@ -88,7 +91,7 @@ def predictive_check(
     Args:
         statistic: `statistic(y) -> number`. One with two required arguments is called as
             `statistic(y, draw)`, where `draw` is that replicate's own distribution of `y`.
-        censored: as in `calibration`. Each replicate fills such rows in from its draw, on the
+        censored: as in `calibration`. Each replicate fills such rows in from one draw, on the
             side of `y` where the truth lies.
 
     >>> from tercet.predictive import Gaussian
@@ -125,18 +128,29 @@ def replicates(
     """`y` with its censored rows filled in, a simulated table, and the draw if one is needed."""
     generator, hidden = numpy_generator(seed), sides != 0
     if not (with_draw or hidden.any()):
-        # Only `sample` knows which rows share their doubt, such as those of one new group.
-        block = max(1, _BLOCK // y.size)
-        for start in range(0, count, block):
-            for table in dist.sample(generator, (min(block, count - start),)):
-                yield y.copy(), table, None
+        yield from ((y.copy(), table, None) for table in _joint_samples(dist, count, generator))
         return
-    parts = dist.components()
+    parts, joint = dist.components(), _joint_samples(dist, count, generator)
+    from_draw = with_draw or _is_independent_given_a_draw(dist)
     for index in np.resize(generator.permutation(parts.shape[0]), count):
         draw, completed = parts[index], y.copy()
         if hidden.any():
             completed[hidden] = _sample_beyond(draw[hidden], y[hidden], sides[hidden], generator)
-        yield completed, draw.sample(generator.integers(2**63)), draw
+        yield completed, draw.sample(generator.integers(2**63)) if from_draw else next(joint), draw
+
+
+def _joint_samples(
+    dist: Predictive, count: int, generator: np.random.Generator
+) -> Iterator[np.ndarray]:
+    block = max(1, _BLOCK // math.prod(dist.shape))
+    for start in range(0, count, block):
+        yield from dist.sample(generator, (min(block, count - start),))
+
+
+def _is_independent_given_a_draw(dist: Predictive) -> bool:
+    """If not, only `dist.sample` is right: a single draw gives all new groups the same effect."""
+    effects = (getattr(unrecorded(part)[0], "effects", None) for _, part in by_kind(dist))
+    return not isinstance(dist, Coupled) and all(each is None for each in effects)
 
 
 def _sample_beyond(
