@@ -69,6 +69,12 @@ def test_labels_keep_the_digits_that_differ():
     assert groups(pd.date_range("2024-01-01", periods=40)).index[1] == "2024-01-21 to 2024-02-09"
 
 
+def test_one_far_value_does_not_blur_the_labels_of_the_other_groups():
+    assert groups(np.r_[-999, np.arange(1, 100) / 100]).index[1] == "0.2 to 0.39"
+    days = [pd.Timestamp("1970-01-01"), *pd.date_range("2024-01-02", periods=99)]
+    assert groups(days).index[1] == "2024-01-21 to 2024-02-09"
+
+
 def test_rare_categories_are_pooled_and_weights_count():
     table = groups([*"aaa", *"bcdefghijk"], np.arange(13) > 0, np.r_[8, np.ones(12)])
     assert table.loc["a", ["rows", "coverage"]].tolist() == [2, 0.2]

@@ -23,7 +23,7 @@ def inputs_of(outline: Outline, X: Any, rows: int = 0) -> pd.DataFrame:
     """The columns of `X` that the model uses, under the model's names for them.
 
     Numbers and dates are read here, since a few rows alone may not settle 1,234 or 01/02/2024.
-    Inputs such as images give so many `rows` with no column.
+    If the inputs are not a table, as images are not, the result has `rows` rows and no column.
     """
     encoder, groups, names = outline.encoder, outline.groups, outline.inputs
     if names is None:
@@ -150,7 +150,8 @@ def _parts(values: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 def _describe(ends: pd.Index) -> list[str]:
     """The first and the last value of each part, with as few digits as tell the parts apart."""
-    span = ends[min(2, len(ends) - 1)] - ends[0]
+    starts = ends[::2] if len(ends) > 2 else ends
+    span = (starts[1:] - starts[:-1]).min()
     if ends.dtype.kind != "M":
         return [number(value, 10 * span, trim=True) for value in ends]
     days = span / pd.Timedelta(days=1)
