@@ -80,6 +80,13 @@ def test_scores_agree_with_evaluate_under_weights_censoring_and_two_targets():
         assert found[name] == pytest.approx(expected[name])
 
 
+def test_the_best_temperature_is_that_of_the_table_when_a_target_has_gaps():
+    y = np.random.default_rng(0).normal(size=(400, 2)) * np.repeat([[1.5], [0.5]], 200, axis=0)
+    y[200:, 1] = np.nan
+    table = with_sds({1: 1.1, 2: 1.3}, y).table
+    assert table["nll"].argmin() == table["nll_se"].argmin() == 1
+
+
 def make_rows(rows, seed, reach=1):
     rng = np.random.default_rng(seed)
     x = rng.uniform(-reach, reach, rows)

@@ -146,7 +146,9 @@ class TemperatureSweep:
 
     def _against_best(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each NLL less the best, its paired standard error, and the excess that chance allows."""
-        nll, shares = np.nanmean(self.scores["nll"], axis=2), self.weights / self.weights.sum()
+        # As in the table's NLL, a row counts once for each target that it has.
+        weights = self.weights * (~np.isnan(self.scores["nll"][0])).sum(axis=1)
+        nll, shares = np.nanmean(self.scores["nll"], axis=2), weights / weights.sum()
         differences = nll - nll[np.argmin(nll @ shares)]
         excess, totals = differences @ shares, np.bincount(self.clusters, shares)
         count = 1 / (totals @ totals)  # of equally weighted clusters
