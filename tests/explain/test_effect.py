@@ -97,6 +97,7 @@ def test_an_array_goes_by_place_and_several_targets_need_a_choice():
     model = KnownFormula(X.to_numpy(), {"up": lambda x: x.x1, "down": lambda x: -x.x1})
     found = effect(model, X.to_numpy(), 1, target="down")
     assert_allclose(found["mean"], -found["x1"], atol=1e-5)
+    assert effect(model, X.to_numpy(), 1, target=np.int64(1)).equals(found)
     with pytest.raises(TercetError, match="several targets; choose one of 'up', 'down'"):
         effect(model, X.to_numpy(), 1)
 

@@ -125,6 +125,6 @@ def _as_names(labels: Iterable[Any]) -> list[str]:
 def _find_target(target: str | int | None, names: list[str]) -> int:
     if target is None and len(names) > 1:
         raise TercetError(f"the model has several targets; choose one of {list_names(names)}")
-    if target is None or (isinstance(target, int) and 0 <= target < len(names)):
-        return target or 0
+    if target is None or (isinstance(target, int | np.integer) and 0 <= target < len(names)):
+        return int(target or 0)
     return find_columns([str(target)], names, "the model's target")[0]
