@@ -26,7 +26,7 @@ _LEAST_BIAS, _LEAST_SIZE, LEAST_SHARE = 0.2, 0.25, 0.1
 # No model knows its own average error, or the size of its errors, better than this.
 _OWN_BIAS, _OWN_SIZE = 0.03, 0.1
 _USUALLY_FLAGGED, _USUALLY_FLAGGED_SD = 0.04, 0.03
-_PERSISTENCE = 0.2
+_PERSISTENCE = 0.2  # the prior chance that neighbouring times err together
 _WRONG_VARIANCES = (0.2, 0.5, 0.8, 1.4)  # of the scores, if intervals are too wide or too narrow
 _LARGEST_SIZE = 3.0  # or a few rows from a heavy tail would count as larger errors
 _FEWEST_ROWS_AFTER, _ROWS_AFTER = 30, 300  # to say that a trouble has ended
@@ -132,7 +132,7 @@ def on_flags(is_flagged: np.ndarray, line: Timeline) -> Iterator[Alarm]:
 def on_input(
     column: Column, watched: dict[Share, np.ndarray], line: Timeline, shares: int
 ) -> Iterator[tuple[Alarm, Share]]:
-    """One alarm at most: the clearest that goes on, if any does. All inputs have `shares`."""
+    """One alarm at most: the clearest that goes on, if any does. `shares` counts all inputs'."""
     found = []
     for share, holds in watched.items():
         signal = _on_share(holds, share, LEAST_SHARE, FALSE_ALARMS["inputs"] / 2 / shares)

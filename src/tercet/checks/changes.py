@@ -32,8 +32,8 @@ _START_WEIGHTS_BY_SCALE = {20: 0.3, 300: 0.5}
 _SERIAL_SHARES, _MEMORIES = (0.02, 0.1, 0.4, 0.9, 0.99), (0.5, 2, 8, 30, 200, 1500)
 _RANDOM_WALK = np.inf
 # A long memory, above all of a small share, looks like a change and would explain it away. So it
-# is allowed only if the model claims it: the variance that it gives the mean of so many times is
-# at most twice what s^2 has beyond the usual error of a fit.
+# is allowed only if the model claims it: the variance that it gives the mean of
+# `_WANDER_TIMES` times is at most 2 (s^2 - `_USUAL_OWN_SD`^2).
 _LONG_MEMORY_PER_SHARE, _WANDER_TIMES, _USUAL_OWN_SD = 100, 1000, 0.12
 _KNOWN_GROUP_SHARES, _NEW_GROUP_SHARES = (0.05, 0.3, 0.9), (0.03, 0.3, 0.7, 0.95)
 _OTHER_VARIANCE_PRIOR = 0.05

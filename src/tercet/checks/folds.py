@@ -18,8 +18,8 @@ from tercet.tabular.encoding.columns import Date, Number
 from tercet.tabular.encoding.kinds import fit_column
 
 _FORECAST_SHARE = 0.5  # of the dates; the earlier ones are only learnt from
-# Neighbouring dates err together. Each of so many stretches is long, and yet they are enough to
-# estimate a variance from: the method of batch means.
+# Neighbouring dates err together, so the scored dates are cut into this many clusters: each is
+# long, and there are enough to estimate a variance from (the method of batch means).
 _STRETCHES = 40
 
 

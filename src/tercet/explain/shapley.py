@@ -20,8 +20,8 @@ from tercet.explain.prior_mean import require_formula
 from tercet.explain.progress import with_progress
 from tercet.explain.response import Response
 
-# Predictions for each explained row: up to the first, every subset of the inputs is tried.
-_MOST_EXACT, _SAMPLED = 2**14, 2**12
+_MOST_EXACT = 2**14  # predictions for one explained row, up to which every subset is tried
+_SAMPLED = 2**12  # predictions for one explained row, where orders are sampled
 _FEWEST_ORDERS = 32
 _MOST_BACKGROUND = 5000
 
@@ -37,6 +37,7 @@ def contributions(
     Args:
         model: a fitted `StagedRegressor`, or a `StagedNetwork` with a table of inputs.
         background: the rows to compare with, such as the training table, or one reference design.
+            Of more than 5,000 rows, a random 5,000 are used.
         target: which of several targets.
 
     Returns:

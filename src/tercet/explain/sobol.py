@@ -85,6 +85,7 @@ def sobol_indices(
     error = error_of_mean(_indices(np.stack(parts, axis=1).mean(axis=2), count))
     # Doubt adds variance of its own to every draw, so that even an idle input has a share in all
     # of them. Mirroring the draws about the estimate, as the basic bootstrap does, takes it off.
+    # The band is the union of the plain one and the mirrored one.
     ends = [band(estimate, d, error, level, REPLICATES - 1) for d in (draws, 2 * estimate - draws)]
     lower = np.floor(_RESOLUTION * np.min(ends, axis=(0, 1))) / _RESOLUTION
     upper = np.ceil(_RESOLUTION * np.max(ends, axis=(0, 1))) / _RESOLUTION

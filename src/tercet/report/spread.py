@@ -25,7 +25,7 @@ class Widths(NamedTuple):
     Attributes:
         total: Its width after any warp, or the widest would merely be those of large targets.
         doubt: The share of its width that would go with the doubt.
-        draws: How many draws told.
+        draws: How many posterior draws the predictive has.
     """
 
     total: np.ndarray

@@ -21,8 +21,6 @@ _TOLERATED_GAP = 0.05  # in the probability of any one-sided bound
 _NOTABLE_DESIGN_EFFECT = 1.2
 _MANY_TRAINING_ROWS = 0.1  # a smaller share moves the coverage by about a point at most
 _SHAPES = {
-    "too narrow": "too narrow",
-    "too wide": "too wide",
     "biased low": "centred too low",
     "biased high": "centred too high",
     "the wrong shape": "of the wrong shape",
