@@ -34,6 +34,16 @@ def test_its_draws_are_those_of_least_squares_where_the_slopes_are_clear():
     assert line.noise.mean() == pytest.approx(squares / 33, rel=0.1)
 
 
+def test_with_more_inputs_than_rows_its_intervals_cover():
+    generator = np.random.default_rng(0)
+    inputs = generator.normal(1, 1, (1030, 100))
+    y = inputs @ generator.normal(0, 0.1, 100) + generator.normal(0, 0.1, 1030)
+    rows = Rows(inputs=inputs[:30], y=y[:30], weight=np.ones(30))
+    outputs = LineMember.fit(rows, 1e-6, 1.0, 0, 500, generator).draws(Rows(inputs=inputs[30:]))[0]
+    places = stats.norm.cdf(y[30:], outputs.mean, outputs.variance**0.5).mean(axis=0)
+    assert np.mean(abs(places - 0.5) < 0.45) == pytest.approx(0.9, abs=0.08)
+
+
 @pytest.mark.parametrize(
     ("table", "y"),
     [(X, X["a"] + X["b"] + X["c"]), (DATED, (1.8 * DATED["c"] + 32).astype(np.float32))],

@@ -126,6 +126,10 @@ class LineMember:
         precision, doubt = values + penalties[chosen], noise / temperature
         slopes = generator.normal(singular * along / precision, np.sqrt(doubt / precision)) @ axes
         intercepts = generator.normal(level - slopes @ centre[:, None], np.sqrt(doubt / count))
+        if len(axes) < len(centre):  # with fewer rows than inputs, other directions keep the prior
+            unseen = generator.normal(0, np.sqrt(doubt / penalties[chosen]), slopes.shape)
+            unseen -= unseen @ axes.T @ axes
+            slopes, intercepts = slopes + unseen, intercepts - unseen @ centre[:, None]
         return cls(view=view, slopes=slopes, intercepts=intercepts, noise=noise)
 
     @property
