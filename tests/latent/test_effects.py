@@ -212,6 +212,10 @@ def test_a_known_group_is_predicted_more_sharply_however_its_label_is_typed(fit)
     assert_allclose(fit.predict_distribution(rows).variance(), dist.variance()[2])
 
 
+def test_a_table_of_one_column_gives_the_groups_of_a_prediction_too(fit):
+    assert_allclose(fit.predict(X, pd.DataFrame({"site": GROUPS})), fit.predict(X, GROUPS))
+
+
 def test_the_share_between_groups(fit):
     between, within = fit.params[-2:]
     gradient = np.array([within, -between]) / (between + within) ** 2
@@ -290,6 +294,7 @@ FLIPS = simulate(family="binomial")[1]
     ("family", "changes", "message"),
     [
         ("gaussian", {"X": X.assign(c=X["a"] - 2 * X["b"])}, "'c' is collinear with 'a', 'b'"),
+        ("gaussian", {"X": np.eye(4), "y": Y[:4], "groups": [0, 0, 1, 1]}, "4 rows cannot tell 5"),
         ("gaussian", {"X": X.assign(c=0.1)}, "'c' is constant"),
         ("gaussian", {"X": X.assign(c="same")}, "between 2 and 200 categories; got 1"),
         ("gaussian", {"X": X.assign(intercept=Y)}, "'intercept' names a parameter"),

@@ -131,6 +131,10 @@ def orthonormalising(matrix: Array, names: list[str]) -> Array:
 
     Fitting those columns keeps Newton's method accurate whatever the originals' units and origin.
     """
+    if len(matrix) < len(names):
+        raise TercetError(
+            f"{len(matrix)} rows cannot tell {len(names)} coefficients apart; use fewer columns"
+        )
     centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
     centre[0], spread[0] = 0.0, 1.0
     constant = spread <= 1e-13 * np.abs(centre)

@@ -26,14 +26,19 @@ def require_one_group(names: list[str]) -> None:
 
 def read_groups(groups: Any, rows: int) -> tuple[Array, pd.Index]:
     """Each row's group as a number, and the sorted labels. Refuses several group columns."""
-    if hasattr(groups, "columns"):
-        require_one_group(list(groups.columns))
-        groups = groups[groups.columns[0]]
-    return label_codes(groups, rows)
+    return label_codes(_one_column(groups), rows)
+
+
+def _one_column(groups: Any) -> Any:
+    if not hasattr(groups, "columns"):
+        return groups
+    require_one_group(list(groups.columns))
+    return groups[groups.columns[0]]
 
 
 def find_groups(known: pd.Index, groups: Any, rows: int) -> Array:
     """Each row's place among the `known` labels, or a negative number for each new group."""
+    groups = _one_column(groups)
     labels = np.asarray(groups, dtype=None if hasattr(groups, "dtype") else object)
     if labels.shape not in ((), (rows,)):
         raise TercetError(f"groups must have one label per row, ({rows},); got {labels.shape}")
