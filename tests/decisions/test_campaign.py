@@ -49,6 +49,12 @@ def test_failures_are_not_repeated_and_the_batch_stops_short_of_them():
     )
 
 
+def test_failures_that_are_left_blank_are_not_repeated():
+    sheet = HEATS.assign(y=HEATS["heat"].mask(HEATS["heat"] > 65))
+    batch = suggest(HOTTER, {"heat": [60, 65, 67.5, 72.5, 77.5]}, 2, trials=sheet)
+    assert sorted(batch["heat"]) == [60, 65]
+
+
 def test_failures_that_come_at_random_have_their_rate_and_move_nothing():
     heats = pd.DataFrame({"heat": np.linspace(20.5, 79, 60)})
     sheet = heats.assign(y=heats["heat"].astype(object).mask(heats.index % 5 == 2, "failed"))
@@ -190,6 +196,7 @@ def test_constraints_are_read_as_people_write_them(text, factors, bound):
         ({"candidates": PARTS | {"a": [0.5, None]}}, "values for 'a' include a gap"),
         ({"candidates": PARTS | {"a": ["0.5", "None"]}}, "values for 'a' include a gap"),
         ({"candidates": PARTS | {"a": [0.5, 1.7e308]}}, "values for 'a' must lie within"),
+        ({"candidates": PARTS | {"a": ["0.5", "1.7e308"]}}, "values for 'a' must lie within"),
         ({"candidates": PARTS | {"a": (-1.7e308, 1.7e308)}}, "range of 'a' must be two numbers"),
         ({"candidates": PARTS | {"a": (0, 10**400)}}, "range of 'a' must be two numbers"),
         ({"trials": RECIPES}, "table of trials has no column 'y'"),
@@ -226,6 +233,18 @@ def test_a_first_design_is_spread_in_every_column_and_is_a_sheet_to_fill_in():
     more = suggest(None, ranges, 12, goal={"y": "max"}, trials=first)
     assert np.diff(np.sort(np.r_[first["share"], more["share"]])).max() < 0.1
     assert not suggest(None, ranges, 12, seed=1).equals(first[list(ranges)])
+
+
+def test_every_level_of_a_large_grid_is_designed_and_learnt():
+    grid = {"heat": range(2100), "coats": [1, 2]}
+    assert suggest(None, grid, 8)["coats"].value_counts().tolist() == [4, 4]
+    doubts = [lambda coats, _: coats == 1, lambda coats, _: 3 * (coats == 2)]
+    found = suggest(model_of(COATS, lambda *_: 0, doubts), grid, goal="learn").iloc[0]
+    assert found["coats"] == 2 and found["doubt_removed"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_first_design_of_whole_numbers_over_decades_repeats_none():
+    assert suggest(None, {"cycles": (1, 3000)}, 384)["cycles"].is_unique
 
 
 def test_a_first_design_among_rows_takes_each_once():

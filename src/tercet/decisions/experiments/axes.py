@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tercet.decisions.experiments.coordinates import holds_numbers
 from tercet.errors import TercetError
 from tercet.files.cells import as_text, is_gap
 from tercet.files.names import quote
@@ -49,7 +50,7 @@ class Range:
         return (self._even(numbers) - start) / (stop - start)
 
     def slope(self, numbers: np.ndarray) -> np.ndarray | float:
-        """Of the number, in the share."""
+        """d number / d share."""
         return np.ptp(self._ends()) * (np.hypot(numbers, self.knee) if self.knee else 1.0)
 
     def rounded(self, numbers: np.ndarray) -> np.ndarray:
@@ -172,7 +173,9 @@ def _read_list(name: str, choice: Any, kind: str | None, is_constrained: bool) -
     # Among labels, `none` may be one like any other.
     if kind and (values.isna().any() or (is_numeric and is_gap(as_text(values)).any())):
         raise TercetError(f"the values for {quote(name)} include a gap, which nobody can set")
-    if any(isinstance(each, Real) and abs(each) > _LARGEST for each in values):  # type: ignore[operator]
+    is_text = pd.api.types.is_string_dtype(values) and (is_numeric or kind == "any")
+    meant = read_numbers(values) if is_text and holds_numbers(values) else values
+    if any(isinstance(each, Real) and abs(each) > _LARGEST for each in meant):  # type: ignore[operator]
         raise TercetError(f"the values for {quote(name)} must lie within ±{_LARGEST:g}")
     values = values.drop_duplicates()
     if not is_constrained:

@@ -19,7 +19,7 @@ from tercet.files.names import quote
 from tercet.tabular.model.reading import read_rows
 
 # The draws of so many candidates are held at once. Of more, the most promising are kept, and as
-# many that are evenly spread.
+# many that are taken at random.
 MOST_HELD = 4096
 _LEAST_CHANCE = 1e-3  # of meeting the requirements; with less, a suggestion would only mislead
 # Within ranges, the best few points are moved at random, by less each time.
@@ -38,6 +38,11 @@ class Chosen(NamedTuple):
     figures: pd.DataFrame
 
 
+def held_places(count: int) -> np.ndarray:
+    """Up to `MOST_HELD` of `count` places, at random: every kth row of a grid misses levels."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:MOST_HELD])
+
+
 def design_batch(campaign: Campaign, n: int) -> Chosen:
     """With no model: away from each other, from earlier trials, and from likely failures."""
     table, earlier = campaign.table, [campaign.trials.settings, *campaign.under_way]
@@ -46,8 +51,10 @@ def design_batch(campaign: Campaign, n: int) -> Chosen:
     both = np.vstack([points, tried])
     keys = row_hashes(both, both[:, :0], np.float64)
     is_open = ~np.isin(keys[: len(points)], keys[len(points) :])
+    if campaign.ranges is not None:  # rounding makes some of their points equal
+        is_open &= ~pd.Index(keys[: len(points)]).duplicated()
     _require_enough(is_open, n)
-    places = np.flatnonzero(is_open)[:: -(-is_open.sum() // MOST_HELD)]
+    places = np.flatnonzero(is_open)[held_places(is_open.sum())]
     success = campaign.successes(table.iloc[places]) if campaign.successes else np.ones(len(places))
     picked = fill_space(coordinates, points[places], tried, n, _safety(success) + TINY)
     figures = pd.DataFrame({"failure_probability": 1 - success[picked]})
@@ -59,10 +66,10 @@ def choose_batch(campaign: Campaign, make_gain: Callable[[Forecast], Gain], n: i
     assert forecaster is not None
     is_searched = ranges is not None and not ranges.is_listed
     # Each goal costs a prediction, so a search for several tries half as many rows.
-    thrift = 2 if is_searched and len(campaign.aims) > 1 else 1
-    if len(table) > thrift * n * _MOVES:
-        table = table[: len(table) // thrift]
-    places = spread = np.arange(0, len(table), -(-len(table) // MOST_HELD))
+    divisor = 2 if is_searched and len(campaign.aims) > 1 else 1
+    if len(table) > divisor * n * _MOVES:
+        table = table[: len(table) // divisor]
+    places = spread = held_places(len(table))
     gain = make_gain(pool := forecaster(table.iloc[spread]))
     for under_way in map(forecaster, campaign.under_way):
         for place in range(len(under_way.success)):
@@ -81,7 +88,7 @@ def choose_batch(campaign: Campaign, make_gain: Callable[[Forecast], Gain], n: i
         best = int(scores.argmax())
         row, forecast = table.iloc[[places[best]]], pool.take([best])
         if ranges is not None and is_searched:
-            row = _climb(judge, ranges, ranges.points[places], scores, _MOVES // thrift)
+            row = _climb(judge, ranges, ranges.points[places], scores, _MOVES // divisor)
             forecast = forecaster(row)
             judge.close(row)
         else:  # a table may list a row twice, for those who want it twice

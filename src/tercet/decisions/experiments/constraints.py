@@ -73,9 +73,8 @@ def all_hold(
 def unsatisfiable(constraints: list[Constraint], can_hold: Any, among: str) -> TercetError:
     """The error that names only those which conflict. `can_hold` judges any list of them."""
     for each in list(constraints):
-        if (others := [other for other in constraints if other is not each]) and not can_hold(
-            others
-        ):
+        others = [other for other in constraints if other is not each]
+        if others and not can_hold(others):
             constraints = others
     labels = list(dict.fromkeys(each.label for each in constraints))
     together = " together" * (len(labels) > 1)

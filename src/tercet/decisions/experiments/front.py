@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tercet.decisions.experiments.batch import MOST_HELD, require_a_chance
+from tercet.decisions.experiments.batch import MOST_HELD, held_places, require_a_chance
 from tercet.decisions.experiments.campaign import Campaign, Question, read_campaign
 from tercet.decisions.experiments.forecast import Forecast, Forecaster
 from tercet.decisions.experiments.gains import Aim, merit
@@ -157,7 +157,7 @@ def _near_the_front(campaign: Campaign, forecaster: Forecaster) -> tuple[pd.Data
     best, others = places[on_front(mean[places])], places
     for sure in low[places][on_front(low[places])]:
         others = others[(high[others] >= sure).any(axis=1)]
-    kept = np.union1d(best, others[:: -(-len(others) // MOST_HELD)])
+    kept = np.union1d(best, others[held_places(len(others))])
     forecast = forecaster(rows := table.iloc[kept])
     require_a_chance(forecaster, [forecast], table.iloc[:MOST_HELD])
     if ranges is None or ranges.is_listed:

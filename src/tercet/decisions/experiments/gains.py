@@ -39,9 +39,9 @@ def merit(aim: Aim, results: np.ndarray) -> np.ndarray:
 
 
 def cautious(merits: np.ndarray, usual_doubt: np.ndarray | float) -> np.ndarray:
-    """Draws u, along the last axis but one, drawn toward their median m:
+    """Shrink the draws u, which lie along the last axis but one, toward their median m:
 
-    m + d asinh(share (u - m) / d), for a usual doubt d.
+    m + d asinh(`_CAUTIOUS_SHARE` (u - m) / d), where d is the candidates' median epistemic sd.
     """
     typical = np.median(merits, axis=-2, keepdims=True)
     return typical + usual_doubt * np.arcsinh(_CAUTIOUS_SHARE * (merits - typical) / usual_doubt)
@@ -74,13 +74,13 @@ class Improvement:
 
     Args:
         past: The acceptable results so far. With none, any acceptable one is an improvement.
-        is_whole: Whether `pool` holds all the candidates, and not a sample of some ranges.
+        is_listed: Whether the candidates are a table or lists, and not ranges to search.
         may_be_run: Whether some candidates may have been run, with no sheet to say which. Those
             whose result is as good as known, and no better than the best, then come last.
     """
 
     def __init__(
-        self, aim: Aim, past: np.ndarray, is_whole: bool, may_be_run: bool, pool: Forecast
+        self, aim: Aim, past: np.ndarray, is_listed: bool, may_be_run: bool, pool: Forecast
     ) -> None:
         self._merit = partial(merit, aim)
         merits = self._merit(pool.means[0])
@@ -90,7 +90,7 @@ class Improvement:
         self._bar = self._cautious_bar = self._best if len(past) else self._worst
         # The past may be better than any candidate is likely to be, or nearer a number than the
         # doubt lets one aim. Flukes would then choose the batch, so the best candidate is the bar.
-        if is_whole or not isinstance(aim, str):
+        if is_listed or not isinstance(aim, str):
             chance = pool.promise
             self._cautious_bar = min(self._bar, typical[chance >= chance.max() / 2].max())
         self._quiet = may_be_run * LEAST_NOISE_TO_REPEAT * typical.std()

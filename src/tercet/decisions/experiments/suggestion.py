@@ -123,8 +123,8 @@ def _gain(
         return Learning
     past = np.empty((len(aims), 1, 0)) if past is None else past
     if len(aims) == 1:
-        is_whole = ranges is None or ranges.is_listed
-        return partial(Improvement, aims[0], past[0].mean(axis=0), is_whole, campaign.may_repeat)
+        is_listed = ranges is None or ranges.is_listed
+        return partial(Improvement, aims[0], past[0].mean(axis=0), is_listed, campaign.may_repeat)
     limits = [forecaster.limits.get(at, (-np.inf, np.inf)) for at in forecaster.targets]
     return partial(Hypervolume, aims, past, limits)
 
