@@ -141,9 +141,10 @@ def _dispersion_chances(
 
 
 def _size_of_one(y: np.ndarray, mean: np.ndarray) -> float:
-    """The power of two that best explains the zeros. With none, it is no more than the spread asks.
+    """The size s of one amount at which the expected zeros, sum exp(-mean / s), are those seen.
 
-    A power of two, so that like tables share their compiled code.
+    With no zeros, s is at most about an eighth of sum (y - mean)^2 / sum mean. It is rounded up to
+    a power of two, so that like tables share their compiled code.
     """
     sizes = 2.0 ** (np.round(np.log2(mean.mean())) + np.arange(-14, 20))
     zeros = np.array([np.exp(-mean / size).sum() for size in sizes])
