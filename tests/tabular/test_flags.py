@@ -62,6 +62,20 @@ def test_a_rare_level_that_the_members_describe_well_gets_no_more_doubt():
     assert np.mean([is_doubted() for _ in range(40)]) <= 0.1
 
 
+def test_a_rare_level_is_judged_only_at_values_that_its_skewed_rows_could_have():
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"days": generator.lognormal(4, 2, 120), "is_late": np.arange(120) < 14})
+    y = np.where(X["is_late"], np.log(X["days"]), 3) + generator.normal(0, 0.3, 120)
+    plan = plan_of(y, X)
+
+    def truth(rows):
+        days, is_late = rows.inputs.T
+        return np.where(is_late, np.log(days.clip(1e-9)), 3), np.full(len(days), 0.4**2)
+
+    rows = replace(plan.rows, y=y)
+    assert not rare_level_sds(rows, plan.layout.encoder, plan.views[-1], truth)[1].any()
+
+
 @pytest.mark.parametrize(("lone", "is_flagged"), [(0, True), (60, False)])
 def test_a_new_label_of_found_groups_is_as_usual_as_it_was_in_training(fits, lone, is_flagged):
     player = np.r_[np.arange(20).repeat(6), 20 : 20 + lone]

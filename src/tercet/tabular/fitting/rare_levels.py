@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from tercet.rows import Rows
 from tercet.tabular.encoding import TableEncoder
@@ -85,12 +85,18 @@ def _missing_variance(
 
 
 def _rows_like(rows: Rows, moves: np.ndarray) -> Rows:
-    """New rows with the same means and covariances in the columns that `moves` marks."""
+    """New rows with the same ranges and rank correlations in the columns that `moves` marks.
+
+    Normal scores are mixed, since a mixture of skewed values could lie where no row ever does.
+    """
     first, turn = (each.ravel() for each in np.meshgrid(np.arange(len(rows)), _PAIRINGS))
-    centre = rows.inputs.mean(axis=0)
-    own, other = rows.inputs[first] - centre, rows.inputs[(first + turn) % len(rows)] - centre
-    mixed = centre + (own + np.sign(turn)[:, None] * other) / np.sqrt(2)
-    return replace(rows.take(first), inputs=np.where(moves, mixed, rows.inputs[first]))
+    inputs = rows.inputs[first]
+    for column in np.flatnonzero(moves):
+        own = rows.inputs[:, column]
+        scores = special.ndtri((stats.rankdata(own) - 0.5) / len(own))
+        mixed = (scores[first] + np.sign(turn) * scores[(first + turn) % len(own)]) / np.sqrt(2)
+        inputs[:, column] = np.interp(mixed, np.sort(scores), np.sort(own))
+    return replace(rows.take(first), inputs=inputs)
 
 
 def _line(x: np.ndarray, y: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
