@@ -7,6 +7,8 @@ from dated_fits import fit_dated, shops
 
 from tercet import StagedRegressor
 from tercet.tabular.model.diagnostics import Basis
+from tercet.terms.time.filtering import Errors
+from tercet.terms.time.learning import HYPOTHESES, _pruned
 
 
 def days(count):
@@ -47,3 +49,26 @@ def test_a_short_history_leaves_room_for_a_level_that_moves_slowly():
     X, y = shops(1, 40, count=1, shock=0.0)
     term = fit_dated(X[["week"]], y).fitted_.ensembles[0].time
     assert term.shared.dynamics.paces.level.max() > 0.05
+
+
+def test_of_two_parts_that_stand_in_for_each_other_one_is_kept():
+    def errors_at(hypotheses, places):
+        """The rows need the first part or the second, and any other part costs a little."""
+        has = places > -1
+        evidence = 10 * has[:, :2].any(axis=1) - has @ [0.1, 0.2, 0.3]
+        return Errors(evidence[None], None, None, None)
+
+    kept = _pruned(errors_at, np.zeros((HYPOTHESES, 3)), np.ones(3, bool), np.ones(1)) > -1
+    assert kept.tolist() == [[True, False, False]] * HYPOTHESES
+
+
+def test_forecasts_widen_where_the_checks_were_too_sure():
+    """An input's slope drifts, which the term for time cannot follow."""
+    rng = np.random.default_rng(0)
+    X = days(260).assign(x=rng.normal(size=260))
+    y = X["x"] * np.arange(260) / 40 + rng.normal(0, 0.3, 260)
+    held = []
+    for checked in (False, True):
+        lower, upper = fit_dated(X[:200], y[:200], checked).predict_interval(X[200:]).T
+        held.append(np.mean((lower <= y[200:]) & (y[200:] <= upper)))
+    assert held[1] > held[0] + 0.08

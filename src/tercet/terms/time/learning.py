@@ -40,7 +40,7 @@ HYPOTHESES = len(_PRIORS)
 _ABSENT = 1e-4  # the pace of a part that the rows cannot tell from another
 _MEMORY = 300.0  # dates; one that is so many before the last counts for 1 / e
 _NUDGE, _LONGEST_STEP = 1e-3, 1.0  # in the prior's sds
-_MAY_LACK = "level", "slope", "trend", "swing", "season"
+_MAY_LACK = "level", "slope", "trend", "swing"
 _GONE = -6.0  # so many of its sds below its mode, a part is as good as absent
 _TRENDS_START = 1.5  # sds above its median, or a steady rise may be taken for a slope that fades
 _RETREAT = 3  # a step that loses is divided by this
@@ -125,12 +125,21 @@ def _pruned(
 
     A prior on a logarithm never lets a pace reach zero. What it leaves of a part that is not there
     hardly shows one date ahead, and yet it would widen every far forecast and every total.
+    Two parts can each stand in for the other, so only one goes at a time.
     """
-    gone = np.where(np.eye(len(may_lack))[may_lack], _GONE, 0)
-    places = modes[:, None] + np.vstack([0 * modes[0], gone])
-    found = errors_at(np.arange(HYPOTHESES).repeat(places.shape[1]), np.vstack(places))
-    values = (weight @ found.log_evidence).reshape(HYPOTHESES, -1)
-    return modes + (values[:, 1:] > values[:, :1]) @ gone
+    gone = np.vstack([0 * modes[0], np.where(np.eye(len(may_lack))[may_lack], _GONE, 0)])
+    places, is_open = modes, np.ones((HYPOTHESES, len(gone)), bool)
+    for _ in gone[1:]:
+        which, part = np.nonzero(is_open)
+        found = errors_at(which, places[which] + gone[part])
+        values = np.full(is_open.shape, -np.inf)
+        values[is_open] = weight @ found.log_evidence
+        places = places + gone[best := values.argmax(axis=1)]
+        is_open &= (values > values[:, :1]) & (np.arange(len(gone)) != best[:, None])
+        if not is_open.any():
+            break
+        is_open[:, 0] = True
+    return places
 
 
 def _find_modes(
