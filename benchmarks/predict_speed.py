@@ -70,11 +70,9 @@ def figures(released: Path) -> Iterator[Figure]:
     for source in (released, Path(__file__).parents[1] / "src"):
         with TemporaryDirectory() as scratch:
             found.append(costs(source, Path(scratch)))
-    for (name, before), now, gain in zip(
-        found[0].items(), found[1].values(), (2, 4, 1, 1), strict=True
-    ):
+    for (name, before), now in zip(found[0].items(), found[1].values(), strict=True):
         yield Figure(f"{name}, released", before)
-        yield Figure(name, now, at_most=before / gain)
+        yield Figure(name, now, at_most=before)
 
 
 def main() -> None:

@@ -76,7 +76,6 @@ def predict(model: Path, inputs: Path, env: dict[str, str]) -> Record:
 
 
 def figures(released: Path, scratch: Path) -> Iterator[Figure]:
-    """The release is fitted once: its networks and draws are the same from 100,000 rows up."""
     old, model, inputs = scratch / "old.tercet", scratch / "model.tercet", scratch / "new.csv"
     before, _ = call("scale.fit", FEWER, old, env=source(released))
     _, old_scores = call("scale.score", old, env=source(released))
@@ -89,10 +88,12 @@ def figures(released: Path, scratch: Path) -> Iterator[Figure]:
         "100,000 rows: CRPS over the release's", scores["crps"] / old_scores["crps"], at_most=1
     )
 
+    before, _ = call("scale.fit", MILLION, old, env=source(released))
+    yield Figure("a million rows, released: seconds", before["seconds"])
     costs, _ = call("scale.fit", MILLION, model, env=NO_CACHE)
     _, scores = call("scale.score", model)
-    yield Figure("a million rows: seconds", costs["seconds"], at_most=180)
-    yield Figure("a million rows: peak GB", costs["gigabytes"], at_most=2)
+    yield Figure("a million rows: seconds", costs["seconds"], at_most=before["seconds"])
+    yield Figure("a million rows: peak GB", costs["gigabytes"], at_most=min(2, before["gigabytes"]))
     yield Figure("a million rows: NLL less the truth's", scores["nll_gap"], at_most=0.03)
     yield Figure("a million rows: 90% coverage", scores["coverage"], at_least=0.89, at_most=0.91)
 
@@ -100,7 +101,9 @@ def figures(released: Path, scratch: Path) -> Iterator[Figure]:
     costs, before = predict(model, inputs, NO_CACHE), predict(old, inputs, source(released))
     yield Figure("`tercet predict`, released: seconds", before["seconds"])
     yield Figure("`tercet predict`: seconds", costs["seconds"], at_most=before["seconds"])
-    yield Figure("`tercet predict`: peak GB", costs["gigabytes"], at_most=1)
+    yield Figure(
+        "`tercet predict`: peak GB", costs["gigabytes"], at_most=min(1, before["gigabytes"])
+    )
 
 
 def main() -> None:

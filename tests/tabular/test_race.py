@@ -110,3 +110,11 @@ def test_with_groups_a_near_tie_between_the_scales_goes_to_the_warp(monkeypatch,
     tied = Scripted(lambda run: 0).entrants([[run]])
     monkeypatch.setattr(pilots, "_nll_of_new_groups", lambda _, scale, __: lag * bool(scale.warp))
     assert pilots._best_scale(plan, scales, [tied, tied]) == winner
+
+
+@pytest.mark.parametrize(("noise", "is_gaussian"), [(stats.norm, True), (stats.t(5), False)])
+def test_noise_that_grows_with_an_input_is_not_taken_for_heavy_tails(noise, is_gaussian):
+    inputs = np.random.default_rng(0).random((5000, 12))
+    scores = np.exp(1.5 * (inputs[:, 5] - 0.5)) * noise.rvs(size=5000, random_state=0)
+    assert not pilots._look_gaussian(scores)
+    assert pilots._look_gaussian(pilots._at_one_spread(scores, inputs)) == is_gaussian

@@ -124,10 +124,19 @@ def shares():
     return fit(y), y, truth
 
 
-@pytest.mark.xfail(reason="the means miss by 0.05 to 0.06, depending on the seed", strict=False)
+@pytest.mark.xfail(
+    reason="on this sample, least squares on the true model misses by 0.052", strict=False
+)
 def test_the_means_of_a_share_are_near_the_truth(shares):
     model, _, truth = shares
     assert np.mean(abs(model.predict(X) - truth.mean())) < 0.05
+
+
+def test_the_means_of_a_share_are_nearly_as_good_as_those_of_least_squares(shares):
+    (model, y, truth), design = shares, np.c_[np.ones(len(X)), X]
+    means = model.predict(X), design @ np.linalg.lstsq(design, y)[0]
+    ours, theirs = (np.mean(abs(each - truth.mean())) for each in means)
+    assert ours < 1.2 * theirs
 
 
 def test_a_share_stays_between_zero_and_one(shares):

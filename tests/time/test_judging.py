@@ -33,7 +33,9 @@ def test_a_crash_is_not_carried_on_at_its_own_speed():
     slope[-8:] = -4
     y = slope.cumsum() + rng.normal(0, 0.2, 160)
     model = fit_dated(days(160), y, target_scale="linear")
-    assert 0 < y[-1] - model.predict(model.ahead(10))[-1] < 12
+    mean, sd = (each[-1] for each in model.predict(model.ahead(10), return_std=True))
+    assert 0 < y[-1] - mean < 12
+    assert mean - 3 * sd < y[-1] - 40  # though it may be
 
 
 def test_plain_noise_gets_no_drift_that_would_widen_far_forecasts():
@@ -63,12 +65,10 @@ def test_of_two_parts_that_stand_in_for_each_other_one_is_kept():
 
 
 def test_forecasts_widen_where_the_checks_were_too_sure():
-    """An input's slope drifts, which the term for time cannot follow."""
-    rng = np.random.default_rng(0)
-    X = days(260).assign(x=rng.normal(size=260))
-    y = X["x"] * np.arange(260) / 40 + rng.normal(0, 0.3, 260)
-    held = []
-    for checked in (False, True):
-        lower, upper = fit_dated(X[:200], y[:200], checked).predict_interval(X[200:]).T
-        held.append(np.mean((lower <= y[200:]) & (y[200:] <= upper)))
-    assert held[1] > held[0] + 0.08
+    """The series speeds up, which no part of the term for time does."""
+    y = (np.arange(160) / 20) ** 2 + np.random.default_rng(0).normal(0, 0.3, 160)
+    plain, checked = (
+        fit_dated(days(160), y, each, target_scale="linear") for each in (False, True)
+    )
+    sds = [each.predict_table(each.ahead(20))["sd"] for each in (plain, checked)]
+    assert (sds[1] > 1.3 * sds[0]).all()

@@ -33,6 +33,8 @@ _HEAD_START_OF_A_WARP = 0.05
 _FLOORS_OF_ROUNDING = 4
 # How often Gaussian noise gets a mixture. On weaker evidence, its six further heads gain nothing.
 _NORMALITY_LEVEL = 0.003
+_LEAST_MISFIT = 0.004  # 1 less Shapiro and Wilk's W; with less, a mixture gains under 0.01 nats
+_LEAST_SIZE = 0.01  # of a normal score, so that its logarithm is finite
 # A network can call an outlier a noisy place, so the test holds its noisiest rows to the others'.
 _SUSPECT_SHARE = 0.05
 _FEWEST_TESTED, _MOST_TESTED = 20, 5000
@@ -141,6 +143,8 @@ def _assumption(plan: TargetPlan, scale: Assumption, pilots: list[Entrant]) -> A
     capped = outputs._replace(variance=np.minimum(outputs.variance, most))
     draws = trained.likelihood.distribution(*capped)
     scores = _normal_scores(draws, tested, was_seen, plan.generator)
+    if not plan.recipe.schedule.pilot:
+        scores = _at_one_spread(scores, plan.views[-1](tested.inputs))
     is_gaussian = _look_gaussian(scores[outputs.mean.mean(axis=0).argsort()])
     return assumption if is_gaussian else replace(assumption, noise=_MIXTURE)
 
@@ -159,6 +163,17 @@ def _normal_scores(
     return special.ndtri((low + (high - low) * generator.random(len(low))).clip(1e-12, 1 - 1e-12))
 
 
+def _at_one_spread(scores: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Divided by the exponential of a line in the inputs, fitted to their logarithmic sizes.
+
+    A warm start's noise reads only what its mean has learnt, so it misses an input that moves the
+    noise alone. A chain will find that input, and its effect must not be taken for heavy tails.
+    """
+    sizes = abs(scores - np.median(scores))
+    centred, logs = inputs - inputs.mean(axis=0), np.log(sizes + _LEAST_SIZE)
+    return scores / np.exp(centred @ np.linalg.lstsq(centred, logs)[0])
+
+
 def _look_gaussian(scores: np.ndarray) -> bool:
     """The Shapiro-Wilk test of scores in the order of their rows' means, and of each half of them.
 
@@ -167,4 +182,7 @@ def _look_gaussian(scores: np.ndarray) -> bool:
     if np.ptp(scores) < 1:  # there is no noise to speak of
         return True
     tested = [each for each in (scores, *np.array_split(scores, 2)) if len(each) >= _FEWEST_TESTED]
-    return all(stats.shapiro(each).pvalue > _NORMALITY_LEVEL / len(tested) for each in tested)
+    return all(
+        pvalue > _NORMALITY_LEVEL / len(tested) or (1 - w) * len(each) < _LEAST_MISFIT * len(scores)
+        for each, (w, pvalue) in zip(tested, map(stats.shapiro, tested), strict=True)
+    )

@@ -124,7 +124,7 @@ class Extrapolation:
     def is_far(self, variances: np.ndarray) -> np.ndarray:
         """Whether a column adds the doubt of a whole range past its values, however noisy it is."""
         most = np.where(self.linear > 0, LENGTHS_IN_RANGE * self.linear, np.inf)
-        return (variances[:, :-1] > most**2).any(axis=1)
+        return np.asarray((variances[:, :-1] > most**2).any(axis=1))
 
     def rare_level_variance(self, rows: Rows) -> np.ndarray | float:
         return 0.0 if self.rare_sd is None else (rows.inputs == self.rare_value) @ self.rare_sd**2

@@ -19,8 +19,9 @@ from tercet.terms.time.dynamics import CLIMB, GOAL, Dynamics
 
 MOST_PULL = 2.5  # sds
 MOST_SQUARED_ERROR = 9.0  # in variances, that counts towards a scale
-# A slope far beyond the usual, as in a crash, seldom lasts. Forecasts take it at no more than this.
-_MOST_CLIMB = 1.0  # sds
+# A slope far beyond the usual, as in a crash, seldom lasts. Forecasts take it at no more than this,
+# and allow for the rest in their variance.
+_MOST_CLIMB = 0.9  # sds
 _SCALE_MEMORY = 16.0  # dates
 _SCALE_RETURN = 0.02  # the share of the way back to its usual value that a scale goes at each date
 # The lean is a running mean of errors in sds. Two wild ones in a row make a jump, and one does not.
@@ -114,7 +115,7 @@ class Layer(NamedTuple):
         climb, most = states.mean[..., CLIMB], _MOST_CLIMB * self.dynamics.climb_sd[:, None]
         excess = (climb - climb.clip(-most, most)) * (1 - factor[..., CLIMB, None])
         mean = (states.mean @ reach[..., None])[..., 0] - excess
-        return mean, states.scale * np.maximum(carried + gained, 0)
+        return mean, states.scale * np.maximum(carried + gained, 0) + np.mean(excess**2, axis=-1)
 
     def copy(self) -> "Layer":
         return Layer(self.dynamics, self.states.take(np.arange(len(self.states.time))))
