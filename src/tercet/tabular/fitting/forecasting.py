@@ -58,11 +58,11 @@ def judge_forecasts(
     plan: TargetPlan, ensemble: Ensemble, checked: list[tuple[Fold, Ensemble]]
 ) -> Verdict:
     """`checked` are folds of dates from the earliest on, each with the ensemble of its past."""
-    ensemble, _ = with_time(ensemble, plan.layout, plan.rows, plan.generator)
+    ensemble, _ = with_time(ensemble, plan, plan.rows)
     by_fold, pacing = [], None
     for fold, each in checked:
         past = plan.rows.take(fold.training)
-        each, pacing = with_time(each.thinned(_DRAWS), plan.layout, past, plan.generator, pacing)
+        each, pacing = with_time(each.thinned(_DRAWS), plan, past, pacing)
         if origins := list(_origins(plan, each, fold, past)):
             by_fold.append(origins)
     if ensemble.time is None or not by_fold:

@@ -11,6 +11,7 @@ from tercet.rows import Rows
 from tercet.tabular.detecting.layout import Layout
 from tercet.tabular.detecting.time import last_date, numeric_season
 from tercet.tabular.encoding.columns import Date, Number
+from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.model.ensemble import Ensemble
 from tercet.tabular.model.readings import readings
 from tercet.terms.time.cells import Readings, Reckoning, as_cells
@@ -60,20 +61,17 @@ class _History(NamedTuple):
 
 
 def with_time(
-    ensemble: Ensemble,
-    layout: Layout,
-    rows: Rows,
-    generator: np.random.Generator,
-    pacing: Pacing | None = None,
+    ensemble: Ensemble, plan: TargetPlan, rows: Rows, pacing: Pacing | None = None
 ) -> tuple[Ensemble, Pacing | None]:
     """`rows` are those that the ensemble learnt from. With too few dates, it stays as it is."""
+    layout, generator = plan.layout, plan.generator
     assert layout.chronology is not None
     rows = rows.take(rows.time <= last_date(rows.time))
     if len(dates := np.unique(rows.time)) < _FEWEST_DATES:
         return ensemble, pacing
     as_of, step, origin = _as_of(layout, rows), layout.chronology.step, float(dates[-1])
     rows = some_rows(rows, in_steps(rows.time, origin, step), _MOST_DATES, _MOST_ROWS, generator)
-    found = readings(ensemble, rows, replace(rows, inputs=as_of(rows.inputs)))
+    found = readings(ensemble, rows, replace(rows, inputs=as_of(rows.inputs)), plan.settings.n_jobs)
     keys, series = np.unique(found.series, return_inverse=True)
     found = found._replace(time=in_steps(found.time, origin, step), series=series)
     if len(np.unique(found.time.round())) < _FEWEST_DATES:

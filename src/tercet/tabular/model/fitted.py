@@ -24,7 +24,7 @@ from tercet.tabular.model.ensemble import Ensemble
 from tercet.tabular.model.prediction import Drift, Prediction
 from tercet.tabular.model.reading import Groups, read_rows
 from tercet.tabular.model.regularities import Regularities
-from tercet.tabular.model.threads import one_blas_thread
+from tercet.tabular.model.threads import in_threads
 from tercet.terms.member import Draws, concatenate
 
 T = TypeVar("T")
@@ -114,11 +114,7 @@ class Fitted:
     def by_block(self, table: Any, compute: Callable[[Rows], T], n_jobs: int | None) -> list[T]:
         if len(table) <= _BLOCK_ROWS:
             return list(map(compute, self.blocks(table)))
-        from joblib import Parallel, delayed
-
-        # The blocks already fill the cores, and these products are too small to share out.
-        with one_blas_thread():
-            return list(Parallel(n_jobs, "threading")(map(delayed(compute), self.blocks(table))))
+        return in_threads(compute, self.blocks(table), n_jobs)
 
     def distribution(
         self, table: Any, n_jobs: int | None, y_sd: np.ndarray | None = None

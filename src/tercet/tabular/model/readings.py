@@ -7,6 +7,7 @@ from tercet.predictive.observation import EXACT
 from tercet.rows import Rows
 from tercet.tabular.model.assumption import NOISES
 from tercet.tabular.model.ensemble import Ensemble
+from tercet.tabular.model.threads import in_threads
 from tercet.terms.time.cells import Readings
 from tercet.terms.time.noise import typical
 
@@ -14,16 +15,16 @@ BLOCK_ROWS = 1024
 _LEAST_INFORMATION = 1e-3  # of a censored row, beside one that is not
 
 
-def readings(ensemble: Ensemble, rows: Rows, as_seen: Rows) -> Readings:
+def readings(ensemble: Ensemble, rows: Rows, as_seen: Rows, n_jobs: int | None = 1) -> Readings:
     """Each row against every draw of the networks, which are given the inputs `as_seen`.
 
     A row on an atom, such as a zero among costs, says nothing of the level, and is left out.
     """
-    starts = range(0, len(rows), BLOCK_ROWS)
-    blocks = [
-        _readings(ensemble, rows.take(some), as_seen.take(some))
-        for some in (slice(at, at + BLOCK_ROWS) for at in starts)
-    ]
+    blocks = in_threads(
+        lambda some: _readings(ensemble, rows.take(some), as_seen.take(some)),
+        (slice(at, at + BLOCK_ROWS) for at in range(0, len(rows), BLOCK_ROWS)),
+        n_jobs,
+    )
     found = Readings(*(np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True)))
     return found.take(np.isfinite(found.known))
 

@@ -1,9 +1,12 @@
 """Hold BLAS to one thread while threads of our own fill the cores."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+A = TypeVar("A")
+B = TypeVar("B")
 _owner = threading.Lock()
 
 
@@ -23,3 +26,11 @@ def one_blas_thread() -> Iterator[None]:
             yield
     finally:
         _owner.release()
+
+
+def in_threads(function: Callable[[A], B], blocks: Iterable[A], n_jobs: int | None) -> list[B]:
+    """The blocks already fill the cores, and their products are too small to share out."""
+    from joblib import Parallel, delayed
+
+    with one_blas_thread():
+        return list(Parallel(n_jobs, "threading")(map(delayed(function), blocks)))

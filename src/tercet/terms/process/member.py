@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from tercet.likelihoods import Outputs
 from tercet.rows import Rows
@@ -38,6 +37,8 @@ class Correlations(NamedTuple):
     @classmethod
     def between(cls, first: np.ndarray, second: np.ndarray) -> Self:
         """Of rows that are already divided by the lengths."""
+        from scipy.spatial.distance import cdist  # it loads slowly, and most models do without it
+
         squared = cdist(first, second, "sqeuclidean")
         s = np.sqrt(5 * squared)
         decay = np.exp(-s)
