@@ -81,6 +81,12 @@ class PosteriorProblem:
             return outputs._replace(variance=self.family.at_level(position, fixed))
         return outputs
 
+    def moments(
+        self, position: Array, batch: Batch, dropout_key: Key | None = None
+    ) -> tuple[Array, Array]:
+        """The first two of `outputs`."""
+        return self.outputs(position, batch, dropout_key)[:2]
+
     def information(self, outputs: Outputs, batch: Batch) -> Outputs:
         """The Fisher information that each target holds about each of its outputs."""
         return fisher_information(self.family.likelihood.value.noise, outputs, batch)

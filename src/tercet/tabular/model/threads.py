@@ -1,4 +1,4 @@
-"""Hold BLAS to one thread while threads of our own fill the cores."""
+"""Fill the cores with threads of our own, and hold BLAS to one meanwhile."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
