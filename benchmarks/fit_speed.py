@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -101,6 +102,14 @@ def call(
     return costs, json.loads(output.splitlines()[-1])
 
 
+def side_by_side(function: str, released: Path, *args: object) -> list[Record]:
+    """What it returns now and in the release. They run at once, so both meet the same load."""
+    one_thread = {"OPENBLAS_NUM_THREADS": "1"}
+    with ThreadPoolExecutor() as pool:
+        envs = NO_CACHE | one_thread, source(released) | one_thread
+        return list(pool.map(lambda env: call(function, *args, env=env)[1], envs))
+
+
 def concrete(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
     """Splits 0-2, each in a new process, taking turns with bde so that both meet the same load."""
     kept = {
@@ -137,13 +146,17 @@ def drawn_totals(data: str, names: list[str] | None) -> Record:
     folder = Path(data) / "drawn"
     index = json.loads((folder / "index.json").read_text())
     found = pd.DataFrame([score(folder, name, index[name], n_jobs=1) for name in names or index])
-    return {"fitting": found["cpu_seconds"].sum(), "ratio": np.exp(np.log(found["ratio"]).mean())}
+    totals = {"fitting": found["cpu_seconds"].sum(), "ratio": np.exp(np.log(found["ratio"]).mean())}
+    return totals | {"tables": found.to_dict("records")}
 
 
 def drawn(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
-    """All the tables in one process, and then all of them under the earlier release."""
-    _, new = call("fit_speed.drawn_totals", args.data, args.tables, env=NO_CACHE)
-    _, old = call("fit_speed.drawn_totals", args.data, args.tables, env=source(args.released))
+    """All the tables in one process, beside one that runs the earlier release."""
+    new, old = side_by_side("fit_speed.drawn_totals", args.released, args.data, args.tables)
+    for name, found in {"tercet": new, "released": old}.items():  # for drawn.py to report on
+        (path := args.results / f"drawn-{name}.jsonl").unlink(missing_ok=True)
+        for record in found["tables"]:
+            append_record(path, record)
     yield Figure("drawn tables, released: CPU seconds", old["fitting"])
     yield Figure("drawn tables: times as fast", old["fitting"] / new["fitting"], at_least=1.5)
     yield Figure("drawn tables, released: CRPS ratio", old["ratio"])
@@ -166,8 +179,7 @@ def dated_totals(data: str) -> Record:
 
 
 def dated(args: argparse.Namespace, scratch: Path) -> Iterator[Figure]:
-    _, new = call("fit_speed.dated_totals", args.data, env=NO_CACHE)
-    _, old = call("fit_speed.dated_totals", args.data, env=source(args.released))
+    new, old = side_by_side("fit_speed.dated_totals", args.released, args.data)
     for name in new:
         yield Figure(f"{name}: share of the released CPU seconds", new[name] / old[name], at_most=1)
 

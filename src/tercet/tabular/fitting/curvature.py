@@ -185,8 +185,8 @@ def _gaps(column: np.ndarray, length: float) -> np.ndarray:
     seen = np.unique(column)
     widths = np.diff(seen)
     usual = np.quantile(widths, 0.5, method="lower") if len(widths) > 1 else 0.0
-    widest = np.argsort(-widths, kind="stable")[:_MOST_GAPS]
-    widest = widest[widths[widest] > max(_LEAST_GAP * length, _HOLE_IN_SPACINGS * usual)]
+    holes = np.flatnonzero(widths > max(_LEAST_GAP * length, _HOLE_IN_SPACINGS * usual))
+    widest = holes[np.argsort(-widths[holes], kind="stable")[:_MOST_GAPS]]
     gaps = np.zeros((_MOST_GAPS + 2, 2))
     gaps[:2] = [(-np.inf, seen[0]), (seen[-1], np.inf)]
     gaps[2 : 2 + len(widest)] = np.column_stack([seen[widest], seen[widest + 1]])

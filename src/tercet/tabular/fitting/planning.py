@@ -181,9 +181,9 @@ class TargetPlan:
         """Of members that learnt from the fold's training rows."""
         inputs, some = self.rows.inputs, self.some
         if len(fold.held_out):
-            inputs = inputs[fold.training]
-            chosen = np.random.default_rng(0).permutation(fold.training)
-            some = self.rows.take(chosen[: min(len(some), _SUMMARY_ROWS_OF_A_FOLD)])
+            chosen = np.random.default_rng(0).permutation(fold.training)[: len(some)]
+            inputs = inputs[np.sort(chosen)]
+            some = self.rows.take(chosen[:_SUMMARY_ROWS_OF_A_FOLD])
         encoder, floor = self.layout.encoder, self.floor(assumption)
         built = build_ensemble(members, assumption, self.views, encoder, inputs, some, floor)
         return replace(built, rare=self._rare_events(assumption))

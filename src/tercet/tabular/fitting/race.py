@@ -9,6 +9,7 @@ So each chain is scored on rows that it has not seen, and yet no row is lost to 
 the chains already agree on those rows, more steps could change little, and a round is brief.
 """
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from tercet.tabular.fitting.workers import Workers
 
 _LEAST_GAIN = 0.2  # in one leg of a trial, for there to be another: errors smaller by a tenth
 _AGREEMENT = 0.025  # nats a row: chains that lie about a fifth of the noise's sd from their mean
+_FEWEST_RUNS = 3  # in a fold, where exact members take most of the weight and networks need fewer
 _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 
 
@@ -73,9 +75,10 @@ class Race:
     def _trials(self, temperature: float) -> list[Entrant]:
         schedule, weight = self.plan.recipe.schedule, self.plan.held_out_weight
         before = [each for each in self.pilots if each.plan.is_network]
-        count = self.plan.recipe.runs_in_a_fold
+        shares, most = weigh(self.pilots, weight), self.plan.recipe.runs_in_a_fold
+        count = min(most, max(_FEWEST_RUNS, math.ceil(most * shares[: len(before)].sum())))
         places = places_in_trials(before, self._shares(before), count) if before else []
-        epochs = self._epochs(schedule.trial, self.pilots, weigh(self.pilots, weight))
+        epochs = self._epochs(schedule.trial, self.pilots, shares)
         teams = [
             self._leg(before[place], epochs, temperature, goes_on=place not in places[:turn])
             for turn, place in enumerate(places)
