@@ -120,9 +120,9 @@ def test_noise_that_grows_with_an_input_is_not_taken_for_heavy_tails(noise, is_g
     assert pilots._look_gaussian(pilots._at_one_spread(scores, inputs)) == is_gaussian
 
 
-@pytest.mark.parametrize(("wrongness", "runs"), [(0.05, range(4, 7)), (1.5, [3])])
+@pytest.mark.parametrize(("wrongness", "runs"), [(0.05, 4), (1.5, 2)])
 def test_fewer_networks_go_on_where_an_exact_member_takes_the_weight(run_race, wrongness, runs):
     X = pd.DataFrame({"day": pd.date_range("2020", periods=500)})
     plan = plan_of(np.random.default_rng(0).normal(size=500), X, target_scale="linear")
     _, rounds = run_race(plan, lambda run: wrongness if run.plan.is_network else 0.05)
-    assert plan.recipe.runs_in_a_fold == 6 and len(rounds[0]) in runs
+    assert len(rounds[0]) == runs

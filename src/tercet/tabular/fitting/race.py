@@ -26,7 +26,7 @@ from tercet.tabular.fitting.workers import Workers
 
 _LEAST_GAIN = 0.2  # in one leg of a trial, for there to be another: errors smaller by a tenth
 _AGREEMENT = 0.025  # nats a row: chains that lie about a fifth of the noise's sd from their mean
-_FEWEST_RUNS = 3  # in a fold, where exact members take most of the weight and networks need fewer
+_FEWEST_RUNS = 2  # in a fold, where exact members take most of the weight and networks need fewer
 _LEAST_SHARE_TO_GO_ON = 0.05  # with less, a network ships as it was judged
 
 

@@ -153,13 +153,12 @@ def choose(
     ]
     has_process = any(each.kind != LINE for each in exact)
     is_lean = has_process and settings.effort == "quick" and rows <= _LEAN_ROWS
-    runs = effort.runs if small and not groups else max(2, round(effort.runs * 2 / 3))
-    folds = effort.folds + (rows <= _FEW_ROWS)
+    folds, runs = effort.folds + (rows <= _FEW_ROWS), effort.runs
     share = _fold_share(rows, effort.folds)
     if not small or groups or is_dated:  # one fold is enough to weigh by, and more kinds go on
-        folds, runs, share = 1, runs * effort.folds, _fold_share(rows, 1)
+        folds, runs, share = 1, max(2, round(runs * 2 / 3)) * effort.folds, _fold_share(rows, 1)
     elif rows >= _MANY_ROWS and folds > 1:
-        folds, runs, share = folds - 1, (runs * folds - 1) // (folds - 1), _MOST_FOLD_SHARE
+        folds, runs, share = folds - 1, runs + 1, _MOST_FOLD_SHARE
     return Recipe(
         networks=networks[:_LEAN_KINDS] if is_lean else networks,
         exact=exact,
