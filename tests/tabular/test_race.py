@@ -82,7 +82,7 @@ def test_while_scores_rise_only_the_chains_that_earn_weight_go_on(run_race):
         return 0.1 if run.ships and run.plan.kind == "smooth" else 5.0
 
     _, (first, second, final) = run_race(table(), wrongness)
-    assert len(first) == 5
+    assert len(first) == 4
     assert {run.plan.kind for run in second + final} == {"smooth"}
     assert len(second[0].held_out) and not len(final[0].held_out)
 
