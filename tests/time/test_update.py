@@ -46,6 +46,8 @@ def test_a_series_that_reports_late_or_is_new_is_taken_in(chain):
 
     opened = X[200:220].query("shop == 's0'").assign(shop="New Town")
     updated = together.update(opened, y[opened.index] + 30)
+    assert "had not seen the series 'New Town'" in str(updated.update_)
+    assert not together.update_.new_series
     coming = updated.ahead(1).query("shop == 'New Town'")
     mean, sd = updated.predict(coming, True)
     assert mean == pytest.approx(y[215] + 30, abs=4) and sd < 6
@@ -103,6 +105,8 @@ def test_a_missing_or_slipped_date_and_a_model_with_no_time_are_refused(chain):
         model.update(X[200:202].assign(week=["2024-10-07", ""]), y[200:202])
     with pytest.raises(TercetError, match="row 201 comes 939 periods after"):
         model.update(X[200:202].assign(week=["2024-10-07", "2042-10-06"]), y[200:202])
+    with pytest.raises(TercetError, match="series, in 'shop', and row 201"):
+        model.update(X[200:202].assign(shop=["s0", None]), y[200:202])
     with pytest.raises(TercetError, match="neither a column of time nor groups"):
         fit_dated(X[["shop"]], y).update(X[["shop"]], y)
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from tercet.ensemble.fingerprints import row_hashes
 from tercet.errors import TercetError
-from tercet.files.names import quote
+from tercet.files.names import list_names, quote
 from tercet.rows import NEW_GROUP, Rows, joined_rows
 from tercet.tabular.model.assumption import NOISES
+from tercet.tabular.model.chronology import Chronology
 from tercet.tabular.model.ensemble import Ensemble
 from tercet.tabular.model.fitted import Fitted
-from tercet.tabular.model.reading import series_cells
+from tercet.tabular.model.reading import group_labels, series_cells
 from tercet.tabular.model.readings import BLOCK_ROWS, on_networks_scale, readings
 from tercet.terms.groups import LearntGroups
 from tercet.terms.time.noise import typical
@@ -32,11 +33,13 @@ class Update:
     Attributes:
         rows, skipped: How many rows were taken in, and how many were not.
         reasons: Why a refit is due, if it is.
+        new_series: The labels of the series that the model had not seen.
     """
 
     rows: int
     skipped: int
     reasons: list[str]
+    new_series: list[str]
 
     @property
     def is_refit_due(self) -> bool:
@@ -49,6 +52,11 @@ class Update:
                 f"It passed over {self.skipped:,}, as it does any that has no outcome, that it has "
                 "seen, that is not later than the last of its series, or, where there are no "
                 "dates, that is from a group in the fit."
+            )
+        if self.new_series:
+            sentences.append(
+                f"It had not seen the series {list_names(self.new_series)}. If that is a "
+                "misspelling, correct it and update the earlier model again."
             )
         due = [f"A refit is due: {reason}." for reason in self.reasons]
         return "\n".join(sentences + (due or ["No refit is due yet."]))
@@ -79,14 +87,29 @@ def updated(fitted: Fitted, given: Rows) -> tuple[Fitted, Update]:
             is_far_ahead = ensemble.time is not None and ensemble.time.is_unchecked(some)
             is_unfamiliar[some.position] |= ensemble.predict(some).extrapolating > is_far_ahead
         ensembles.append(after(ensemble, own))
-    chronology = fitted.chronology
-    if chronology and chronology.series and (term := fitted.ensembles[0].time):
-        is_first = is_used & (term.numbers(rows.series) == 0)
-        cells = series_cells(given.inputs, fitted.encoder, fitted.groups, chronology.series)
-        chronology = chronology.with_labels(cells[is_first], rows.series[is_first])
+    chronology, new_series = _with_new_series(fitted, given, rows.series, is_used)
     fitted = replace(fitted, ensembles=ensembles, chronology=chronology)
     reasons = list(dict.fromkeys(_reasons(fitted, is_unfamiliar[is_used])))
-    return fitted, Update(int(is_used.sum()), int(np.sum(~is_used)), reasons)
+    return fitted, Update(int(is_used.sum()), int(np.sum(~is_used)), reasons, new_series)
+
+
+def _with_new_series(
+    fitted: Fitted, given: Rows, keys: np.ndarray, is_used: np.ndarray
+) -> tuple[Chronology | None, list[str]]:
+    """The chronology with the series that these rows bring, and those series' names."""
+    before, term = fitted.chronology, fitted.ensembles[0].time
+    if not (before and before.series and term):
+        return before, []
+    is_first = is_used & (term.numbers(keys) == 0)
+    cells = series_cells(given.inputs, fitted.encoder, fitted.groups, before.series)
+    is_blank = np.all([group_labels(each) == "" for _, each in cells.items()], axis=0)
+    if (lacks := is_first & is_blank).any():
+        raise TercetError(
+            f"update needs each row's series, in {list_names(before.series)}, and row "
+            f"{given.label[lacks.argmax()]} has none"
+        )
+    chronology = before.with_labels(cells[is_first], keys[is_first])
+    return chronology, [", ".join(each) for each in chronology.labels[len(before.labels) :]]
 
 
 def after(ensemble: Ensemble, rows: Rows) -> Ensemble:
