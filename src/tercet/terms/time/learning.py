@@ -40,7 +40,7 @@ HYPOTHESES = len(_PRIORS)
 _ABSENT = 1e-4  # the pace of a part that the rows cannot tell from another
 _MEMORY = 300.0  # dates; one that is so many before the last counts for 1 / e
 _NUDGE, _LONGEST_STEP = 1e-3, 1.0  # in the prior's sds
-_MAY_LACK = "slope", "trend", "swing"  # no history can rule out a level that moves slowly
+_MAY_LACK = "level", "slope", "trend", "swing"
 _GONE = -6.0  # so many of its sds below its mode, a part is as good as absent
 _TRENDS_START = 1.5  # sds above its median, or a steady rise may be taken for a slope that fades
 _RETREAT = 3  # a step that loses is divided by this
@@ -109,6 +109,9 @@ def find_hypotheses(
     names = np.array(["noise", *list(_PACES) * len(seasons)])[is_free]
     modes = _find_modes(errors_at, _TRENDS_START * (names == "trend"), weight)
     pruned = _pruned(errors_at, modes, np.isin(names, _MAY_LACK), weight)
+    # A short history cannot rule out a level that moves slowly, so one hypothesis keeps it.
+    kept = _PRIORS.index(_PACES | _LASTING_LEVEL), list(names).index("level")
+    pruned[kept] = modes[kept]
     return hypotheses_at(np.arange(HYPOTHESES), pruned)
 
 
