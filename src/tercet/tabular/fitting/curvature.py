@@ -170,7 +170,7 @@ def _curvature(grid: np.ndarray, means: np.ndarray) -> float:
 def _steepness(grid: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Slopes are root mean squares over the rows of `means`, and the usual one over the range."""
     grid, places = np.unique(grid, return_index=True)
-    if len(grid) < 3 or not np.ptp(means, axis=1).any():
+    if len(grid) < 3 or not np.diff(means[:, places]).any():
         return np.ones(2)
     widths = np.diff(grid) / np.ptp(grid)
     squares = np.mean((np.diff(means[:, places]) / widths.clip(_LEAST_WIDTH)) ** 2, axis=0)
