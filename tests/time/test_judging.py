@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from dated_fits import fit_dated, shops
 
 from tercet import StagedRegressor
@@ -51,6 +52,26 @@ def test_a_short_history_leaves_room_for_a_level_that_moves_slowly():
     X, y = shops(1, 40, count=1, shock=0.0)
     term = fit_dated(X[["week"]], y).fitted_.ensembles[0].time
     assert term.shared.dynamics.paces.level.max() > 0.05
+
+
+def test_a_season_seen_only_a_cycle_and_a_half_leaves_far_forecasts_honest():
+    """The networks take the level's walk for part of the season."""
+    held, ahead = [], np.arange(1, 27)
+    weeks = pd.DataFrame({"week": pd.date_range("2020-01-01", periods=80, freq="7D")})
+    season = 8 * np.sin(2 * np.pi * np.arange(106) * 7 / 365.25)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        level = rng.normal(0, 0.3, 80).cumsum()
+        model = fit_dated(weeks, season[:80] + level + rng.normal(size=80))
+        truth = scipy.stats.norm(season[80:] + level[-1], np.sqrt(1 + 0.3**2 * ahead))
+        held.append(np.diff(truth.cdf(model.predict_interval(model.ahead(26)).T), axis=0))
+    assert 0.85 < np.mean(held) < 0.95
+
+
+def test_plain_noise_by_the_month_gets_no_doubt_about_a_season():
+    months = pd.DataFrame({"month": pd.date_range("2020-01-01", periods=30, freq="MS")})
+    model = fit_dated(months, np.random.default_rng(0).normal(size=30))
+    assert model.fitted_.ensembles[0].time.shared.dynamics.paces.first_season.max() < 0.2
 
 
 def test_of_two_parts_that_stand_in_for_each_other_one_is_kept():

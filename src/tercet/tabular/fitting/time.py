@@ -28,6 +28,7 @@ _MOST_SEARCHED_DATES, _MOST_SEARCHED_CELLS, _LATEST_SHARE = 500, 1000, 0.75
 _FEWEST_SEARCHED_SERIES, _FEWEST_OF_A_CELL = 4, 10
 # The networks give a season its shape, and these harmonics only let it change.
 _HARMONICS, _OWN_HARMONICS, _HARMONICS_OF_A_LONG_SEASON, _LONG_SEASON = 6, 3, 3, 60
+_UNKNOWN_SEASON = 1.5  # usual changes; a wider prior than this changes little
 _MOST_OWN_VALUES = 4e6  # in the series' own states; with more, they have no seasons of their own
 _ENDED_SHARE = 0.1  # of the span: a series that stopped so long before the last date has ended
 _MOVES_WITH_TIME = 0.95  # the correlation from which a column does little else
@@ -118,7 +119,8 @@ def _filtered(
     if pacing is None:
         searched, kept = _searched(cells, generator)
         seasons = _seasons(layout, cells, len(usual_noise) * draws)
-        hypotheses = find_hypotheses(searched, scales[kept], seasons, has_replicates)
+        doubt = _doubt_in_the_season(found, size)
+        hypotheses = find_hypotheses(searched, scales[kept], seasons, doubt, has_replicates)
         pacing = Pacing(hypotheses, size, has_replicates)
     shared, own = first_layers(pacing.hypotheses, cells, scales)
     take_in(cells, pacing.hypotheses.noise, shared, own)
@@ -232,6 +234,18 @@ def _seasons(layout: Layout, cells: Cells, own_states: int) -> list[np.ndarray]:
     own = shared[shared[:, 1] <= _OWN_HARMONICS]
     is_too_much = own_states * (FIRST_WAVE + 2 * len(own)) > _MOST_OWN_VALUES
     return [shared, own[:0] if is_too_much else own] if chronology.series else [shared]
+
+
+def _doubt_in_the_season(found: Readings, size: float) -> float:
+    """As much as the networks' mean moves between dates, in usual changes.
+
+    They fitted the season to these very rows, so what they leave shows no error in it, even where
+    they took one warm month for every year's. The filter therefore learns it afresh, as restricted
+    maximum likelihood would.
+    """
+    centre = pd.Series(found.centre)
+    moves = (centre - centre.groupby(found.series).transform("mean")).groupby(found.time.round())
+    return min(float(moves.mean().std()) / size, _UNKNOWN_SEASON)
 
 
 def _as_of(layout: Layout, rows: Rows) -> AsOf:

@@ -112,8 +112,6 @@ class Fitted:
                 yield rows.take(slice(at, at + _BLOCK_ROWS))
 
     def by_block(self, table: Any, compute: Callable[[Rows], T], n_jobs: int | None) -> list[T]:
-        if len(table) <= _BLOCK_ROWS:
-            return list(map(compute, self.blocks(table)))
         return in_threads(compute, self.blocks(table), n_jobs)
 
     def distribution(

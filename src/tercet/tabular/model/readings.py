@@ -33,7 +33,8 @@ def _readings(ensemble: Ensemble, rows: Rows, as_seen: Rows) -> Readings:
     outputs = ensemble.of_networks(ensemble.draws(as_seen), as_seen).outputs
     centre, noise = typical(NOISES[ensemble.assumption.noise], outputs)
     value, known = on_networks_scale(ensemble, rows)
-    return Readings(rows.time, rows.series, value - centre, noise.mean(axis=0), known, rows.weight)
+    usual = centre.mean(axis=0), noise.mean(axis=0)
+    return Readings(rows.time, rows.series, value - centre, *usual, known, rows.weight)
 
 
 def on_networks_scale(ensemble: Ensemble, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import TypeVar
 
 A = TypeVar("A")
@@ -30,7 +31,10 @@ def one_blas_thread() -> Iterator[None]:
 
 def in_threads(function: Callable[[A], B], blocks: Iterable[A], n_jobs: int | None) -> list[B]:
     """The blocks already fill the cores, and their products are too small to share out."""
+    blocks = iter(blocks)
+    if len(first := list(islice(blocks, 2))) < 2:  # starting threads takes longer than a few rows
+        return list(map(function, first))
     from joblib import Parallel, delayed
 
     with one_blas_thread():
-        return list(Parallel(n_jobs, "threading")(map(delayed(function), blocks)))
+        return list(Parallel(n_jobs, "threading")(map(delayed(function), chain(first, blocks))))

@@ -13,13 +13,14 @@ class Readings(NamedTuple):
 
     Attributes:
         residual: `(draws, rows)`.
-        noise: The networks' variance.
+        centre, noise: The networks' mean and variance.
         known: Further variance: a known error, rounding, censoring, or a count's own.
     """
 
     time: np.ndarray
     series: np.ndarray
     residual: np.ndarray
+    centre: np.ndarray
     noise: np.ndarray
     known: np.ndarray
     weight: np.ndarray
@@ -72,7 +73,7 @@ def as_cells(readings: Readings) -> Cells:
     latest = pd.Series(readings.time).groupby(readings.time.round()).transform("max")
     readings = readings._replace(time=latest.to_numpy())
     order = np.lexsort([readings.series, readings.time])
-    time, series, residual, noise, known, weight = readings.take(order)
+    time, series, residual, _, noise, known, weight = readings.take(order)
     starts = np.flatnonzero(np.r_[True, (np.diff(time) != 0) | (np.diff(series) != 0)])
     sizes = np.diff(np.r_[starts, len(time)])
 

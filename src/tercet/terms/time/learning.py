@@ -75,26 +75,35 @@ def first_layers(
 
 
 def find_hypotheses(
-    cells: Cells, scales: np.ndarray, seasons: list[np.ndarray], has_replicates: bool
+    cells: Cells,
+    scales: np.ndarray,
+    seasons: list[np.ndarray],
+    first_season: float,
+    has_replicates: bool,
 ) -> Hypotheses:
     """From cells that hold one residual each.
 
     Args:
         seasons: Those of the shared layer, and of the series' own if there is such a layer.
+        first_season: That pace of the shared layer, which the cells cannot show.
         has_replicates: Whether a cell has several rows. Their noise is then known, and what is left
             of it is a shock. If not, the last layer's shock is the noise.
     """
     priors = np.array([[_NOISE, *list(each.values()) * len(seasons)] for each in _PRIORS])
-    is_free = [not has_replicates]
-    for place, own in enumerate(seasons, 1):
-        has_shock = has_replicates or place < len(seasons)
-        parts = {"shock": has_shock, "season": len(own) > 0, "first_season": len(own) > 0}
-        is_free += [parts.get(name, True) for name in _PACES]
+    given: list[float | None] = [_ABSENT if has_replicates else None]
+    for layer, harmonics in enumerate(seasons):
+        known = {} if len(harmonics) else {"season": _ABSENT, "first_season": _ABSENT}
+        if layer == 0:
+            known["first_season"] = max(first_season, _ABSENT)
+        if layer == len(seasons) - 1 and not has_replicates:
+            known["shock"] = _ABSENT
+        given += [known.get(name) for name in _PACES]
+    is_free = [each is None for each in given]
 
     def hypotheses_at(prior: np.ndarray, places: np.ndarray) -> Hypotheses:
         """Each place is a vector of the free parameters, in its prior's sds from the centre."""
         medians, sds = priors[prior][:, is_free].T
-        values = np.full((len(is_free), len(places)), _ABSENT)
+        values = np.repeat(np.array(given, float)[:, None], len(places), axis=1)
         values[is_free] = medians * np.exp(sds * places.T)
         paces = map(Paces._make, np.split(values[1:], len(seasons)))
         shared, own, *_ = *map(Dynamics, paces, seasons), None
