@@ -25,7 +25,7 @@ def first_run(X, y, exact=False):
     table = encode(read_labelled(X, y, None, None))
     plan = TargetPlan(*table, 0, Settings.of(StagedRegressor("quick")))
     kind = (plan.recipe.exact if exact else plan.recipe.networks)[0]
-    return replace(plan.run(kind, plan.assumption(None), plan.all_rows, 2, 1.0), ships=True)
+    return plan.run(kind, plan.assumption(None), plan.all_rows, 2, 1.0)
 
 
 def test_a_chain_whose_level_scatters_too_far_gets_the_doubt_of_a_mean(monkeypatch):

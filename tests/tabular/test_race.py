@@ -79,7 +79,7 @@ def test_rounds_are_brief_only_where_the_chains_agree(run_race, wrongness, is_br
 
 def test_while_scores_rise_only_the_chains_that_earn_weight_go_on(run_race):
     def wrongness(run):
-        return 0.1 if run.ships and run.plan.kind == "smooth" else 5.0
+        return 0.1 if run.start and run.plan.kind == "smooth" else 5.0
 
     _, (first, second, final) = run_race(table(), wrongness)
     assert len(first) == 4

@@ -1,5 +1,6 @@
 """Weigh members by how well they predict training rows that they did not learn from."""
 
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,9 +34,10 @@ class MixtureLoss(NamedTuple):
     def of(cls, log_densities: np.ndarray, misses: np.ndarray, weight: np.ndarray) -> Self:
         """`misses` are samples less the target, `(members, samples, rows)`; 0 if it is unknown."""
         share = weight / weight.sum()
-        others = np.concatenate([np.roll(misses, places, axis=1) for places in _PAIRINGS], axis=1)
-        spreads = [abs(np.tile(own, (len(_PAIRINGS), 1)) - others).mean(axis=1) for own in misses]
-        spread = np.array(spreads) @ share
+        spread = np.zeros((len(misses), len(misses)))
+        for places, (k, other) in product(_PAIRINGS, enumerate(misses)):
+            paired = np.roll(other, places, axis=0)
+            spread[k] += [abs(own - paired).mean(axis=0) @ share / len(_PAIRINGS) for own in misses]
         return cls(log_densities, weight, abs(misses).mean(axis=1) @ share, (spread + spread.T) / 2)
 
     def with_slope(self, shares: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,5 +1,6 @@
 """The quantiles of a distribution that has only a cdf and a density."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tercet.predictive.numerics import HALF_LOG_TWO_PI, Array, bisect, in_jax, n
 _MOST_STEPS = 200  # bisection alone exhausts float64 in fewer
 _LAST_STEP = 1e-7  # in normal scores: Newton's error after such a step is about its square
 ROUGH_LAST_STEP = 0.3
+_FEW_QUANTILES = 64  # are sought together, since a step then costs little but its calls
 _FAR_UPPER_TAIL = 1e-6  # beyond it, 1 - cdf has too few digits
 
 
@@ -21,6 +23,9 @@ def invert_cdf(dist: Any, p: Array, last_step: float = _LAST_STEP) -> Array:
             import jax
 
             return jax.vmap(lambda one: invert_cdf(dist, one))(p)
+        if 0 < p.size <= _FEW_QUANTILES:
+            repeated = dist[None][_places(dist.shape, p.size)]
+            return invert_cdf(repeated, p.ravel(), last_step).reshape(p.shape)
         return np.stack([invert_cdf(dist, one, last_step) for one in p])
     lowest, highest = dist._mass_at_infinity() or (0.0, 0.0)
     is_lowest, is_highest = p <= lowest, (p > 1 - highest) | (p == 1)
@@ -29,9 +34,14 @@ def invert_cdf(dist: Any, p: Array, last_step: float = _LAST_STEP) -> Array:
     if in_jax(p):
         root = bisect(lambda y: dist.cdf(y) - inner, low, high)
     else:
-        flat = dist if p.ndim == 1 else dist[None][np.unravel_index(range(p.size), (1, *p.shape))]
+        flat = dist if p.ndim == 1 else dist[None][_places(p.shape, p.size)]
         root = _newton(flat, last_step, *map(np.ravel, (inner, low, guess, high))).reshape(p.shape)
     return xp.where(is_lowest, -xp.inf, xp.where(is_highest, xp.inf, root))
+
+
+def _places(shape: tuple[int, ...], count: int) -> tuple[np.ndarray, ...]:
+    """An index into `(1, *shape)` that goes through its entries, again and again."""
+    return np.unravel_index(np.arange(count) % max(1, math.prod(shape)), (1, *shape))
 
 
 def _newton(

@@ -83,9 +83,9 @@ def _best_warp(
 
 def on_scale(support: Assumption, warp: Warp | None, rows: Rows) -> Assumption:
     """`support` with this warp, and with units in which the warped targets have variance 1."""
-    rows = rows.take(between_atoms(support, rows.y))
-    z = rows.y if warp is None else warp.forward(rows.y)
-    centre, sd = map(float, weighted_moments(z, rows.weight))
+    is_value = between_atoms(support, rows.y)
+    z = rows.y[is_value] if warp is None else warp.forward(rows.y[is_value])
+    centre, sd = map(float, weighted_moments(z, rows.weight[is_value]))
     if np.ptp(z) == 0:
         centre, sd = float(z[0]), _CONSTANT_SD * (abs(float(z[0])) or 1)
     return replace(support, warp=warp, centre=centre, sd=sd)

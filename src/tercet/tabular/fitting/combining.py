@@ -58,17 +58,17 @@ def build_ensemble(
         return outputs.mean.mean(axis=0), outputs.mean.var(axis=0) + noise
 
     usual = pool(members, views, assumption, some.take(slice(_USUAL_ROWS)), alone=True).outputs
-    doubt, noise = usual.mean.std(axis=0), np.sqrt(noise_variances(assumption, usual).mean(axis=0))
-    everywhere = usual
+    variances = noise_variances(assumption, usual)
+    doubt, noise = usual.mean.std(axis=0), np.sqrt(variances.mean(axis=0))
     if len(some.y) > _USUAL_ROWS:
-        many = some.take(slice(_NOISE_ROWS))
-        everywhere = pool(few, views, assumption, many, alone=True).outputs
+        many = pool(few, views, assumption, some.take(slice(_NOISE_ROWS)), alone=True)
+        variances = noise_variances(assumption, many.outputs)
     for member in members:
         if isinstance(member, ProcessMember):  # it can pass through its rows with no doubt at all
             doubt = np.maximum(
                 doubt, member.unseen_doubt * (member.num_draws / counts.sum()) ** 0.5
             )
-    noisiest = np.median(noise_variances(assumption, everywhere), axis=0).max()
+    noisiest = np.median(variances, axis=0).max()
     warped = scaling_of_distances(views, assumption.is_curved)
     ordered = np.zeros(0, int) if assumption.monotone is None else assumption.monotone.columns
     whole = profiles = profile(means_of, some.inputs, np.r_[views[0].columns, ordered], warped)

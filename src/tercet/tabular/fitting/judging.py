@@ -64,11 +64,13 @@ def of_held_out_rows(race: Race, standings: Standings) -> list[Check]:
     def shares_on(parts: list[int]) -> np.ndarray:
         return weigh(trials, plan.held_out_weight, np.isin(part, parts))
 
-    parts, checks = np.unique(part).tolist(), []
+    parts, checks, built = np.unique(part).tolist(), [], dict[int, Ensemble]()
     for own, shares in zip(parts, cross_fitted(shares_on, parts), strict=True):
         fold = int(number[part == own][0])
         members = fold_members(trials, shares, fold, math.ceil(plan.recipe.draws / len(plan.folds)))
-        ensemble = plan.ensemble(members, race.assumption, plan.folds[fold])
+        if fold not in built:  # a lone fold's halves share its rule and its limits
+            built[fold] = plan.ensemble(members, race.assumption, plan.folds[fold])
+        ensemble = replace(built[fold], members=members)
         checks.append(Check.of(ensemble, plan.rows.take(held_out[part == own])))
     return checks
 
@@ -86,7 +88,7 @@ def without_groups_or_dates(
         kind = standings.trials[next(turns)].plan
         unjudged = fold._replace(held_out=fold.held_out[:0])
         run = plan.run(kind, race.assumption, unjudged, recipe.schedule.check, temperature)
-        return replace(run, ships=True, is_only_judged=True)
+        return replace(run, is_only_judged=True)
 
     teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds[::-1]]
     return [

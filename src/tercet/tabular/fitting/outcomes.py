@@ -69,7 +69,7 @@ def _attempt(run: Run) -> Outcome | None:
     if not all(np.isfinite(each).all() for each in outputs if each is not None):
         return None
     fault = _fault(run, some, outputs)
-    if run.ships and run.plan.samples_noise and len(run.rows) <= SMALL_ROWS and not fault:
+    if run.plan.samples_noise and len(run.rows) <= SMALL_ROWS and not (run.is_only_judged or fault):
         member = with_drawn_level(member, run)
     return replace(_outcome(run, member, end), fault=fault)
 

@@ -9,6 +9,7 @@ from tercet.rows import Rows
 from tercet.tabular.model.ensemble import Ensemble
 
 _MOST_ROWS = 256  # beyond them, the extremes of each target and an even spread will do
+_MOST_VALUES = 2**14  # rows times draws: many rows' cells do not need every draw
 
 
 def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
@@ -22,5 +23,6 @@ def past_results(rows: Rows, ensembles: list[Ensemble]) -> np.ndarray:
         ends = max(1, _MOST_ROWS // (4 * targets))
         spread = order[:: -(-2 * count // _MOST_ROWS), 0]
         rows = rows.take(np.union1d(spread, [order[:ends], order[-ends:]]))
+    ensembles = [each.thinned(_MOST_VALUES // len(rows)) for each in ensembles]
     means = [each.distribution(each.predict(rows).outputs).mean() for each in ensembles]
     return on_a_coarse_grid(np.column_stack(means))

@@ -124,7 +124,7 @@ class Race:
         self, kind: MemberPlan, fold: Fold, epochs: int, temperature: float, start: Any
     ) -> Run:
         run = self.plan.run(kind, self.assumption, fold, epochs, temperature)
-        return replace(run, start=start, ships=True)
+        return replace(run, start=start)
 
 
 def places_in_trials(pilots: list[Entrant], shares: np.ndarray, count: int) -> list[int]:

@@ -13,7 +13,7 @@ from tercet.errors import TrainingError
 from tercet.inference.family import ModelFamily, warm_started_family
 from tercet.inference.mclmc import MCLMC
 from tercet.inference.posteriors import FinitePosterior
-from tercet.likelihoods import Hurdle
+from tercet.likelihoods import Hurdle, Normal
 from tercet.networks.compiling import LITTLE_WORK, SHARED_CORES
 from tercet.rows import Rows
 from tercet.stages.recipe import StageRecipe
@@ -27,9 +27,10 @@ from tercet.terms.network.modules import (
     ShapeNetwork,
     network_inputs,
 )
-from tercet.training.batch import ArrayLoader
+from tercet.training.batch import ArrayLoader, Batch
 from tercet.training.events import EventSink
 from tercet.training.holdout import held_out_share
+from tercet.training.observing import Observer
 from tercet.training.state import StageState, TrainingState
 
 _DECAY_ROWS = 30  # weight decay is this over the number of rows, as a prior's pull would be
@@ -60,8 +61,8 @@ class Run:
         index: The member's place, which picks its device.
         padded_rows: A full batch has at least this many, to share the code of a run on all rows.
         start: Where an earlier run stopped, if this one goes on from there.
-        ships: Whether it is a shipped member, or stands for one. A pilot does not.
-        is_only_judged: If so, a process takes fewer steps, and a chain keeps fewer draws.
+        is_only_judged: If so, a process takes fewer steps, and a chain keeps fewer draws. Their
+            level is not drawn afresh, which only totals would feel.
     """
 
     plan: MemberPlan
@@ -76,7 +77,6 @@ class Run:
     index: int
     padded_rows: int
     start: Any = None
-    ships: bool = False
     is_only_judged: bool = False
     sinks: Sequence[EventSink] = ()
 
@@ -96,18 +96,14 @@ class Run:
 
     def warm_up(self) -> TrainingState:
         """Train the mean network, then the noise network."""
-        if (exposure := self.assumption.exposure) is not None:  # squared errors need log means
-            rows = self.rows
-            linear = rows.inputs if rows.places is None else np.c_[rows.inputs, rows.places / STEPS]
-            y = exposure.log_means(replace(rows, inputs=linear.astype(float)))
-            rows = replace(rows, y=y, side=np.zeros_like(rows.side))
-            return replace(self, assumption=Assumption(), rows=rows).warm_up()
         plan, (mean, noise) = self.plan, self._networks()
         recipe = self._recipe(is_little_work=plan.warm_epochs <= _BRIEF_EPOCHS)
-        state = recipe.warm_up(mean, noise, self._minibatches(WARM_EPOCH_STEPS, self.seed))
+        loader = self._minibatches(self._for_squared_errors(), WARM_EPOCH_STEPS, self.seed)
+        state = replace(recipe, likelihood=Normal()).warm_up(mean, noise, loader)
         is_unchecked = plan.full_batch if plan.samples_noise else not recipe.safeguard
         noise.settle(self._extra_variance() if is_unchecked else 0)
-        return state
+        # The loader has no validation rows, and would keep a long table's copies in memory.
+        return replace(state, likelihood=recipe.likelihood, validation_loader=None)
 
     def infer(self, warm: TrainingState) -> FinitePosterior:
         """Run the posterior stage on a branch of `warm`."""
@@ -131,6 +127,18 @@ class Run:
         state = TrainingState(0, StageState.VARIANCE_READY, models, likelihood=likelihood)
         with jax.enable_x64(False), suppress(TrainingError):
             replace(self, epochs=1).infer(state)
+
+    def _for_squared_errors(self) -> Rows:
+        """The rows with their targets on the networks' scale, found once and not in every epoch."""
+        rows = self.rows
+        if (exposure := self.assumption.exposure) is not None:
+            linear = rows.inputs if rows.places is None else np.c_[rows.inputs, rows.places / STEPS]
+            y = exposure.log_means(replace(rows, inputs=linear.astype(float)))
+            return replace(rows, y=y, side=np.zeros_like(rows.side))
+        observe = Observer(self.assumption.likelihood, warm_start=True)
+        seen = observe(Batch(None, rows.y, rows.weight, rows.censoring))
+        side = np.zeros_like(rows.side) if seen.censored is None else seen.censored
+        return replace(rows, y=seen.targets, weight=seen.sample_weight, side=side)
 
     def _posterior_recipe(self) -> StageRecipe:
         has_shape = self.assumption.likelihood.shape_size > 0
@@ -204,12 +212,12 @@ class Run:
             return self._whole()
         if self.plan.single_sweep:
             return self._loader(self.rows, self.plan.batch_size, shuffle=False)
-        return self._minibatches(EPOCH_STEPS, self.seed + 1)
+        return self._minibatches(self.rows, EPOCH_STEPS, self.seed + 1)
 
-    def _minibatches(self, steps: int, seed: int) -> ArrayLoader:
+    def _minibatches(self, rows: Rows, steps: int, seed: int) -> ArrayLoader:
         size = self.plan.batch_size
-        is_mixed = len(self.rows) > size  # or else every batch holds all the rows anyway
-        return self._loader(self.rows, size, batches_per_epoch=steps, seed=seed, shuffle=is_mixed)
+        is_mixed = len(rows) > size  # or else every batch holds all the rows anyway
+        return self._loader(rows, size, batches_per_epoch=steps, seed=seed, shuffle=is_mixed)
 
     def _whole(self) -> ArrayLoader:
         """All the rows as one batch, padded so that tables of about one size share their code."""

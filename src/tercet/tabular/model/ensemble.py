@@ -71,12 +71,13 @@ class Ensemble:
         """With at most so many of its draws, which is quicker and rougher."""
         if draws >= len(self.extrapolation.multiples):
             return self
-        members, rule = with_draws(self.members, draws), self.extrapolation.thinned(draws)
+        by_member = _kept_draws(self.members, draws)
+        members = _selected(self.members, by_member)
         if self.time is None and self.learnt_groups is None:
-            return replace(self, members=members, extrapolation=rule)
+            return replace(self, members=members, extrapolation=self.extrapolation.thinned(draws))
         # What these terms have learnt belongs to each draw as it was.
         firsts = np.cumsum([0] + [each.num_draws for each in self.members])
-        kept = np.concatenate(list(map(np.add, firsts, _kept_draws(self.members, draws))))
+        kept = np.concatenate(list(map(np.add, firsts, by_member)))
         return replace(
             self,
             members=members,
@@ -261,8 +262,11 @@ def baseline_inputs(view: View, assumption: Assumption, values: np.ndarray) -> n
 
 def with_draws(members: list[Member], total: int) -> list[Member]:
     """The members with `total` draws between them, in the shares that they have now."""
-    pairs = zip(members, _kept_draws(members, total), strict=True)
-    return [each.select(kept) for each, kept in pairs if len(kept)]
+    return _selected(members, _kept_draws(members, total))
+
+
+def _selected(members: list[Member], by_member: list[np.ndarray]) -> list[Member]:
+    return [each.select(kept) for each, kept in zip(members, by_member, strict=True) if len(kept)]
 
 
 def _kept_draws(members: list[Member], total: int) -> list[np.ndarray]:
