@@ -188,9 +188,9 @@ class Predictive(ArrayTree, ABC):
         """The central interval of probability `level`; the last axis is (lower, upper)."""
         if not in_jax(level):
             require_level("level", level)
-        lower, upper = self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
-        xp, _ = namespaces(lower)
-        return xp.stack([lower, upper], axis=-1)
+        ends = self._argument((1 - level) / 2), self._argument((1 + level) / 2)
+        xp, _ = namespaces(*ends)
+        return xp.moveaxis(self.quantile(xp.stack(ends)), 0, -1)
 
     def moment_matched(self) -> "MomentMatched":
         """One Gaussian of this mean and variance, with the variance split into its two parts."""
