@@ -10,7 +10,7 @@ from tercet.errors import TercetError
 from tercet.predictive.observation import EXACT
 
 NEW_GROUP = -1
-_OF_THE_TABLE = ("names", "flat")
+_OF_THE_TABLE = ("names", "units", "flat")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,7 +36,8 @@ class Rows:
         offset, error_variance: What is known to add to a member's mean, and to its noise, on the
             networks' scale.
         places: `(rows, curves)`: how far along each monotone curve the row lies.
-        names, flat: The targets' names, and whether `y` was given with one axis.
+        names, units: The targets' names, and what stood beside their numbers, if anything.
+        flat: Whether `y` was given with one axis.
     """
 
     inputs: Any
@@ -56,6 +57,7 @@ class Rows:
     error_variance: Any = None
     places: Any = None
     names: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
     flat: bool = True
 
     def __len__(self) -> int:
@@ -70,7 +72,7 @@ class Rows:
         one = {"y": self.y[:, column], "side": self.side[:, column]}
         if self.y_sd is not None:
             one["y_sd"] = self.y_sd[:, column] if self.y_sd[:, column].any() else None
-        return replace(self, **one, names=(self.names[column],), flat=True)
+        return replace(self, **one, names=(self.names[column],), units=(), flat=True)
 
     @property
     def censoring(self) -> np.ndarray | None:

@@ -69,6 +69,11 @@ def test_a_file_loads_into_fresh_modules_and_into_no_others(chains, tmp_path):
             tercet.StagedNetwork.load(path, *modules, **settings)
 
 
+def test_a_data_frame_may_hold_flags_beside_numbers(exact):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1] > 0})
+    assert_array_equal(exact.predict(frame).draws, exact.predict(frame.to_numpy(float)).draws)
+
+
 def test_a_data_frames_columns_are_matched_by_name(exact, tmp_path):
     frame = pd.DataFrame(X, columns=["a", "b"])
     replace(exact).fit(frame, Y).save(tmp_path / "file")

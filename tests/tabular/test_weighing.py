@@ -12,7 +12,7 @@ from scipy.optimize import approx_fprime
 from tercet.ensemble.stacking import MixtureLoss, apportion, stack
 from tercet.likelihoods import NormalMixture, Standardised
 from tercet.tabular.fitting.outcomes import Outcome
-from tercet.tabular.fitting.weighing import Entrant, weigh
+from tercet.tabular.fitting.weighing import Entrant, convergence, weigh
 
 ERRORS = stats.norm.ppf((np.arange(200) + 0.5) / 200)
 
@@ -33,6 +33,16 @@ def test_the_loss_is_the_mixtures_nll_plus_the_log_of_its_crps_and_has_that_grad
         np.log(crps) - np.log(shares @ parts.pdf(ERRORS)).mean(), abs=0.01
     )
     assert slope == pytest.approx(approx_fprime(shares, lambda w: loss.with_slope(w)[0]), abs=1e-5)
+
+
+def test_an_exact_members_draws_count_as_independent_in_the_effective_sample_size():
+    def member(probes):
+        kept = SimpleNamespace(num_draws=200)
+        return Outcome(member=kept, log_scores=None, misses=None, probes=probes, end=None)
+
+    chains = Entrant(None, list(map(member, np.random.default_rng(0).normal(size=(2, 400, 32)))))
+    _, ess = convergence([chains, Entrant(None, [member(None)])], np.array([0.5, 0.5]))
+    assert ess == pytest.approx(1 / (0.25 / 800 + 0.25 / 200), rel=0.05)
 
 
 def test_a_member_that_calls_its_largest_rows_noise_loses_though_it_suits_all_others():

@@ -41,7 +41,9 @@ def read_known(
             censored = np.reshape(censored, (len(y), -1))
         y = y.reshape(len(y), -1)
     names = None if outline is None or outline.pooled else outline.targets
-    rows = replace(read_outcomes(y, sample_weight, censored, _labels(X), names, y_sd), inputs=X)
+    units = () if outline is None else outline.units
+    rows = read_outcomes(y, sample_weight, censored, _labels(X), names, y_sd, units)
+    rows = replace(rows, inputs=X)
     if getattr(model, "outliers", "keep") != "keep":
         rows = _with_markers_as_gaps(rows)
     counts = (rows.weight > 0) & ~np.isnan(rows.y).all(axis=1)

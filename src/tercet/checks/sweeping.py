@@ -69,7 +69,7 @@ def temperature_sweep(
     else:
         training, description = np.arange(len(refitter.key)), ""
         try:  # before the fits, which take long
-            like = Outline(targets=list(refitter.rows.names))
+            like = Outline(targets=list(refitter.rows.names), units=refitter.rows.units)
             test = read_known(model, X_test, y_test, test_weight, test_censored, like, test_sd)
             refitter.found.check_inputs(test.inputs)
         except TercetError as error:

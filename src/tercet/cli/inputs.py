@@ -16,7 +16,7 @@ from tercet.files.cells import as_stored, as_text, describe_first, lacks_value, 
 from tercet.files.dates import looks_like_date
 from tercet.files.decimals import DECIMAL_MARK
 from tercet.files.names import find_columns, list_names, loosen, quote
-from tercet.files.numbers import compact, read_errors, read_numbers
+from tercet.files.numbers import UNITS, compact, find_unit, read_errors, read_numbers
 from tercet.files.patterns import contains, matches
 from tercet.tabular.encoding.columns import Category
 from tercet.tabular.encoding.encoder import KEEP
@@ -219,6 +219,7 @@ def _label(
 
     values, limits = zip(*(_read_target(given.iloc[:, i]) for i in range(targets)), strict=True)
     y, sides = pd.concat(values, axis=1), np.column_stack(limits)
+    y.attrs[UNITS] = {name: find_unit(cells) for name, cells in given.iloc[:, :targets].items()}
     labelled = y.notna().any(axis=1).to_numpy() | every_row
     if not labelled.any():
         raise TercetError(f"no row has a value for the target {list_names(list(y.columns))}")
@@ -232,8 +233,10 @@ def _label(
     is_known, errors = y.notna().any(axis=1).to_numpy(), np.empty(y.shape)
     sides[is_known] = read_censoring(sides[is_known], {r: c[is_known] for r, c in special.items()})
     for at, role in enumerate(_error_roles(targets)):
-        cells = special.get(role)
-        errors[:, at] = read_errors(given.iloc[:, at]) if cells is None else _read_sds(cells)
+        errors[:, at] = read_errors(given.iloc[:, at])
+        if role in special:
+            stated = _read_sds(special[role])
+            errors[:, at] = np.where(np.isnan(stated), errors[:, at], stated)
     return FileRows(
         X=X,
         y=y.iloc[:, 0] if targets == 1 else y,

@@ -25,7 +25,7 @@ class Outline:
     """What a fitted model knows of itself. The defaults say that it does not know.
 
     Attributes:
-        targets: A name for each output.
+        targets, units: A name for each output, and the unit in which it was written.
         pooled: Whether the outputs are points of one target, such as a curve, and judged together.
         inputs: The names of the columns, if the inputs are one table.
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid.
@@ -38,6 +38,7 @@ class Outline:
     """
 
     targets: list[str]
+    units: tuple[str, ...] = ()
     pooled: bool = False
     inputs: list[str] | None = None
     conformal: Conformal | None = None

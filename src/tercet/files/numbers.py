@@ -28,7 +28,10 @@ _ERROR = r"(?:±|\+/?-) ?([\d.,]+)"
 _UNIT_SHARE = 0.9  # a few cells may have been typed without the column's unit
 _SCALING_UNITS = ("%", "K", "M", "B")  # but beside these, a bare number may be on another scale
 _MOST_FOOTNOTED = 0.1  # tables of lifetimes put a star on each run-out, and have more than this
+_GLANCE = 1000  # cells, which are enough to show a unit
 _ADVICE = "correct it or leave the cell empty"
+UNITS = "units"
+"""Where in a table's `attrs` the units are kept, by column, of targets that are already numbers."""
 
 
 class Parsed(NamedTuple):
@@ -139,6 +142,18 @@ def read_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
             bare = substitute(text, _LIMIT, r"\1")
             column = column.astype(object).mask(limited, bare)
     return read_numbers(column), side
+
+
+def find_unit(column: pd.Series) -> str:
+    """The unit beside a target's numbers, or the empty text. `read_limits` allows only one.
+
+    >>> find_unit(pd.Series(["<0.5 kg", "failed", "7 ± 1 kg"]))
+    'kg'
+    """
+    if column.dtype.kind not in "OU":
+        return ""
+    text = as_text(column)
+    return parse_numbers(substitute(text[text != ""][:_GLANCE], _LIMIT, r"\1")).find_unit()
 
 
 def read_errors(column: pd.Series) -> np.ndarray:

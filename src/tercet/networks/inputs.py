@@ -20,7 +20,14 @@ def as_arrays(inputs: Inputs, convert: Callable[[Any], Any] = np.asarray) -> Inp
     """Convert each array. A list is an array too, and not a container of them."""
     if isinstance(inputs, np.ndarray):
         return convert(inputs)
-    return jax.tree.map(convert, inputs, is_leaf=_is_list)
+    return jax.tree.map(lambda leaf: convert(_of_one_kind(leaf)), inputs, is_leaf=_is_list)
+
+
+def _of_one_kind(leaf: Any) -> Any:
+    """NumPy would make objects of a data frame that has both flags and numbers."""
+    types = leaf.dtypes if hasattr(leaf, "columns") else ()
+    kinds = {getattr(each, "kind", "O") for each in types}
+    return leaf.astype(float) if {"b"} < kinds <= set("biuf") else leaf
 
 
 def columns_of(inputs: Inputs) -> Columns:

@@ -1,5 +1,6 @@
 """Check what `fit` and `predict` are given, once, at the boundary."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from tercet.errors import TercetError
 from tercet.files.frames import from_dicts, to_pandas
 from tercet.files.limits import MAX_TARGETS
 from tercet.files.names import find_columns, list_names, quote
-from tercet.files.numbers import read_errors
+from tercet.files.numbers import UNITS, find_unit, read_errors
 from tercet.predictive.observation import EXACT, sides_of
 from tercet.rows import Rows
 from tercet.tabular.detecting.target_cells import read_target
@@ -55,32 +56,38 @@ def read_outcomes(
     label: pd.Index,
     names: list[str] | None = None,
     y_sd: Any = None,
+    units: Sequence[str] = (),
 ) -> Rows:
     """All but the inputs, for as many rows as there are labels. A gap in a target is NaN.
 
     Given a fitted model's `names` for the targets, they come in that order. The columns of
-    `censored` and `y_sd` go by those names if they have them, or else follow those of `y`.
+    `censored` and `y_sd` go by those names if they have them, or else follow those of `y`. A target
+    may be written bare, or in that model's `units`.
     """
     y, censored, y_sd = map(_as_pandas, (y, censored, y_sd))
     if names and (places := _find_targets(y, names)):
         censored, y_sd = (_reordered(each, names, places, y.shape) for each in (censored, y_sd))
         y = y.iloc[:, places]
-    targets, limits, written, given, flat = _read_targets(y)
-    if len(given) != len(names := names or given):
-        raise TercetError(f"y has {len(given)} targets, not {len(names)} as in training")
-    if len(targets) != len(label):
+    read = _read_targets(y)
+    if len(read.names) != len(names := names or list(read.names)):
+        raise TercetError(f"y has {len(read.names)} targets, not {len(names)} as in training")
+    for name, unit, trained in zip(names, read.units, units, strict=False):
+        if unit and trained and unit != trained:
+            raise TercetError(
+                f"the target {quote(name)} is in {quote(unit)} here, but was in {quote(trained)} "
+                "in training; write it in that unit"
+            )
+    if len(targets := read.y) != len(label):
         raise TercetError(f"X has {len(label):,} rows but y has {len(targets):,}")
-    side = np.where(limits != EXACT, limits, sides_of(censored, targets.shape))
-    return Rows(
-        inputs=None,
-        y=targets,
+    side = np.where(read.side != EXACT, read.side, sides_of(censored, targets.shape))
+    return replace(
+        read,
         side=side * ~np.isnan(targets),
-        y_sd=_known_errors(written, y_sd, targets),
+        y_sd=_known_errors(read.y_sd, y_sd, targets),
         weight=_read_weights(sample_weight, len(label)),
         label=label,
         position=np.arange(len(label)),
         names=tuple(names),
-        flat=flat,
     )
 
 
@@ -183,8 +190,8 @@ def _known_errors(written: np.ndarray, y_sd: Any, y: np.ndarray) -> np.ndarray |
     return np.where(np.isnan(errors), usual, errors)
 
 
-def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str], bool]:
-    """The values; the censoring and errors of texts such as `<0.5` and `9 ± 2`; names; `flat`."""
+def _read_targets(y: Any) -> Rows:
+    """With the censoring, errors and units of texts such as `<0.5` and `9 ± 2 kg`."""
     if y is None:
         raise TercetError("StagedRegressor requires y to be passed, but the target y is None")
     if not isinstance(y, pd.Series | pd.DataFrame):
@@ -200,7 +207,11 @@ def _read_targets(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]
     except TercetError as error:
         raise TercetError(f"the target must be numeric, but {error}") from error
     values, limits, errors = map(np.column_stack, zip(*columns, strict=True))
-    return values, limits, errors, names, flat
+    known = table.attrs.get(UNITS, {})
+    units = tuple(known.get(name) or find_unit(cells) for name, cells in table.items())
+    return Rows(
+        inputs=None, y=values, side=limits, y_sd=errors, names=tuple(names), units=units, flat=flat
+    )
 
 
 def _read_weights(given: Any, rows: int) -> np.ndarray:

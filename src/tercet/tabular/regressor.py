@@ -299,6 +299,7 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         fitted = self._fitted
         return Outline(
             targets=fitted.targets,
+            units=fitted.units,
             inputs=fitted.input_names,
             conformal=fitted.conformal,
             past_results=fitted.past_results,
@@ -389,9 +390,8 @@ class StagedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """With the targets in the model's order."""
         X = as_table(X)
         label = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
-        return replace(
-            read_outcomes(y, weight, censored, label, self._fitted.targets, y_sd), inputs=X
-        )
+        names, units = self._fitted.targets, self._fitted.units
+        return replace(read_outcomes(y, weight, censored, label, names, y_sd, units), inputs=X)
 
 
 def load(path: str | os.PathLike[str]) -> StagedRegressor:

@@ -55,7 +55,11 @@ class DistributionScorer(_BaseScorer):
     ) -> float:
         estimator, X = _last_step(estimator, X)
         dist, names = estimator.predict_distribution(X), getattr(estimator, "target_names_", None)
-        rows = read_outcomes(y, sample_weight, censored, pd.RangeIndex(dist.shape[0]), names)
+        fitted, label = getattr(estimator, "fitted_", None), pd.RangeIndex(dist.shape[0])
+        units = getattr(fitted, "units", ())
+        rows = read_outcomes(y, sample_weight, censored, label, names, units=units)
+        if fitted is not None and rows.y_sd is not None:  # a reading is judged with its own error
+            dist = estimator.predict_distribution(X, y_sd=rows.y_sd)
         has_flags = censored is not None or rows.side.any()
         if getattr(estimator, "censored_apart_", False) and not has_flags:
             warnings.warn(_FLAGS_LOST, stacklevel=2)

@@ -41,6 +41,7 @@ def fit_table(
             ensembles=ensembles,
             diagnostics=Diagnostics(assessments, notes),
             flat=data.flat,
+            units=data.units,
             groups=layout.groups,
             chronology=layout.chronology,
             fingerprints=Fingerprints.of(rows.inputs, rows.y),

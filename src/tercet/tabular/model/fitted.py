@@ -40,6 +40,7 @@ class Fitted:
 
     Attributes:
         flat: Whether `y` had one axis.
+        units: What stood beside each target's numbers. Files of formats 1 and 2 do not say.
         fingerprints: What recognises the training rows, if anything.
         conformal: What held-out rows showed, if intervals are to carry their guarantee.
         past_results: `(rows, targets)`: the results that training showed, on a coarse grid. A
@@ -52,6 +53,7 @@ class Fitted:
     ensembles: list[Ensemble]
     diagnostics: Diagnostics
     flat: bool
+    units: tuple[str, ...] = ()
     groups: Groups | None = None
     fingerprints: Fingerprints | None = None
     conformal: Conformal | None = None

@@ -50,6 +50,7 @@ def write_fitted(fitted: Fitted) -> dict[str, Any]:
     return {
         "encoder": fitted.encoder.to_json(),
         "flat": fitted.flat,
+        "units": fitted.units,
         "notes": fitted.diagnostics.notes,
         "groups": groups
         and {
@@ -103,6 +104,7 @@ def read_fitted(fields: Fields) -> Fitted:
         chronology=chronology,
         diagnostics=Diagnostics(assessments, fields.texts("notes")),
         flat=fields.plain("flat", bool),
+        units=tuple(fields.texts("units")) if "units" in fields else (),
         groups=groups,
         fingerprints=prints,
         conformal=conformal,
