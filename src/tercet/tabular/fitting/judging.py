@@ -22,7 +22,8 @@ from tercet.tabular.fitting.planning import TargetPlan
 from tercet.tabular.fitting.race import Race, Standings
 from tercet.tabular.fitting.weighing import fold_members, weigh
 from tercet.tabular.model.ensemble import Ensemble
-from tercet.terms.member import Draws
+from tercet.tabular.model.threads import in_threads
+from tercet.terms.member import Draws, Member
 
 _MOST_CHECKED_ROWS = 1000  # in a fold of groups
 _TYPICAL_ROWS = 64
@@ -91,11 +92,17 @@ def without_groups_or_dates(
         return replace(run, is_only_judged=True)
 
     teams = [[run_on(fold) for _ in range(recipe.checks_in_a_fold)] for fold in folds[::-1]]
-    return [
-        (fold, plan.ensemble(members, race.assumption, fold))
+    finished = [
+        (fold, members)
         for fold, outcomes in zip(folds, race.workers.outcomes(teams)[::-1], strict=True)
         if (members := [each.member for each in outcomes if each])
     ]
+
+    def built(checked: tuple[Fold, list[Member]]) -> tuple[Fold, Ensemble]:
+        fold, members = checked
+        return fold, plan.ensemble(members, race.assumption, fold)
+
+    return in_threads(built, finished, plan.settings.n_jobs)
 
 
 def judge_new_groups(
