@@ -92,11 +92,16 @@ class ArrayLoader:
                 f"validation_fraction must be at least 0 and leave rows to train on; "
                 f"got {validation_fraction} of {lengths[0]} rows"
             )
-        order = np.random.default_rng(seed).permutation(lengths[0])
-        self._splits = {"validation": np.sort(order[:held_out]), "train": np.sort(order[held_out:])}
+        is_held_out = np.zeros(lengths[0], bool)
+        if held_out:
+            is_held_out[np.random.default_rng(seed).permutation(lengths[0])[:held_out]] = True
+        self._splits = {
+            "validation": np.flatnonzero(is_held_out),
+            "train": np.flatnonzero(~is_held_out),
+        }
         self.batch_size, self.batches_per_epoch = batch_size, batches_per_epoch
         self.shuffle, self.seed = shuffle, seed
-        self._last_sweep = (-1, order)
+        self._last_sweep = (-1, self._splits["train"])
 
     @property
     def dataset_size(self) -> int:

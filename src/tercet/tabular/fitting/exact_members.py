@@ -21,6 +21,7 @@ _FEW_ROWS, _STEPS_WITH_FEW_ROWS, _STEPS = 128, 48, 16
 _KERNELS_WITH_FEW_ROWS, _KERNELS = 16, 4  # each is a pass over the centres in every prediction
 _SHORT_SHARE = 1 / 4  # of those steps and kernels, for a process that is only to be judged
 _SPARE_ROWS = 10  # so many cannot lie on the others' line by chance
+_GLANCE = 2000  # rows, which are enough to rule out nearly every long table
 _ROUNDING = 1e-5  # of the target's sd: what is left of values that went through float32
 _MOST_OPEN_SHARE = 0.5  # of rows that are censored or on a bound; with more, the chain mixes badly
 
@@ -53,8 +54,13 @@ def is_a_line(run: Run) -> bool:
     """Whether the inputs give every target exactly, as they give a sum or a change of units."""
     if run.assumption.exposure is not None:
         return False
-    z = _less_offset(run.assumption.likelihood.to_networks_scale(run.rows.y), run.rows)
-    design = np.column_stack([np.ones(len(z)), run.rows.inputs])
+    first = [run.rows.take(slice(_GLANCE))] * (len(run.rows) > _GLANCE)
+    return all(_lie_on_a_line(rows, run.assumption) for rows in [*first, run.rows])
+
+
+def _lie_on_a_line(rows: Rows, assumption: Assumption) -> bool:
+    z = _less_offset(assumption.likelihood.to_networks_scale(rows.y), rows)
+    design = np.column_stack([np.ones(len(z)), rows.inputs])
     slopes, _, rank, _ = np.linalg.lstsq(design, z)
     has_spare_rows = len(np.unique(z)) >= rank + _SPARE_ROWS
     return bool(has_spare_rows and abs(z - design @ slopes).max() < _ROUNDING)

@@ -95,7 +95,7 @@ class TargetPlan:
         self.all_rows = Fold(self._order, self._order[:0])
         self.folds = self._shared_folds(table) if self.shares_folds else self._random_folds()
         self.held_out_weight = np.concatenate([rows.weight[each.held_out] for each in self.folds])
-        self._runs, self._viewed = 0, dict[tuple[int, bytes], Rows]()
+        self._runs, self._viewed = 0, dict[tuple[int, int], Rows]()
 
     def reseed(self) -> None:
         """Draw the same numbers after the pilots, whichever temperatures have been tried."""
@@ -150,7 +150,7 @@ class TargetPlan:
         if assumption.is_curved:  # or the target would grow exponentially in a long tail
             kind = replace(kind, view=len(self.views) - 1)
         if kind.is_network:
-            key = kind.view, fold.training.tobytes()
+            key = kind.view, hash(fold.training.tobytes())
             if key not in self._viewed:  # a long table's runs share one copy
                 self._viewed[key] = self._in_view(kind, fold.training, np.float32)
             rows, training = self._viewed[key], fold.training
@@ -276,8 +276,11 @@ class TargetPlan:
         """These rows, with the inputs that the member reads."""
         inputs, view = self.rows.inputs, self.views[kind.view]
         blocks = np.array_split(places, 1 + len(places) * inputs.shape[1] // _CELLS_AT_ONCE)
-        seen = np.concatenate([view(inputs[block]).astype(dtype) for block in blocks])
-        return replace(replace(self.rows, inputs=inputs[:, :0]).take(places), inputs=seen)
+        seen = np.empty((len(places), view.width), dtype)
+        for block, part in zip(blocks, np.array_split(seen, len(blocks)), strict=True):
+            part[:] = view(inputs[block])
+        others = replace(self.rows, inputs=inputs[:, :0], label=None, position=None)
+        return replace(others.take(places), inputs=seen)
 
 
 def _without(rows: Rows, is_out: np.ndarray) -> Rows:

@@ -25,7 +25,9 @@ _FEWEST_DATES = 3
 # cells. Of those dates, this share is the latest ones, and the others are spread over the past.
 _MOST_DATES, _MOST_ROWS, _FEWEST_KEPT_DATES = 2000, 50_000, 40
 _MOST_SEARCHED_DATES, _MOST_SEARCHED_CELLS, _LATEST_SHARE = 500, 1000, 0.75
-_FEWEST_SEARCHED_SERIES, _FEWEST_OF_A_CELL = 4, 10
+_FEWEST_SEARCHED_SERIES = 4
+# The level rests on the latest steps. Before them, a few rows of each series and date will do.
+_LATEST_STEPS, _FEWEST_OF_A_CELL = 60, 10
 # The networks give a season its shape, and these harmonics only let it change.
 _HARMONICS, _OWN_HARMONICS, _HARMONICS_OF_A_LONG_SEASON, _LONG_SEASON = 6, 3, 3, 60
 _UNKNOWN_SEASON = 1.5  # usual changes; a wider prior than this changes little
@@ -134,7 +136,9 @@ def some_rows(
     latest_first = np.argsort(-steps, kind="stable")
     dates, series = steps[latest_first].round(), rows.series[latest_first]
     by_cell = pd.Series(dates).groupby([dates, series])
-    is_kept = by_cell.cumcount().to_numpy() < max(_FEWEST_OF_A_CELL, most_rows / by_cell.ngroups)
+    most = max(_FEWEST_OF_A_CELL, most_rows / by_cell.ngroups)
+    is_old = dates < dates[0] - _LATEST_STEPS
+    is_kept = by_cell.cumcount().to_numpy() < np.where(is_old, _FEWEST_OF_A_CELL, most)
     kept = latest_first[is_kept][_some_dates(dates[is_kept], most_dates, most_rows, generator)]
     return rows.take(np.sort(kept))
 
