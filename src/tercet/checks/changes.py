@@ -1,7 +1,7 @@
 """Find where the mean of a stream of scores has moved, with a bound on false alarms.
 
 With no change, each score has mean b and variance 1, where b ~ N(0, s^2) is the model's own small
-error. A change adds d ~ N(0, 1 + (4 s)^2) from some step k on. Rows may err together, in one of
+error. A change adds d ~ N(0, 1/2 + (4 s)^2) from some step k on. Rows may err together, in one of
 several ways h with covariance C_h, and the stream itself shows which. The evidence after t steps is
 
     E_t = sum over h, k of p(h) p(k) f(scores to t | h, change at k)
@@ -35,8 +35,9 @@ _RANDOM_WALK = np.inf
 # is allowed only if the model claims it: the variance that it gives the mean of
 # `_WANDER_TIMES` times is at most 2 (s^2 - `_USUAL_OWN_SD`^2).
 _LONG_MEMORY_PER_SHARE, _WANDER_TIMES, _USUAL_OWN_SD = 100, 1000, 0.12
-_KNOWN_GROUP_SHARES, _NEW_GROUP_SHARES = (0.05, 0.3, 0.9), (0.03, 0.3, 0.7, 0.95)
+_KNOWN_GROUP_SHARES, _NEW_GROUP_SHARES = (0.05, 0.3, 0.9), (0.03, 0.3, 0.5, 0.7, 0.95)
 _OTHER_VARIANCE_PRIOR = 0.05
+_SHIFT_VARIANCE = 0.5  # it favours small changes, since a large one soon shows anyway
 _SHIFT_PER_OWN_SD = 4.0  # only a large change can show beside a large s
 
 
@@ -201,7 +202,8 @@ def _log_terms(signal: Signal, steps: _Steps, means: np.ndarray, signs: np.ndarr
     With C = L L', let e = L^-1 means, and u_k = L^-1 (1 from step k on). Both depend only on
     the steps so far. A shift N(0, v) along u multiplies the density by `_shift_factor`.
     """
-    from_k_on, shift = np.tri(len(means)), 1 + (_SHIFT_PER_OWN_SD * signal.own_sd) ** 2
+    from_k_on = np.tri(len(means))
+    shift = _SHIFT_VARIANCE + (_SHIFT_PER_OWN_SD * signal.own_sd) ** 2
 
     def whitened(h: _Dependence, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
         """The log of p(h) f(no change), then S = e'u and I = u'u once b is allowed for."""
