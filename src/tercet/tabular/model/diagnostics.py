@@ -149,8 +149,7 @@ class Assessment:
             advice = "Try effort 'thorough', or widen them on new rows with conformalize."
             yield Finding(f"The intervals are too narrow. {advice}", True)
         elif self.coverage > max(_HIGH_COVERAGE, LEVEL + self.margin):
-            cause = "as happens when the target has little noise"
-            yield Finding(f"The intervals are wider than they need be, {cause}.")
+            yield Finding("The intervals are wider than they need be, which errs on the safe side.")
 
     def _on_members(self) -> Iterator[Finding]:
         kept = [member for member in self.members if member.weight]
