@@ -58,6 +58,16 @@ def test_a_target_that_its_inputs_give_is_exact_and_its_claim_is_usable(table, y
     assert_array_equal(tercet.load(tmp_path / "model").predict(table), model.predict(table))
 
 
+@pytest.mark.parametrize("last_error", [0, 1])
+def test_a_long_table_is_a_line_only_if_its_last_row_lies_on_it_too(last_error):
+    inputs = np.random.default_rng(1).normal(size=(2500, 2))
+    table = encode(read_labelled(inputs, inputs.sum(axis=1), None, None))
+    plan = TargetPlan(*table, 0, Settings.of(tercet.StagedRegressor()))
+    run = plan.run(plan.recipe.exact[-1], plan.assumption(None), plan.all_rows, 0, 1)
+    run.rows.y[-1] += last_error
+    assert is_a_line(run) == (not last_error)
+
+
 def test_a_line_through_as_many_values_as_it_has_slopes_is_not_taken_for_exact():
     table = encode(read_labelled(rng.normal(size=(12, 11)), rng.normal(size=12), None, None))
     plan = TargetPlan(*table, 0, Settings.of(tercet.StagedRegressor()))

@@ -7,6 +7,8 @@ import scipy.stats
 from dated_fits import fit_dated, shops
 
 from tercet import StagedRegressor
+from tercet.rows import Rows
+from tercet.tabular.fitting.time import some_rows
 from tercet.tabular.model.diagnostics import Basis
 from tercet.terms.time.filtering import Errors
 from tercet.terms.time.learning import HYPOTHESES, _pruned
@@ -72,6 +74,13 @@ def test_plain_noise_by_the_month_gets_no_doubt_about_a_season():
     months = pd.DataFrame({"month": pd.date_range("2020-01-01", periods=30, freq="MS")})
     model = fit_dated(months, np.random.default_rng(0).normal(size=30))
     assert model.fitted_.ensembles[0].time.shared.dynamics.paces.first_season.max() < 0.2
+
+
+def test_the_filter_reads_every_row_of_the_latest_dates_and_a_few_of_each_older_one():
+    steps = np.arange(-199.0, 1).repeat(30)
+    rows = Rows(inputs=steps, time=steps, series=np.zeros(len(steps), int))
+    kept = some_rows(rows, steps, 2000, 50_000, np.random.default_rng(0))
+    assert np.unique(kept.time, return_counts=True)[1].tolist() == [10] * 139 + [30] * 61
 
 
 def test_of_two_parts_that_stand_in_for_each_other_one_is_kept():
