@@ -33,7 +33,7 @@ def test_the_evidence_is_a_ratio_of_normal_densities(monkeypatch):
     unchanged, shift = (average @ by_row @ average.T)[:5, :5], np.arange(5) >= 3
     densities = [
         multivariate_normal(cov=cov).logpdf((average @ scores)[:5])
-        for cov in (unchanged + (1 + 0.8**2) * np.outer(shift, shift), unchanged)
+        for cov in (unchanged + (0.5 + 0.8**2) * np.outer(shift, shift), unchanged)
     ]
     assert found[4, 3] == pytest.approx(np.subtract(*densities) + np.log(steps.start_priors()[3]))
     assert steps.start_priors().sum() < 1

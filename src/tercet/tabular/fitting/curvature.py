@@ -147,7 +147,7 @@ def _population_sd(values: np.ndarray, block: np.ndarray, means_of: MeansOf) -> 
 
     the variance of Student's predictive. s^2 is taken within each draw, so it holds their doubt.
     """
-    seen = _backgrounds(values[:, block], min(len(values), _PROFILE_ROWS))
+    seen = _backgrounds(values, min(len(values), _PROFILE_ROWS))[:, block]
     codes = np.array(list({code.tobytes(): code for code in seen}.values()))
     count, codes = len(codes), _backgrounds(codes, min(len(codes), _MOST_LEVELS))
     rows = np.repeat(_backgrounds(values, _BACKGROUNDS)[:, None], len(codes), axis=1)

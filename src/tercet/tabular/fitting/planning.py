@@ -276,11 +276,10 @@ class TargetPlan:
         """These rows, with the inputs that the member reads."""
         inputs, view = self.rows.inputs, self.views[kind.view]
         blocks = np.array_split(places, 1 + len(places) * inputs.shape[1] // _CELLS_AT_ONCE)
-        seen = np.empty((len(places), view.width), dtype)
+        seen: np.ndarray = np.empty((len(places), view.width), dtype)
         for block, part in zip(blocks, np.array_split(seen, len(blocks)), strict=True):
             part[:] = view(inputs[block])
-        others = replace(self.rows, inputs=inputs[:, :0], label=None, position=None)
-        return replace(others.take(places), inputs=seen)
+        return replace(replace(self.rows, inputs=inputs[:, :0]).take(places), inputs=seen)
 
 
 def _without(rows: Rows, is_out: np.ndarray) -> Rows:

@@ -1,5 +1,7 @@
 """Run members side by side under one progress bar."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -10,6 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from tercet.tabular.fitting.outcomes import Outcome, conclude
+from tercet.tabular.fitting.recipe import SMALL_ROWS
 from tercet.tabular.fitting.running import Run
 from tercet.tabular.fitting.weighing import Entrant
 from tercet.tabular.model.threads import one_blas_thread
@@ -61,6 +64,8 @@ class Workers:
         ahead = self._rehearsals(networks)
         jobs = [delayed(conclude)(replace(run, sinks=(self._watcher,))) for run in runs]
         results = iter(self._parallel(ahead + jobs)[len(ahead) :])
+        if any(len(run.rows) > SMALL_ROWS for run in networks):
+            _return_freed_memory()
         return [[next(results) for _ in team] for team in teams]
 
     def entrants(self, teams: Sequence[Sequence[Run]]) -> list[Entrant]:
@@ -86,6 +91,12 @@ def reuse_freed_memory() -> None:
     as the arithmetic on them. This array's own pages are never touched.
     """
     np.empty(_REUSED_BYTES, np.uint8)
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what each thread has freed, which on a long table grows with every round."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager
