@@ -54,8 +54,10 @@ def is_a_line(run: Run) -> bool:
     """Whether the inputs give every target exactly, as they give a sum or a change of units."""
     if run.assumption.exposure is not None:
         return False
-    first = [run.rows.take(slice(_GLANCE))] * (len(run.rows) > _GLANCE)
-    return all(_lie_on_a_line(rows, run.assumption) for rows in [*first, run.rows])
+    rows, assumption = run.rows, run.assumption
+    if len(rows) > _GLANCE and not _lie_on_a_line(rows.take(slice(_GLANCE)), assumption):
+        return False
+    return _lie_on_a_line(rows, assumption)
 
 
 def _lie_on_a_line(rows: Rows, assumption: Assumption) -> bool:

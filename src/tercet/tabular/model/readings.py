@@ -33,8 +33,15 @@ def _readings(ensemble: Ensemble, rows: Rows, as_seen: Rows) -> Readings:
     outputs = ensemble.of_networks(ensemble.draws(as_seen), as_seen).outputs
     centre, noise = typical(NOISES[ensemble.assumption.noise], outputs)
     value, known = on_networks_scale(ensemble, rows)
-    usual = centre.mean(axis=0), noise.mean(axis=0)
-    return Readings(rows.time, rows.series, value - centre, *usual, known, rows.weight)
+    return Readings(
+        time=rows.time,
+        series=rows.series,
+        residual=value - centre,
+        centre=centre.mean(axis=0),
+        noise=noise.mean(axis=0),
+        known=known,
+        weight=rows.weight,
+    )
 
 
 def on_networks_scale(ensemble: Ensemble, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
